@@ -1,0 +1,1 @@
+"""Where and how algorithms run. Internal: programs use the names that `pydpl` exports."""

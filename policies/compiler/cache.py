@@ -1,0 +1,106 @@
+"""The disk cache of everything that needs the compiler. A missing, stale or damaged entry is built again.
+
+Entries hold native code, so only a folder that belongs to this user, and that nobody else can write, is used.
+"""
+
+import contextlib
+import functools
+import hashlib
+import os
+import pickle
+import sys
+import tempfile
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+from .. import settings
+from ..tracing import log
+
+T = TypeVar("T")
+MOST_BYTES = 512 << 20
+_WRITES_BETWEEN_TRIMS = 128
+
+# One compile at a time: threads that need the same kernel wait for it, and a fork never splits one in two.
+compiling: Any = threading.RLock()
+os.register_at_fork(
+    before=compiling.acquire, after_in_parent=compiling.release, after_in_child=compiling._at_fork_reinit
+)
+
+
+@functools.cache
+def _version() -> bytes:
+    """A digest of pydpl's own source, on which every kernel depends."""
+    digest = hashlib.sha256(sys.implementation.cache_tag.encode())
+    for folder, subfolders, files in os.walk(Path(__file__).absolute().parents[2], followlinks=True):
+        subfolders[:] = sorted(set(subfolders) - {"__pycache__"})
+        for name in sorted(files):
+            digest.update(Path(folder, name).read_bytes())
+    return digest.digest()
+
+
+def cached(key: tuple[Any, ...], build: Callable[[], T]) -> T:
+    """Return what `build` gave for `key` in any process. `repr(key)` must say all that it depends on."""
+    name = hashlib.sha256(_version() + repr(key).encode()).hexdigest()
+    with compiling:
+        folder = _private_folder()
+        if folder is not None:
+            with contextlib.suppress(OSError):
+                entry = (folder / name).read_bytes()
+                if entry[:32] == _seal(name, entry[32:]):
+                    stored: T = pickle.loads(entry[32:])
+                    return stored
+        built = build()
+        if folder is not None:
+            _write(folder, name, pickle.dumps(built))
+        return built
+
+
+def _seal(name: str, payload: bytes) -> bytes:
+    return hashlib.sha256(name.encode() + payload).digest()
+
+
+def _private_folder() -> Path | None:
+    parent = settings.cache_directory()
+    folder = parent / f"kernels-{os.getuid()}"
+    try:
+        parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        folder.mkdir(mode=0o700, exist_ok=True)
+        status = folder.lstat()
+    except OSError as error:
+        log.debug("not caching kernels on disk: %s", error)
+        return None
+    if status.st_uid != os.getuid() or status.st_mode & 0o022:
+        log.warning(
+            "Not caching kernels in %s: others can write there. Set PYDPL_CACHE_DIR to your own folder.", folder
+        )
+        return None
+    return folder
+
+
+def _write(folder: Path, name: str, payload: bytes) -> None:
+    try:
+        # Renamed into place, so that a process that races this one reads a whole entry or none.
+        descriptor, temporary = tempfile.mkstemp(dir=folder)
+        try:
+            with os.fdopen(descriptor, "wb") as file:
+                file.write(_seal(name, payload) + payload)
+            os.replace(temporary, folder / name)
+        finally:
+            Path(temporary).unlink(missing_ok=True)
+        # Names are hashes, so this spreads the trimming over processes that write only a few entries each.
+        if int(name, 16) % _WRITES_BETWEEN_TRIMS == 0:
+            trim(folder)
+    except OSError as error:
+        log.debug("could not store a kernel in %s: %s", folder, error)
+
+
+def trim(folder: Path) -> None:
+    """Delete the entries that were used longest ago, until the rest fit in MOST_BYTES."""
+    entries = [(entry.stat(), entry.path) for entry in os.scandir(folder)]
+    kept = 0
+    for status, path in sorted(entries, key=lambda entry: -max(entry[0].st_atime, entry[0].st_mtime)):
+        kept += status.st_size
+        if kept > MOST_BYTES:
+            Path(path).unlink(missing_ok=True)

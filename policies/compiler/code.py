@@ -1,0 +1,116 @@
+"""What can be learnt from a code object without compiling it: its identity, and the outside names it uses."""
+
+import dataclasses
+import dis
+import hashlib
+import inspect
+import linecache
+from collections.abc import Iterator
+from types import CodeType
+from typing import Any, NamedTuple
+
+
+@dataclasses.dataclass
+class Usage:
+    """How a function uses one name: the attributes it takes, and whether it also uses the object whole."""
+
+    attributes: dict[str, "Usage"] = dataclasses.field(default_factory=dict)
+    whole: bool = False
+
+
+class Code:
+    """All code objects that compute the same thing, wherever they were written.
+
+    Kernels are cached by `digest`, so moving a function or running its cell again compiles nothing.
+    `latest` is the code object seen last, and gives messages their file and line.
+    """
+
+    def __init__(self, code: CodeType, digest: str) -> None:
+        self.latest = code
+        self.digest = digest
+        self.name = code.co_name
+        self.parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+        self.globals: dict[str, Usage] = {}
+        self.variables: dict[str, Usage] = {}
+        self.stores = False
+        """Whether it assigns to any subscript."""
+        self._collect_usage(code, frozenset((*self.parameters, *code.co_freevars)))
+
+    def _collect_usage(self, code: CodeType, visible: frozenset[str]) -> None:
+        chain: Usage | None = None
+        for instruction in dis.get_instructions(code):
+            operation, argument = instruction.opname, instruction.argval
+            self.stores |= operation == "STORE_SUBSCR"
+            if operation == "EXTENDED_ARG":
+                continue
+            if chain is not None and operation in ("LOAD_ATTR", "LOAD_METHOD"):
+                # At a jump target the attribute may be another value's, as in `(a if c else b).x`.
+                chain.whole |= instruction.is_jump_target
+                chain = chain.attributes.setdefault(argument, Usage())
+                continue
+            if chain is not None:
+                chain.whole = True
+            chain = None
+            if operation == "LOAD_GLOBAL":
+                chain = self.globals.setdefault(argument, Usage())
+            elif "LOAD_FAST" in operation or operation == "LOAD_DEREF":
+                *others, last = argument if isinstance(argument, tuple) else (argument,)
+                for name in visible.intersection(others):
+                    self.variables.setdefault(name, Usage()).whole = True
+                if last in visible:
+                    chain = self.variables.setdefault(last, Usage())
+        for inner in inner_code(code):
+            self._collect_usage(inner, visible.intersection(inner.co_freevars))
+
+    @property
+    def takes_varargs(self) -> bool:
+        return bool(self.latest.co_flags & inspect.CO_VARARGS)
+
+    def __repr__(self) -> str:
+        return self.digest
+
+
+class Location(NamedTuple):
+    """A line of a user's function, counted from the function's first."""
+
+    digest: str
+    offset: int
+
+    def __str__(self) -> str:
+        code = _by_digest[self.digest].latest
+        line = code.co_firstlineno + self.offset
+        text = linecache.getline(code.co_filename, line).strip()
+        return f'File "{code.co_filename}", line {line}, in {code.co_name}' + (f"\n    {text}" if text else "")
+
+
+_by_digest: dict[str, Code] = {}
+_by_object: dict[CodeType, Code] = {}
+
+
+def code_of(code: CodeType) -> Code:
+    known = _by_object.get(code)
+    if known is None:
+        digest = hashlib.sha256(repr(_essence(code)).encode()).hexdigest()[:32]
+        known = _by_object[code] = _by_digest.get(digest) or _by_digest.setdefault(digest, Code(code, digest))
+        for inner in inner_code(code):
+            code_of(inner)
+    known.latest = code
+    return known
+
+
+def inner_code(code: CodeType) -> Iterator[CodeType]:
+    return (constant for constant in code.co_consts if isinstance(constant, CodeType))
+
+
+def _essence(value: Any) -> Any:
+    if isinstance(value, frozenset):
+        return sorted(map(repr, value))
+    if not isinstance(value, CodeType):
+        return value
+    return (
+        (value.co_name, value.co_code, value.co_exceptiontable, value.co_flags & ~inspect.CO_NESTED),
+        (value.co_argcount, value.co_posonlyargcount, value.co_kwonlyargcount),
+        (value.co_names, value.co_varnames, value.co_freevars, value.co_cellvars),
+        [_essence(constant) for constant in value.co_consts],
+        [(start, line and line - value.co_firstlineno) for start, _, line in value.co_lines()],
+    )

@@ -1,0 +1,100 @@
+"""Python objects that mean the same in every call: literals, NumPy's and Python's functions, and pydpl's own."""
+
+import builtins
+import functools
+import types
+from typing import Any
+
+import numpy as np
+
+from .builder import Intrinsic, constant, tuple_of
+from .diagnostics import RefusalError
+from .ir import Value
+from .types import (
+    NONE,
+    PY_BOOL,
+    PY_COMPLEX,
+    PY_FLOAT,
+    PY_INT,
+    PY_UINT,
+    Builtin,
+    Scalar,
+    Static,
+    Type,
+    scalar_type,
+)
+
+_PREFIXES = {"builtins": "", "_operator": "operator.", "math": "math.", "cmath": "cmath."}
+
+
+def number_of(value: Any) -> tuple[Scalar, tuple[Any, ...]] | None:
+    """Return the type of a Python or NumPy number and its machine parts, or None for anything else."""
+    if isinstance(value, np.generic):
+        if not is_supported(value.dtype):
+            return None
+        scalar = scalar_type(value.dtype)
+        if scalar.kind == "c":
+            return scalar, (float(value.real), float(value.imag))
+        return scalar, (int(value.view(np.int64)) if scalar.kind in "mM" else value.item(),)
+    if isinstance(value, bool):
+        return PY_BOOL, (value,)
+    if isinstance(value, int):
+        if not -(2**63) <= value < 2**64:
+            raise OverflowError(f"The Python integer {value} does not fit in 64 bits. Use a float for it.")
+        return PY_INT if value < 2**63 else PY_UINT, (int(value),)
+    if isinstance(value, float):
+        return PY_FLOAT, (float(value),)
+    if isinstance(value, complex):
+        return PY_COMPLEX, (value.real, value.imag)
+    return None
+
+
+def is_supported(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind in "biufcmM" and dtype.char not in "gG"
+
+
+def static_type(value: Any) -> Type | None:
+    """Return the type that stands for `value` itself, or None if it is data or a user's own."""
+    if value is None:
+        return NONE
+    if isinstance(value, str | Intrinsic):
+        return Static(value)
+    if isinstance(value, np.dtype):
+        return Static(scalar_type(value)) if is_supported(value) else None
+    if isinstance(value, type | np.ufunc | types.BuiltinFunctionType) or _module_of(value) == "numpy":
+        return _builtin_type(value) if callable(value) else None
+    return None
+
+
+def _module_of(value: Any) -> Any:
+    return getattr(value, "__module__", None) if callable(value) else None
+
+
+@functools.lru_cache(maxsize=1024)
+def _builtin_type(value: Any) -> Type | None:
+    name = getattr(value, "__name__", "")
+    if isinstance(value, type) and issubclass(value, np.generic):
+        try:
+            return static_type(np.dtype(value))
+        except TypeError:
+            return None
+    if getattr(np, name, None) is value:
+        return Builtin(f"np.{name}")
+    prefix = _PREFIXES.get(_module_of(value))
+    if prefix is None or (not prefix and getattr(builtins, name, None) is not value):
+        return None
+    return Builtin(prefix + name)
+
+
+def literal(value: Any) -> Value:
+    """Return a constant of a user's function, or a global of one of pydpl's own."""
+    if (number := number_of(value)) is not None:
+        scalar, parts = number
+        return Value(scalar, tuple(map(constant, scalar.parts, parts)))
+    if isinstance(value, tuple | frozenset):
+        return tuple_of([literal(item) for item in value])
+    if (known := static_type(value)) is not None:
+        return Value(known)
+    if value is Ellipsis or isinstance(value, types.FunctionType | types.ModuleType | types.CodeType | Type):
+        return Value(Static(value))
+    raise RefusalError(f"a constant of type {type(value).__name__} is not supported")

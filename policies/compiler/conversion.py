@@ -1,0 +1,184 @@
+"""Turns a value into another type: by promotion, by a cast, or on its way into an array."""
+
+import math
+
+import numpy as np
+
+from . import library
+from .builder import Builder, compose, constant, index, zero_of
+from .diagnostics import RefusalError
+from .ir import Constant, Operand, Value
+from .promotion import UNBOUND, can_store
+from .types import (
+    BOOL,
+    FLOAT16,
+    FLOAT32,
+    FLOAT64,
+    INT64,
+    NONE,
+    PY_INT,
+    UINT64,
+    Composite,
+    Maybe,
+    Memory,
+    Progression,
+    Scalar,
+    Static,
+    Tuple,
+    Type,
+)
+
+
+def assigned(builder: Builder, value: Value, name: str) -> Value:
+    """Return a variable's value, raising on the paths that have not assigned it."""
+    message = f"cannot access local variable '{name}' where it is not associated with a value"
+    if value.type is UNBOUND:
+        raise builder.fail("UnboundLocalError", (message,))
+    if isinstance(value.type, Maybe) and value.type.unbound:
+        builder.require(value.parts[0], "UnboundLocalError", message)
+        return value.items[0]
+    return value
+
+
+def present(builder: Builder, value: Value) -> Value:
+    """Return a value that is about to be used, raising on the paths where it is None."""
+    if isinstance(value.type, Maybe):
+        builder.require(value.parts[0], "TypeError", f"expected {value.type.items[0]}, but the value is None")
+        return value.items[0]
+    return value
+
+
+def truth(builder: Builder, value: Value) -> Operand:
+    match value.type:
+        case Scalar():
+            first, *others = (builder.cast(part, "bool") for part in value.parts)
+            return builder.compute("or", first, *others) if others else first
+        case Maybe():
+            return builder.compute("and", value.parts[0], truth(builder, value.items[0]))
+        case Tuple(record=None):
+            return Constant("bool", bool(value.type.items))
+        case Progression():
+            return builder.compute("ne", value.parts[2], index(0))
+        case Static():
+            return Constant("bool", bool(value.type.value))
+        case Composite() if not isinstance(value.type, Tuple):
+            return Constant("bool", True)
+    raise RefusalError(f"the truth value of a {value.type} is ambiguous")
+
+
+def as_index(builder: Builder, value: Value, role: str) -> Operand:
+    """Return an integer as an int64. Past its range it saturates, so that it fails any bounds check."""
+    value = present(builder, value)
+    if not isinstance(value.type, Scalar) or value.type.kind not in ("iub" if value.type.weak else "iu"):
+        raise RefusalError(f"{role} must be an integer, not {value.type}")
+    wide = builder.cast(value.parts[0], "int64")
+    if value.type.name == "uint64":
+        return builder.select(builder.compute("lt", wide, index(0)), index(2**63 - 1), wide)
+    return wide
+
+
+def convert(builder: Builder, value: Value, target: Type) -> Value:
+    """Convert as NumPy's casts do. Only a Python number that does not fit raises."""
+    if value.type is target:
+        return value
+    if isinstance(target, Maybe):
+        return _to_maybe(builder, value, target)
+    value = present(builder, value)
+    if isinstance(value.type, Scalar) and isinstance(target, Scalar):
+        return Value(target, _scalar_parts(builder, value, target))
+    if isinstance(value.type, Memory) and isinstance(target, Memory):
+        return Value(target, value.parts)
+    if isinstance(target, Composite) and type(value.type) is type(target) and len(value.items) == len(target.items):
+        pairs = zip(value.items, target.items, strict=True)
+        return compose(target, [convert(builder, item, wanted) for item, wanted in pairs])
+    raise RefusalError(f"{value.type} cannot be converted to {target}")
+
+
+def convert_for_store(builder: Builder, value: Value, target: Scalar, *, any_integer: bool = False) -> Value:
+    """Convert under the `same_kind` rule. With `any_integer`, integers may change sign or become bools."""
+    value = present(builder, value)
+    if not isinstance(value.type, Scalar):
+        raise RefusalError(f"{value.type} cannot be stored in an array of {target}")
+    if not can_store(value.type, target) and not (any_integer and value.type.kind in "iu" and target.kind in "bu"):
+        raise RefusalError(
+            f"{value.type} cannot be stored in an array of {target} under NumPy's same_kind rule. "
+            f"Use an array of a wider kind, or convert the value yourself, as with np.{target}(v)"
+        )
+    return convert(builder, value, target)
+
+
+def _to_maybe(builder: Builder, value: Value, target: Maybe) -> Value:
+    if value.type is (UNBOUND if target.unbound else NONE):
+        return zero_of(target)
+    flag: Operand = Constant("bool", True)
+    if isinstance(value.type, Maybe) and value.type.unbound == target.unbound:
+        flag, value = value.parts[0], value.items[0]
+    return Value(target, (flag, *convert(builder, value, target.items[0]).parts))
+
+
+def _scalar_parts(builder: Builder, value: Value, target: Scalar) -> tuple[Operand, ...]:
+    source, part, machine = value.type, value.parts[0], target.parts[0]
+    if source.name == target.name:
+        return value.parts
+    if target.kind == "b":
+        return (truth(builder, value),)
+    if target.kind in "mM" or source.kind in "mM":
+        return _time_parts(builder, value, target)
+    if target.kind == "c":
+        return builder.cast(part, machine), builder.cast(value.parts[1] if source.kind == "c" else index(0), machine)
+    if source.kind == "c":
+        raise RefusalError(f"converting {source} to {target} would drop the imaginary part. Use `.real`")
+    if target is FLOAT16:
+        return (_to_half(builder, part),)
+    if source.kind == "f" and target.kind in "iu":
+        if source.weak:
+            return _scalar_parts(builder, builder.call(library.integers.whole_part, value), target)
+        # x86 goes through int32 for the narrow types, and NumPy's results show it.
+        through = UINT64 if target is UINT64 else INT64 if target.name in ("int64", "uint32") else Scalar("int32")
+        wide = Value(FLOAT32 if source is FLOAT16 else source, value.parts)
+        part = builder.call(library.integers.truncate, wide, Value(Static(through))).parts[0]
+    elif source.weak and not target.weak and source.kind in "iu" and target.kind in "iu":
+        builder.require(fits(builder, part, target), "OverflowError", _out_of_bounds(part, target))
+    return (builder.cast(part, machine),)
+
+
+def fits(builder: Builder, part: Operand, target: Scalar) -> Operand:
+    own, bounds = np.iinfo(part.machine), np.iinfo(target.dtype)
+    inside: Operand = Constant("bool", True)
+    if bounds.min > own.min:
+        inside = builder.compute("le", constant(part.machine, bounds.min), part)
+    if bounds.max < own.max:
+        inside = builder.compute("and", inside, builder.compute("le", part, constant(part.machine, bounds.max)))
+    return inside
+
+
+def _out_of_bounds(part: Operand, target: Scalar) -> str:
+    return f"Python integer {f'{part.number} ' if isinstance(part, Constant) else ''}out of bounds for {target}"
+
+
+def _to_half(builder: Builder, part: Operand) -> Operand:
+    if isinstance(part, Constant):
+        with np.errstate(over="ignore"):
+            return Constant("float32", float(np.float16(part.number)))
+    if part.machine == "float64":
+        single = builder.call(library.halves.narrow_to_odd, Value(FLOAT64, (part,)))
+    else:
+        single = Value(FLOAT32, (builder.cast(part, "float32"),))
+    return builder.call(library.halves.round_to_half, single).parts[0]
+
+
+def _time_parts(builder: Builder, value: Value, target: Scalar) -> tuple[Operand, ...]:
+    source = value.type
+    if source.kind in "mM" and target.kind not in "mM":
+        return convert(builder, Value(INT64, value.parts), target).parts
+    if source.kind not in "mM":
+        return convert(builder, Value(BOOL, value.parts) if source.kind == "b" else value, INT64).parts
+    units = [np.datetime_data(each.dtype) for each in (source, target)]
+    if units[0] == units[1] or units[0][0] == "generic":
+        return value.parts
+    if len({unit in "YM" for unit, _ in units}) > 1:
+        raise RefusalError(f"{source} and {target} differ in calendar units. Convert the arrays with `astype` first")
+    finest = np.promote_types(*(np.dtype(f"m8[{count}{unit}]") for unit, count in units))
+    ticks = [int(np.timedelta64(count, unit).astype(finest).view(np.int64)) for unit, count in units]  # type: ignore[call-overload]
+    ratio = [Value(PY_INT, (index(each // math.gcd(*ticks)),)) for each in ticks]
+    return builder.call(library.times.rescale, Value(INT64, value.parts), *ratio).parts

@@ -1,0 +1,40 @@
+"""Errors found while compiling, and errors that a kernel reports while running."""
+
+import builtins
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from ..errors import CompileError
+from .code import Location
+
+
+class RefusalError(Exception):
+    """Why something cannot be compiled. On its way out it collects the user's lines that led there."""
+
+    def __init__(self, reason: str, *where: Location) -> None:
+        super().__init__(reason)
+        self.reason = reason
+        self.where = list(where)
+
+    def for_user(self) -> CompileError:
+        if not self.where:
+            return CompileError(f"{self.reason}.")
+        innermost, *callers = self.where
+        trail = "".join(f"\n  called from {each}" for each in callers[:4])
+        return CompileError(f"Cannot compile this function: {self.reason}.\n  {innermost}{trail}")
+
+
+class Failure(NamedTuple):
+    """An exception that a kernel can report. Only its number reaches the kernel, never its text."""
+
+    exception: str | int
+    """The name of a built-in class, or the slot of a captured one."""
+    arguments: tuple[Any, ...]
+    where: Location | None
+
+    def instance(self, operands: Sequence[Any]) -> BaseException:
+        cls = getattr(builtins, self.exception) if isinstance(self.exception, str) else operands[self.exception]
+        error: BaseException = cls(*self.arguments)
+        if self.where is not None:
+            error.add_note(f"Raised in a kernel by\n  {self.where}")
+        return error

@@ -1,0 +1,97 @@
+"""datetime64 and timedelta64 arithmetic, on int64 ticks of one unit. NaT is the lowest, and behaves as NaN does."""
+
+from typing import Any
+
+import numpy as np
+
+from .. import machine
+
+NAT = np.int64(-(2**63))
+
+
+def isnat(a: Any) -> Any:
+    return a == NAT
+
+
+def isfinite(a: Any) -> Any:
+    return a != NAT
+
+
+def _either_nat(a: Any, b: Any) -> Any:
+    return (a == NAT) | (b == NAT)
+
+
+def rescale(ticks: Any, numerator: Any, denominator: Any) -> Any:
+    return machine.select(ticks == NAT, NAT, ticks * numerator // denominator)
+
+
+def add(a: Any, b: Any) -> Any:
+    return machine.select(_either_nat(a, b), NAT, a + b)
+
+
+def subtract(a: Any, b: Any) -> Any:
+    return machine.select(_either_nat(a, b), NAT, a - b)
+
+
+def negative(a: Any) -> Any:
+    return -a
+
+
+def absolute(a: Any) -> Any:
+    return abs(a)
+
+
+def minimum(a: Any, b: Any) -> Any:
+    return np.minimum(a, b)
+
+
+def maximum(a: Any, b: Any) -> Any:
+    return machine.select(_either_nat(a, b), NAT, np.maximum(a, b))
+
+
+def fmin(a: Any, b: Any) -> Any:
+    return machine.select(_either_nat(a, b), np.maximum(a, b), np.minimum(a, b))
+
+
+def fmax(a: Any, b: Any) -> Any:
+    return np.maximum(a, b)
+
+
+def equal(a: Any, b: Any) -> Any:
+    return (a == b) & (a != NAT)
+
+
+def not_equal(a: Any, b: Any) -> Any:
+    return ~equal(a, b)
+
+
+def less(a: Any, b: Any) -> Any:
+    return (a < b) & (a != NAT)
+
+
+def less_equal(a: Any, b: Any) -> Any:
+    return (a <= b) & (a != NAT)
+
+
+def divide(a: Any, b: Any) -> Any:
+    return machine.select(_either_nat(a, b), np.float64(np.nan), a / b)
+
+
+def floor_divide(a: Any, b: Any) -> Any:
+    return machine.select(_either_nat(a, b), np.int64(0), a // b)
+
+
+def remainder(a: Any, b: Any) -> Any:
+    return machine.select(_either_nat(a, b) | (b == 0), NAT, a % b)
+
+
+def scale_up(ticks: Any, factor: Any) -> Any:
+    return machine.select(ticks == NAT, NAT, np.int64(ticks * factor))
+
+
+def scale_down(ticks: Any, divisor: Any) -> Any:
+    if ticks == NAT or divisor == 0:
+        return NAT
+    if divisor.dtype == np.float64:
+        return np.int64(ticks / divisor)
+    return machine.divide(ticks, divisor)

@@ -1,0 +1,258 @@
+"""Types one function and emits its IR, in the same walk.
+
+Blocks are visited in order, each with the values of its variables. Where paths meet, a variable that
+differs between them takes their common type and new storage. A loop's header does not yet know what its
+back edges will bring, so it assumes that nothing changes; if that proves wrong, the walk starts again.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
+
+from . import builtin_calls, objects
+from .builder import Builder, UnreachableError, compose, tuple_of
+from .code import Code, Location
+from .constants import literal
+from .conversion import assigned, convert, truth
+from .diagnostics import RefusalError
+from .frontend import Statement, flow_of
+from .ir import Constant, Operand, Routine, Value, Variable
+from .promotion import UNBOUND, NoCommonTypeError, join
+from .types import NONE, Builtin, Composite, ExceptionClass, Function, Raisable, Tuple, Type
+
+if TYPE_CHECKING:
+    from .program import Program
+
+_RESULT = "the result"
+_EXIT = -1
+_MOST_WALKS = 200
+Variables = dict[str, Value]
+
+
+class _Edge(NamedTuple):
+    block: int
+    variables: Variables
+    where: Location | None
+
+
+class Lowering:
+    def __init__(
+        self,
+        program: "Program",
+        code: Code,
+        arguments: Variables,
+        outside: Callable[[str], Value] | None,
+        on_behalf_of: Location | None,
+    ) -> None:
+        """`arguments` hold a user function's captures too; pydpl's own functions look theirs up in `outside`."""
+        self.program = program
+        self.code = code
+        self.flow = flow_of(code)
+        self.arguments = arguments
+        self.outside = outside
+        self.on_behalf_of = on_behalf_of
+        # For each loop header and variable that changes in the loop: its type, and which of its parts change.
+        self.changing: dict[tuple[int, str], tuple[Type, frozenset[int]]] = {}
+
+    def run(self) -> Routine:
+        for _ in range(_MOST_WALKS):
+            self.settled = True
+            routine = self._walk()
+            if self.settled:
+                return routine
+        raise RefusalError("the types in this loop never settle", Location(self.code.digest, 0))
+
+    def _walk(self) -> Routine:
+        routine = Routine()
+        builder = self.builder = Builder(self.program, routine, self.on_behalf_of)
+        self.inputs = {}
+        for name, argument in self.arguments.items():
+            parts = tuple(p if isinstance(p, Constant) else builder.variable(p.machine) for p in argument.parts)
+            routine.parameters += [part for part in parts if isinstance(part, Variable)]
+            self.inputs[name] = Value(argument.type, parts)
+        self.edges: dict[int, list[_Edge]] = {next(iter(self.flow.blocks)): [_Edge(0, {}, builder.where)]}
+        self.headers: dict[int, _Edge] = {}
+        try:
+            for label, statements in self.flow.blocks.items():
+                if label in self.edges:
+                    self._block(statements, self._enter(label, self.flow.live[label]))
+            if _EXIT in self.edges:
+                routine.result = self._enter(_EXIT, {_RESULT})[_RESULT]
+                builder.append("return", (), routine.returned)
+        except RefusalError as refusal:
+            if self.outside is None and builder.where is not None:
+                refusal.where.append(builder.where)
+            raise
+        return routine
+
+    def _block(self, statements: list[Statement], variables: Variables) -> None:
+        try:
+            for statement in statements:
+                if self.outside is None:
+                    self.builder.where = Location(self.code.digest, statement.offset)
+                self.program.count_statement()
+                result = self._statement(statement, variables)
+                if statement.target is not None and result is not None:
+                    variables[statement.target] = result
+        except UnreachableError:
+            pass
+
+    def _enter(self, label: int, live: set[str]) -> Variables:
+        builder, edges = self.builder, self.edges.pop(label)
+        is_header = label in self.flow.loop_headers
+        if len(edges) == 1 and not is_header:
+            builder.block, builder.where = edges[0].block, edges[0].where
+            return dict(edges[0].variables)
+        builder.where = edges[-1].where
+        merged = {name: self._merged(label, name, edges) for name in sorted(live)}
+        entry = _Edge(builder.new_block(), merged, builder.where)
+        for edge in edges:
+            self._connect(edge, entry)
+        if is_header:
+            self.headers[label] = entry
+        builder.block = entry.block
+        return dict(merged)
+
+    def _merged(self, label: int, name: str, edges: list[_Edge]) -> Value:
+        values = [edge.variables.get(name, Value(UNBOUND)) for edge in edges]
+        in_loop, differing = self.changing.get((label, name), (values[0].type, frozenset()))
+        common = self._join(name, in_loop, *(value.type for value in values))
+        if any(value.type is not common for value in values) or in_loop is not common:
+            return self.builder.fresh(common)
+        columns = enumerate(zip(*(value.parts for value in values), strict=True))
+        parts = (
+            self.builder.variable(column[0].machine) if at in differing or len(set(column)) > 1 else column[0]
+            for at, column in columns
+        )
+        return Value(common, tuple(parts))
+
+    def _join(self, name: str, *types: Type) -> Type:
+        try:
+            return functools.reduce(join, types)
+        except NoCommonTypeError as mismatch:
+            what = name if name == _RESULT else "this expression" if name.startswith("$") else f"`{name}`"
+            raise RefusalError(f"{what} differs between paths, and {mismatch}") from None
+
+    def _connect(self, edge: _Edge, entry: _Edge) -> None:
+        builder = self.builder
+        builder.block, builder.where = edge.block, edge.where
+        targets: list[Operand] = []
+        sources: list[Operand] = []
+        for name, value in entry.variables.items():
+            targets += value.parts
+            sources += convert(builder, edge.variables.get(name, Value(UNBOUND)), value.type).parts
+        builder.assign(targets, sources)
+        builder.append("jump", detail=(entry.block,))
+
+    def _leave(self, label: int, variables: Variables) -> None:
+        edge = _Edge(self.builder.block, variables, self.builder.where)
+        if label not in self.headers:
+            self.edges.setdefault(label, []).append(edge)
+            return
+        header = self.headers[label]
+        for name, assumed in header.variables.items():
+            brought = variables.get(name, Value(UNBOUND))
+            common = self._join(name, assumed.type, brought.type)
+            before = self.changing.get((label, name), (assumed.type, frozenset[int]()))
+            differing = frozenset(range(len(common.parts)))
+            if assumed.type is brought.type is before[0]:
+                differing = before[1] | {at for at in differing if assumed.parts[at] != brought.parts[at]}
+            if (common, differing) != before:
+                self.changing[label, name] = common, differing
+                self.settled = False
+        if self.settled:
+            self._connect(edge, header)
+            self.builder.routine.back_edges.add(edge.block)
+            self.builder.routine.loops = True
+
+    def _statement(self, statement: Statement, variables: Variables) -> Value | None:
+        builder, detail = self.builder, statement.detail
+        operands = [variables.get(name, Value(UNBOUND)) for name in statement.operands]
+        if not (statement.operation == "copy" and statement.operands[0].startswith("$")):
+            operands = [assigned(builder, *pair) for pair in zip(operands, statement.operands, strict=True)]
+        match statement.operation:
+            case "copy":
+                return operands[0]
+            case "argument":
+                return self.inputs[detail]
+            case "outside":
+                return objects.usable(
+                    self.inputs[f"outside {detail}"] if self.outside is None else self.outside(detail)
+                )
+            case "constant":
+                return literal(detail)
+            case "operator":
+                return objects.operate(builder, detail, *operands)
+            case "item":
+                return objects.subscript(builder, operands[0], literal(detail))
+            case "attribute":
+                return objects.attribute(builder, operands[0], detail)
+            case "tuple":
+                return self.program.limited(tuple_of(operands))
+            case "unpack":
+                return objects.unpack(builder, operands[0], detail)
+            case "getiter":
+                return objects.iterate(builder, operands[0])
+            case "iternext":
+                pair, variables[statement.operands[0]] = objects.step(builder, operands[0])
+                return pair
+            case "setitem":
+                objects.assign_item(builder, *operands)
+            case "call":
+                return self._call(operands, *detail)
+            case "function":
+                return self._inner_function(operands, *detail)
+            case "jump":
+                self._leave(detail[0], variables)
+            case "branch":
+                self._branch(operands[0], detail, variables)
+            case "return":
+                self._leave(_EXIT, {_RESULT: operands[0]})
+            case "raise":
+                self._raise(operands[0] if operands else Value(NONE))
+            case _:
+                raise RefusalError(f"{detail} is not supported")
+        return None
+
+    def _branch(self, condition: Value, targets: tuple[int, int], variables: Variables) -> None:
+        builder = self.builder
+        outcome = truth(builder, condition)
+        if isinstance(outcome, Constant):
+            self._leave(targets[not outcome.number], variables)
+            return
+        blocks = builder.new_block(), builder.new_block()
+        builder.append("branch", (), [outcome], blocks)
+        for builder.block, label in zip(blocks, targets, strict=True):
+            self._leave(label, variables)
+
+    def _call(self, operands: list[Value], starred: bool, keywords: tuple[str, ...]) -> Value:
+        function, *positional = operands[: len(operands) - len(keywords)]
+        if starred:
+            rest = positional.pop()
+            if not isinstance(rest.type, Tuple):
+                raise RefusalError(f"only a tuple can be unpacked with `*`, not {rest.type}")
+            positional += rest.items
+        named = dict(zip(keywords, operands[len(operands) - len(keywords) :], strict=True))
+        return self.builder.call(function, *positional, keywords=named)
+
+    def _inner_function(self, operands: list[Value], code: Code, present: tuple[bool, bool]) -> Value:
+        source = code.latest
+        cells = operands.pop(0).items if present[0] else []
+        defaults = operands.pop(0).items if present[1] else []
+        captured = {f"outside {name}": cell for name, cell in zip(source.co_freevars, cells, strict=True)}
+        for name in code.globals:
+            key = f"outside {name}"
+            captured[key] = self.inputs[key] if self.outside is None else self.outside(name)
+        captured.update(zip(source.co_varnames[source.co_argcount - len(defaults) :], defaults, strict=False))
+        template: Composite = Function((), tuple(captured), code)
+        return compose(template, list(captured.values()))
+
+    def _raise(self, exception: Value) -> None:
+        raised = exception.type
+        if isinstance(raised, ExceptionClass) or (
+            isinstance(raised, Builtin) and builtin_calls.is_exception(raised.name)
+        ):
+            raised = self.builder.call(exception).type
+        if not isinstance(raised, Raisable):
+            raise RefusalError(f"`raise` needs an exception, not {raised}")
+        raise self.builder.fail(raised.exception, raised.arguments)

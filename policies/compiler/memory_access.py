@@ -1,0 +1,197 @@
+"""Loads and stores: from an index to an address, and between an array's bytes and a value."""
+
+from collections.abc import Sequence
+
+from . import library
+from .builder import Builder, Intrinsic, index
+from .conversion import as_index, convert, convert_for_store, present
+from .diagnostics import RefusalError
+from .ir import Operand, Value, size_of
+from .types import (
+    ADDRESS,
+    FLOAT16,
+    FLOAT32,
+    INT64,
+    PY_BOOL,
+    PY_COMPLEX,
+    PY_FLOAT,
+    PY_INT,
+    Array,
+    Memory,
+    Progression,
+    Scalar,
+    Tuple,
+    scalar_type,
+)
+
+
+def stored_parts(scalar: Scalar) -> tuple[str, ...]:
+    """The machine types that an element is made of in an array."""
+    return {"bool": ("uint8",), "float16": ("uint16",)}.get(scalar.name, scalar.parts)
+
+
+def extents(memory: Value) -> tuple[Operand, ...]:
+    return memory.parts[1 : 1 + memory.type.layout.rank]
+
+
+def _strides(memory: Value) -> tuple[Operand, ...]:
+    return memory.parts[1 + memory.type.layout.rank :]
+
+
+def _address_at(builder: Builder, memory: Value, position: Sequence[Operand]) -> Operand:
+    pointer = memory.parts[0]
+    for step, stride in zip(position, _strides(memory), strict=False):
+        pointer = builder.offset(pointer, builder.compute("mul", step, stride))
+    return pointer
+
+
+def _address_of_flat(builder: Builder, stream: Value, flat: Operand) -> Operand:
+    layout = stream.type.layout
+    if layout.cell:
+        return stream.parts[0]
+    if layout.rank == 0:
+        return builder.offset(stream.parts[0], builder.compute("mul", flat, index(stream.type.dtype.itemsize)))
+    position = []
+    for extent in extents(stream)[:0:-1]:
+        position.append(builder.emit("rem", "int64", flat, extent))
+        flat = builder.emit("div", "int64", flat, extent)
+    return _address_at(builder, stream, [flat, *position[::-1]])
+
+
+def _swapped(builder: Builder, bits: Operand) -> Operand:
+    return builder.call(library.integers.swap_bytes, Value(Scalar(bits.machine), (bits,))).parts[0]
+
+
+def _reinterpreted(builder: Builder, part: Operand, machine: str) -> Operand:
+    if "float" in part.machine or "float" in machine:
+        return part if part.machine == machine else builder.emit("bitcast", machine, part)
+    return builder.cast(part, machine)
+
+
+def read(builder: Builder, memory: Memory, pointer: Operand) -> Value:
+    builder.routine.reads.update(memory.slots)
+    scalar, parts = scalar_type(memory.dtype), []
+    for position, machine in enumerate(stored_parts(scalar)):
+        at = builder.offset(pointer, index(position * size_of(machine)))
+        raw = machine if memory.dtype.isnative else f"uint{8 * size_of(machine)}"
+        part: Operand = builder.emit("load", raw, at, detail=memory.layout.aligned)
+        parts.append(part if memory.dtype.isnative else _reinterpreted(builder, _swapped(builder, part), machine))
+    if scalar is FLOAT16:
+        return Value(scalar, builder.call(library.halves.from_bits, Value(Scalar("uint16"), tuple(parts))).parts)
+    return Value(scalar, tuple(map(builder.cast, parts, scalar.parts)))
+
+
+def write(builder: Builder, memory: Memory, pointer: Operand, value: Value) -> None:
+    builder.routine.writes.update(memory.slots)
+    scalar = value.type
+    if scalar is FLOAT16:
+        value = builder.call(library.halves.to_bits, Value(FLOAT32, value.parts))
+    for position, (part, machine) in enumerate(zip(value.parts, stored_parts(scalar), strict=True)):
+        part = builder.cast(part, machine)
+        if not memory.dtype.isnative:
+            part = _swapped(builder, _reinterpreted(builder, part, f"uint{8 * size_of(machine)}"))
+        at = builder.offset(pointer, index(position * size_of(machine)))
+        builder.append("store", (), (at, part), memory.layout.aligned)
+
+
+def load_flat(builder: Builder, source: Value, position: Value) -> Value:
+    """The `load` method of a stream or a range of integers."""
+    flat = builder.cast(position.parts[0], "int64")
+    if isinstance(source.type, Progression):
+        start, step, _ = source.parts
+        return Value(INT64, (builder.compute("add", start, builder.compute("mul", flat, step)),))
+    return read(builder, source.type, _address_of_flat(builder, source, flat))
+
+
+def store_flat(builder: Builder, target: Value, position: Value, value: Value) -> None:
+    """The `store` method of a stream."""
+    stored = convert_for_store(builder, value, scalar_type(target.type.dtype))
+    write(builder, target.type, _address_of_flat(builder, target, builder.cast(position.parts[0], "int64")), stored)
+
+
+def checked_position(builder: Builder, subscript: Value, extent: Operand, what: str) -> Operand:
+    """Return an index counted from the start, raising IndexError if it is out of range."""
+    position = as_index(builder, subscript, f"an index into {what}")
+    negative = builder.compute("lt", position, index(0))
+    position = builder.select(negative, builder.compute("add", position, extent), position)
+    inside = builder.compute("lt", builder.cast(position, "uint64"), builder.cast(extent, "uint64"))
+    builder.require(inside, "IndexError", f"index is out of range for {what}")
+    return position
+
+
+def locate(builder: Builder, array: Value, subscript: Value) -> Value:
+    """Return what remains of an array once its leading axes are indexed: with none left, one element's address."""
+    subscript = present(builder, subscript)
+    subscripts = subscript.items if isinstance(subscript.type, Tuple) else [subscript]
+    rank, used = array.type.layout.rank, len(subscripts)
+    if used > rank:
+        raise RefusalError(f"{used} indices are too many for a {array.type}")
+    sizes = extents(array)
+    position = [checked_position(builder, *pair, "a captured array") for pair in zip(subscripts, sizes, strict=False)]
+    rest = array.type.placed(array.type.layout._replace(rank=rank - used), array.type.slots)
+    return Value(rest, (_address_at(builder, array, position), *sizes[used:], *_strides(array)[used:]))
+
+
+def get_element(builder: Builder, array: Value, subscript: Value) -> Value:
+    found = locate(builder, array, subscript)
+    return found if found.type.layout.rank else only_element(builder, found)
+
+
+def only_element(builder: Builder, array: Value) -> Value:
+    value = read(builder, array.type, array.parts[0])
+    if not array.type.weak:
+        return value
+    python_type = {"b": PY_BOOL, "f": PY_FLOAT, "c": PY_COMPLEX}.get(value.type.kind, PY_INT)
+    return convert(builder, value, Scalar("uint64", True) if value.type.name == "uint64" else python_type)
+
+
+def locate_element(builder: Builder, array: Value, subscript: Value) -> Value:
+    if not isinstance(array.type, Array):
+        raise RefusalError(f"expected a captured array, not {array.type}")
+    found = locate(builder, array, subscript)
+    if found.type.layout.rank:
+        raise RefusalError(f"writing to a {array.type} takes {array.type.layout.rank} indices")
+    return found
+
+
+def set_element(builder: Builder, array: Value, subscript: Value, value: Value) -> None:
+    found = locate_element(builder, array, subscript)
+    stored = convert_for_store(builder, value, scalar_type(array.type.dtype), any_integer=True)
+    write(builder, found.type, found.parts[0], stored)
+
+
+# Working memory holds values as they are in registers. Each part has a column, so loops over it vectorise.
+# A table has a multiple of 8 rows, or one row whose parts take 8 bytes each.
+
+
+def _cells(builder: Builder, table: Value, row: Value) -> list[tuple[Operand, str]]:
+    address, rows, element = table.items
+    cells, start = [], 0
+    for machine in element.type.value.parts:
+        column = builder.offset(address.parts[0], builder.compute("mul", rows.parts[0], index(start)))
+        at = builder.offset(
+            column, builder.compute("mul", builder.cast(row.parts[0], "int64"), index(size_of(machine)))
+        )
+        cells.append((at, "uint8" if machine == "bool" else machine))
+        start += 8 if rows.known == 1 else size_of(machine)
+    return cells
+
+
+@Intrinsic
+def peek(builder: Builder, table: Value, row: Value) -> Value:
+    """Read a row of a table: a tuple of an address, a number of rows and a type."""
+    element = table.items[2].type.value
+    loaded = [builder.emit("load", machine, at, detail=True) for at, machine in _cells(builder, table, row)]
+    return Value(element, tuple(map(builder.cast, loaded, element.parts)))
+
+
+@Intrinsic
+def poke(builder: Builder, table: Value, row: Value, value: Value) -> None:
+    parts = convert(builder, value, table.items[2].type.value).parts
+    for (at, machine), part in zip(_cells(builder, table, row), parts, strict=True):
+        builder.append("store", (), (at, builder.cast(part, machine)), True)
+
+
+@Intrinsic
+def advance(builder: Builder, address: Value, nbytes: Value) -> Value:
+    return Value(ADDRESS, (builder.offset(address.parts[0], builder.cast(nbytes.parts[0], "int64")),))

@@ -1,0 +1,349 @@
+"""Python's object protocols on compiled values: operators, attributes, subscripts and iteration."""
+
+import functools
+import types
+from typing import Any
+
+from . import library, memory_access, ufuncs
+from .builder import Builder, Intrinsic, compose, index, tuple_of, zero_of
+from .constants import literal
+from .conversion import as_index, convert, present, truth
+from .diagnostics import RefusalError
+from .ir import Constant, Operand, Value
+from .promotion import NoCommonTypeError, join
+from .types import (
+    NONE,
+    PROGRESSION,
+    PY_BOOL,
+    PY_INT,
+    Array,
+    Builtin,
+    Cursor,
+    Instance,
+    Literal,
+    Maybe,
+    Namespace,
+    Partial,
+    Progression,
+    Scalar,
+    Slice,
+    Static,
+    Stream,
+    Tuple,
+    Type,
+    Unsupported,
+    scalar_type,
+)
+
+UFUNC_OF_OPERATOR = {
+    **{"add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide", "floordiv": "floor_divide"},
+    **{"mod": "remainder", "pow": "power", "lshift": "left_shift", "rshift": "right_shift", "and_": "bitwise_and"},
+    **{"or_": "bitwise_or", "xor": "bitwise_xor", "neg": "negative", "pos": "positive", "invert": "invert"},
+    **{"inv": "invert", "abs": "absolute", "eq": "equal", "ne": "not_equal", "lt": "less", "le": "less_equal"},
+    **{"gt": "greater", "ge": "greater_equal"},
+}
+_COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
+_SCALAR_METHODS = {"conjugate": "np.conjugate", "conj": "np.conjugate"}
+_STREAM_METHODS = {"load": Intrinsic(memory_access.load_flat), "store": Intrinsic(memory_access.store_flat)}
+
+
+def python_bool(operand: Operand) -> Value:
+    return Value(PY_BOOL, (operand,))
+
+
+def python_int(operand: Operand) -> Value:
+    return Value(PY_INT, (operand,))
+
+
+def usable(value: Value) -> Value:
+    if isinstance(value.type, Unsupported):
+        raise RefusalError(value.type.description)
+    is_flag = isinstance(value.type, Static) and isinstance(value.type.value, bool)
+    return literal(value.type.value) if is_flag or isinstance(value.type, Literal) else value
+
+
+def bound(function: Value, owner: Value) -> Value:
+    return compose(Partial(()), [function, owner])
+
+
+def operate(builder: Builder, name: str, *operands: Value) -> Value:
+    """Apply `operator.<name>`."""
+    if name in ("not_", "truth"):
+        outcome = truth(builder, operands[0])
+        return python_bool(builder.negate(outcome) if name == "not_" else outcome)
+    if name in ("is_", "is_not"):
+        outcome = _identical(builder, *operands)
+        return python_bool(outcome if name == "is_" else builder.negate(outcome))
+    operands = tuple(present(builder, operand) for operand in operands)
+    if name == "getitem":
+        return subscript(builder, *operands)
+    if name == "contains":
+        return _contains(builder, *operands)
+    if name not in UFUNC_OF_OPERATOR:
+        raise RefusalError(f"`operator.{name}` is not supported")
+    if any(isinstance(operand.type, Static) for operand in operands) and len(operands) == 2:
+        left, right = (operand.type for operand in operands)
+        if name in ("eq", "ne"):
+            return python_bool(Constant("bool", (left is right) == (name == "eq")))
+        if name in ("add", "mod") and isinstance(text := getattr(left, "value", None), str):
+            return Value(Static(text + (describe(operands[1]) if name == "add" else "")))
+    if any(isinstance(operand.type, Tuple) for operand in operands) and len(operands) == 2:
+        return _operate_on_tuples(builder, name, *operands)
+    return ufuncs.python_operator(builder, UFUNC_OF_OPERATOR[name], *(_as_number(builder, each) for each in operands))
+
+
+def _as_number(builder: Builder, value: Value) -> Value:
+    zero_dimensional = isinstance(value.type, Array) and value.type.layout.rank == 0
+    return memory_access.only_element(builder, value) if zero_dimensional else value
+
+
+def describe(value: Value) -> str:
+    """Return a value as text for an exception's message. What is known only to the kernel is left out."""
+    if isinstance(value.type, Static):
+        return str(value.type.value)
+    return "..." if value.known is None else str(value.known)
+
+
+def _identical(builder: Builder, left: Value, right: Value) -> Operand:
+    if left.type is NONE or (isinstance(right.type, Maybe) and not isinstance(left.type, Maybe)):
+        left, right = right, left
+    if right.type is NONE:
+        return builder.negate(left.parts[0]) if isinstance(left.type, Maybe) else Constant("bool", left.type is NONE)
+    if PY_BOOL in (left.type, right.type) and left.type is right.type:
+        return ufuncs.python_operator(builder, "equal", left, right).parts[0]
+    raise RefusalError("`is` can only compare with None. Use `==`")
+
+
+def _operate_on_tuples(builder: Builder, name: str, left: Value, right: Value) -> Value:
+    both = isinstance(left.type, Tuple) and isinstance(right.type, Tuple)
+    if both and name in _COMPARISONS:
+        return _compare_tuples(builder, name, left.items, right.items)
+    if both and name == "add" and left.type.record is None and right.type.record is None:
+        return tuple_of(left.items + right.items)
+    if name == "mul" and not both:
+        items, count = (left, right) if isinstance(left.type, Tuple) else (right, left)
+        if type(count.known) is int and count.known <= 1024:
+            return tuple_of(items.items * count.known)
+    raise RefusalError(f"`{UFUNC_OF_OPERATOR[name]}` is not defined for {left.type} and {right.type}")
+
+
+def _compare_tuples(builder: Builder, name: str, left: list[Value], right: list[Value]) -> Value:
+    """The first pair of items that differ decides; with none, the lengths do."""
+    outcome = operate(builder, name, literal(len(left)), literal(len(right))).parts[0]
+    for pair in reversed(list(zip(left, right, strict=False))):
+        same = operate(builder, "eq", *pair).parts[0]
+        outcome = builder.select(same, outcome, operate(builder, name, *pair).parts[0])
+    return python_bool(outcome)
+
+
+def _contains(builder: Builder, container: Value, wanted: Value) -> Value:
+    if isinstance(container.type, Progression):
+        return builder.call(library.sequences.range_contains, *map(python_int, container.parts), wanted)
+    if not isinstance(container.type, Tuple):
+        return builder.call(library.sequences.contains, container, wanted)
+    found: Operand = Constant("bool", False)
+    for item in container.items:
+        found = builder.compute("or", found, operate(builder, "eq", item, wanted).parts[0])
+    return python_bool(found)
+
+
+def attribute(builder: Builder, owner: Value, name: str) -> Value:
+    owner = present(builder, owner)
+    found = _attribute(builder, owner, name)
+    if found is None:
+        raise RefusalError(f"{owner.type} has no attribute `{name}` that a kernel can use")
+    return usable(found)
+
+
+def _attribute(builder: Builder, owner: Value, name: str) -> Value | None:
+    match owner.type:
+        case Tuple(names=names) | Namespace(names=names) if names and name in names:
+            return owner.items[names.index(name)]
+        case Instance(cls=cls) if name in cls.field_names:
+            return owner.items[cls.field_names.index(name)]
+        case Instance(cls=cls) if hasattr(cls, name):
+            member = getattr(cls, name)
+            if isinstance(member, property):
+                return builder.call(member.fget, owner)
+            return bound(literal(member), owner) if callable(member) else literal(member)
+        case Stream() | Progression() if name in _STREAM_METHODS:
+            return bound(Value(Static(_STREAM_METHODS[name])), owner)
+        case Progression() if name in ("start", "step"):
+            return python_int(owner.parts[name == "step"])
+        case Array():
+            return _array_attribute(builder, owner, name)
+        case Scalar():
+            return _scalar_attribute(owner, name)
+        case Static(value=types.ModuleType() as module) if hasattr(module, name):
+            return literal(getattr(module, name))
+        case Static(value=Scalar() as scalar) if name in ("type", "kind", "itemsize"):
+            return owner if name == "type" else literal(getattr(scalar.dtype, name))
+    return None
+
+
+def _array_attribute(builder: Builder, array: Value, name: str) -> Value | None:
+    sizes = memory_access.extents(array)
+    match name:
+        case "shape":
+            return tuple_of([python_int(size) for size in sizes])
+        case "size":
+            return python_int(functools.reduce(functools.partial(builder.compute, "mul"), (index(1), *sizes)))
+        case "ndim":
+            return literal(len(sizes))
+        case "dtype":
+            return Value(Static(scalar_type(array.type.dtype)))
+    return None
+
+
+def _scalar_attribute(value: Value, name: str) -> Value | None:
+    scalar = value.type
+    if name in ("real", "imag"):
+        if scalar.kind == "c":
+            return Value(Scalar(scalar.parts[0], scalar.weak), (value.parts[name == "imag"],))
+        return value if name == "real" else zero_of(scalar)
+    if name == "dtype":
+        return Value(Static(Scalar(scalar.name)))
+    if name in ("conjugate", "conj", "item", "astype", "view", "bit_count", "bit_length", "is_integer"):
+        return bound(Value(Builtin(_SCALAR_METHODS.get(name, f"scalar.{name}"))), value)
+    return None
+
+
+def length(builder: Builder, sequence: Value) -> Value:
+    sequence = present(builder, sequence)
+    match sequence.type:
+        case Tuple(items=items):
+            return literal(len(items))
+        case Progression():
+            return python_int(sequence.parts[2])
+        case Array(layout=layout) if layout.rank:
+            return python_int(memory_access.extents(sequence)[0])
+        case Instance(cls=cls) if hasattr(cls, "__len__"):
+            return builder.call(cls.__len__, sequence)
+    raise RefusalError(f"{sequence.type} has no length")
+
+
+def subscript(builder: Builder, sequence: Value, key: Value) -> Value:
+    sequence = present(builder, sequence)
+    if isinstance(key.type, Static) and isinstance(key.type.value, str):
+        return attribute(builder, sequence, key.type.value)
+    if isinstance(sequence.type, Tuple):
+        return _tuple_item(builder, sequence, key)
+    if isinstance(key.type, Slice):
+        raise RefusalError(f"a {sequence.type} cannot be sliced in a kernel. Index it one element at a time")
+    match sequence.type:
+        case Array():
+            return memory_access.get_element(builder, sequence, key)
+        case Progression():
+            position = memory_access.checked_position(builder, key, sequence.parts[2], "a range")
+            return _unchecked_item(builder, sequence, position)
+        case Instance(cls=cls) if hasattr(cls, "__getitem__"):
+            return builder.call(cls.__getitem__, sequence, key)
+    raise RefusalError(f"{sequence.type} cannot be indexed")
+
+
+def assign_item(builder: Builder, sequence: Value, key: Value, value: Value) -> None:
+    sequence = present(builder, sequence)
+    if isinstance(sequence.type, Instance) and hasattr(sequence.type.cls, "__setitem__"):
+        builder.call(sequence.type.cls.__setitem__, sequence, key, value)
+    elif isinstance(sequence.type, Array):
+        memory_access.set_element(builder, sequence, key, value)
+    else:
+        raise RefusalError(f"the items of {sequence.type} cannot be assigned. Build a new value instead")
+
+
+def _tuple_item(builder: Builder, sequence: Value, key: Value) -> Value:
+    items = sequence.items
+    if isinstance(key.type, Slice):
+        bounds = [bound.known for bound in key.items]
+        if any(known is None and bound.type is not NONE for known, bound in zip(bounds, key.items, strict=True)):
+            raise RefusalError("a tuple can only be sliced by constants")
+        return tuple_of(items[slice(*bounds)])
+    position = memory_access.checked_position(builder, key, index(len(items)), "a tuple")
+    if isinstance(position, Constant):
+        if not 0 <= position.number < len(items):
+            raise builder.fail("IndexError", ("tuple index out of range",))
+        return usable(items[position.number])
+    return _unchecked_item(builder, sequence, position)
+
+
+def _shared_type(sequence: Tuple) -> Type:
+    def firm(candidate: Type) -> bool:
+        return not (isinstance(candidate, Scalar) and candidate.weak)
+
+    try:
+        shared = functools.reduce(join, sequence.items)
+    except NoCommonTypeError:
+        shared = NONE
+    if shared is NONE or any(isinstance(each, Scalar) and firm(each) and each is not shared for each in sequence.items):
+        raise RefusalError(f"a tuple needs a constant index unless its fields share a type, and this is {sequence}")
+    return shared
+
+
+def _unchecked_item(builder: Builder, sequence: Value, position: Operand) -> Value:
+    if isinstance(sequence.type, Progression):
+        return python_int(memory_access.load_flat(builder, sequence, python_int(position)).parts[0])
+    if not isinstance(sequence.type, Tuple):
+        return subscript(builder, sequence, python_int(position))
+    if not sequence.items:
+        return literal(0)
+    shared = _shared_type(sequence.type)
+    chosen, *others = (convert(builder, item, shared).parts for item in sequence.items)
+    for number, parts in enumerate(others, start=1):
+        here = builder.compute("eq", position, index(number))
+        chosen = tuple(builder.select(here, new, old) for new, old in zip(parts, chosen, strict=True))
+    return Value(shared, chosen)
+
+
+def unpack(builder: Builder, sequence: Value, count: int) -> Value:
+    sequence = present(builder, sequence)
+    if isinstance(sequence.type, Tuple):
+        if len(sequence.items) != count:
+            raise RefusalError(f"{sequence.type} cannot be unpacked into {count} variables")
+        return sequence
+    if isinstance(sequence.type, Scalar):
+        raise RefusalError(f"{sequence.type} is not a tuple, so it cannot be unpacked")
+    same = builder.compute("eq", length(builder, sequence).parts[0], index(count))
+    builder.require(same, "ValueError", f"expected {count} values to unpack")
+    return tuple_of([subscript(builder, sequence, literal(position)) for position in range(count)])
+
+
+def make_range(builder: Builder, *arguments: Value) -> Value:
+    bounds = [python_int(as_index(builder, argument, "an argument of `range`")) for argument in arguments]
+    if not 1 <= len(bounds) <= 3:
+        raise RefusalError("`range` takes one to three arguments")
+    start, stop, step = (literal(0), *bounds, literal(1)) if len(bounds) == 1 else (*bounds, literal(1))[:3]
+    count = builder.call(library.sequences.range_length, start, stop, step)
+    return Value(PROGRESSION, (*start.parts, *step.parts, *count.parts))
+
+
+def iterate(builder: Builder, sequence: Value) -> Value:
+    """Return the state of a loop over `sequence`, as one value: the sequence, its length and a position."""
+    sequence = present(builder, sequence)
+    return compose(Cursor(()), [sequence, length(builder, sequence), literal(0)])
+
+
+def step(builder: Builder, cursor: Value) -> tuple[Value, Value]:
+    """Return the pair (next item, whether there is one), and the loop's new state."""
+    sequence, count, position = cursor.items
+    more = operate(builder, "lt", position, count)
+    if isinstance(sequence.type, Tuple | Progression):
+        item = _unchecked_item(builder, sequence, position.parts[0])
+    else:
+        # Past the end there is nothing to load, so this takes a branch.
+        item = builder.call(library.sequences.item_if, sequence, position, more).items[0]
+    return tuple_of([item, more]), compose(
+        cursor.type, [sequence, count, operate(builder, "add", position, literal(1))]
+    )
+
+
+def static_value(value: Value, role: str) -> Any:
+    if not isinstance(value.type, Static):
+        raise RefusalError(f"{role} must be a constant, not {value.type}")
+    return value.type.value
+
+
+def spread(arguments: list[Value], required: int) -> list[Value]:
+    """Unpack a lone k-tuple for a function that has k > 1 required positional parameters."""
+    if required > 1 and len(arguments) == 1 and isinstance(arguments[0].type, Tuple):
+        return arguments[0].items if len(arguments[0].type.items) == required else arguments
+    return arguments

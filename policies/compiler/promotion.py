@@ -1,0 +1,100 @@
+"""NumPy 2's promotion rules, kept here so that results do not depend on the NumPy that is installed."""
+
+import numpy as np
+
+from .types import (
+    FLOAT16,
+    FLOAT32,
+    FLOAT64,
+    NEVER,
+    NONE,
+    PY_UINT,
+    Array,
+    Composite,
+    Maybe,
+    Scalar,
+    Static,
+    Tuple,
+    Type,
+    retyped,
+    scalar_type,
+)
+
+_KIND_RANK = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3, "m": 4, "M": 4}
+UNBOUND = Static(Ellipsis)
+"""The type of a variable on a path that has not assigned it."""
+
+
+class NoCommonTypeError(TypeError):
+    def __init__(self, left: Type, right: Type) -> None:
+        super().__init__(f"{left} and {right} have no common type")
+
+
+def promote(left: Scalar, right: Scalar) -> Scalar:
+    if left is right:
+        return left
+    if left.weak and right.weak:
+        return max(left, right, key=lambda scalar: (_KIND_RANK[scalar.kind], scalar is PY_UINT))
+    if left.weak or right.weak:
+        weak, firm = (left, right) if left.weak else (right, left)
+        if firm.kind in "mM" and weak.kind in "fc":
+            raise NoCommonTypeError(left, right)
+        if _KIND_RANK[weak.kind] <= _KIND_RANK[firm.kind]:
+            return firm
+        if weak.kind == "c" and firm in (FLOAT16, FLOAT32):
+            return Scalar("complex64")
+        return Scalar(weak.name)
+    if {left.kind, right.kind} == {"m", "M"}:
+        raise NoCommonTypeError(left, right)
+    try:
+        # Between two dtypes every NumPy agrees; only its treatment of Python numbers changed.
+        return scalar_type(np.promote_types(left.dtype, right.dtype))
+    except TypeError:
+        raise NoCommonTypeError(left, right) from None
+
+
+def smallest_float(scalar: Scalar) -> Scalar:
+    """Return the type in which a ufunc such as `np.sqrt` works on `scalar`."""
+    if scalar.kind not in "biu":
+        return scalar
+    return Scalar("float64", True) if scalar.weak else {1: FLOAT16, 2: FLOAT32}.get(scalar.dtype.itemsize, FLOAT64)
+
+
+def can_store(value: Scalar, target: Scalar) -> bool:
+    """NumPy's `same_kind` rule."""
+    if value.weak:
+        if target.kind in "mM":
+            return target.kind == "m" and value.kind in "biu"
+        return _KIND_RANK[value.kind] <= _KIND_RANK[target.kind]
+    return bool(np.can_cast(value.dtype, target.dtype, "same_kind"))
+
+
+def join(left: Type, right: Type) -> Type:
+    """Return the type of a variable that is `left` on one path and `right` on another."""
+    if left is right or right is NEVER:
+        return left
+    if left is NEVER:
+        return right
+    if isinstance(left, Scalar) and isinstance(right, Scalar):
+        return promote(left, right)
+    for absent, unbound in ((UNBOUND, True), (NONE, False)):
+        present = [_without(side, absent, unbound) for side in (left, right)]
+        if present != [left, right]:
+            return Maybe((join(*present),), unbound)
+    if isinstance(left, Array) and isinstance(right, Array) and (left.dtype, left.weak) == (right.dtype, right.weak):
+        if left.layout.rank == right.layout.rank:
+            layout = left.layout._replace(aligned=left.layout.aligned and right.layout.aligned)
+            return left.placed(layout, tuple(sorted({*left.slots, *right.slots})))
+    elif isinstance(left, Composite) and isinstance(right, Composite) and len(left.items) == len(right.items):
+        if isinstance(left, Tuple) and isinstance(right, Tuple):
+            if left.names is None or right.names in (None, left.names):
+                return retyped(left if left.names else right, tuple(map(join, left.items, right.items)))
+        elif type(left) is type(right) and left.fields[1:] == right.fields[1:]:
+            return left.with_items(tuple(map(join, left.items, right.items)))
+    raise NoCommonTypeError(left, right)
+
+
+def _without(candidate: Type, absent: Type, unbound: bool) -> Type:
+    if candidate is absent:
+        return NEVER
+    return candidate.items[0] if isinstance(candidate, Maybe) and candidate.unbound == unbound else candidate

@@ -1,0 +1,234 @@
+"""Typed IR to LLVM IR text. A routine returns a struct: a failure's number or 0, then its results."""
+
+import struct
+from collections.abc import Sequence
+
+from .ir import Constant, Instruction, Operand, Routine, Variable, callees_first, failures_of, offsets, size_of
+from .types import POINTER
+
+_INTEGER = {"div": "{}div", "rem": "{}rem", "lt": "icmp {}lt", "le": "icmp {}le", "eq": "icmp eq", "ne": "icmp ne"}
+_FLOAT = {"eq": "fcmp oeq", "ne": "fcmp une", "lt": "fcmp olt", "le": "fcmp ole"}
+_INTRINSICS = ("sqrt", "fabs", "floor", "ceil", "trunc", "rint", "copysign")
+_ACCESS_GROUP = ", !llvm.access.group !0"
+
+
+def llvm_type(machine: str) -> str:
+    # Typed pointers are read by old and new LLVMs alike.
+    return {"bool": "i1", "float32": "float", "float64": "double", POINTER: "i8*"}.get(
+        machine
+    ) or f"i{8 * size_of(machine)}"
+
+
+def _sign(machine: str) -> str:
+    return "s" if machine.startswith("int") else "u"
+
+
+def _literal(constant: Constant) -> str:
+    if constant.machine.startswith("float"):
+        return f"0x{struct.pack('>d', constant.number).hex().upper()}"
+    return "null" if constant.machine == POINTER else str(int(constant.number))
+
+
+def _cast(source: str, target: str) -> str:
+    if POINTER in (source, target):
+        return "ptrtoint" if source == POINTER else "inttoptr"
+    wider = source == "bool" or size_of(target) > size_of(source)
+    if source.startswith("float"):
+        return ("fpext" if wider else "fptrunc") if target.startswith("float") else f"fpto{_sign(target)}i"
+    if target.startswith("float"):
+        return f"{_sign(source)}itofp"
+    if wider:
+        return "sext" if _sign(source) == "s" else "zext"
+    return "bitcast" if size_of(target) == size_of(source) else "trunc"
+
+
+def render(entry: Routine, name: str, passed_directly: int, attributes: str = "") -> str:
+    """Return a module that exports `i32 name(i8* packed, ...)`, which gives a failure's number or 0.
+
+    The entry's last `passed_directly` parameters are the `...`; the others are read from `packed`, a C struct.
+    """
+    module = _Module(entry)
+    for routine in module.names:
+        module.routine(routine)
+    module.export(entry, name, passed_directly)
+    metadata = ["!0 = distinct !{}", '!1 = !{!"llvm.loop.parallel_accesses", !0}']
+    metadata += [f"!{loop} = distinct !{{!{loop}, !1}}" for loop in range(2, 2 + module.independent_loops)]
+    return "\n".join([*module.lines, *module.declarations, f"attributes #0 = {{ nounwind {attributes} }}", *metadata])
+
+
+class _Module:
+    def __init__(self, entry: Routine) -> None:
+        self.names = {routine: f"@r{number}" for number, routine in enumerate(callees_first([entry]))}
+        self.failures = {failure: number for number, failure in enumerate(failures_of([entry]), start=1)}
+        self.lines: list[str] = []
+        self.declarations: dict[str, None] = {}
+        self.independent_loops = 0
+        self._temporaries = 0
+        self._reassigned: set[Variable] = set()
+
+    def _let(self, expression: str) -> str:
+        self._temporaries += 1
+        self.lines.append(f"  %t{self._temporaries} = {expression}")
+        return f"%t{self._temporaries}"
+
+    def _value(self, operand: Operand) -> str:
+        if isinstance(operand, Constant):
+            return _literal(operand)
+        kind = llvm_type(operand.machine)
+        return self._let(f"load {kind}, {kind}* %{operand.name}") if operand in self._reassigned else f"%{operand.name}"
+
+    def _typed(self, operand: Operand) -> str:
+        return f"{llvm_type(operand.machine)} {self._value(operand)}"
+
+    def _pointer_to(self, pointer: Operand, machine: str) -> str:
+        kind = llvm_type(machine)
+        return f"{kind}* {self._let(f'bitcast {self._typed(pointer)} to {kind}*')}"
+
+    @staticmethod
+    def _returns(routine: Routine) -> str:
+        return "{" + ", ".join(["i32", *(llvm_type(part.machine) for part in routine.returned)]) + "}"
+
+    def export(self, entry: Routine, name: str, passed_directly: int) -> None:
+        split = len(entry.parameters) - passed_directly
+        packed = [parameter.machine for parameter in entry.parameters[:split]]
+        direct = [f"{llvm_type(each.machine)} %{each.name}" for each in entry.parameters[split:]]
+        self.lines.append(f"define i32 @{name}({', '.join(['i8* %packed', *direct])}) #0 {{")
+        loaded = []
+        for kind, offset in zip(map(llvm_type, packed), offsets(packed), strict=True):
+            at = self._let(f"bitcast i8* {self._let(f'getelementptr i8, i8* %packed, i64 {offset}')} to {kind}*")
+            loaded.append(f"{kind} {self._let(f'load {kind}, {kind}* {at}')}")
+        outcome = self._let(f"call {self._returns(entry)} {self.names[entry]}({', '.join(loaded + direct)})")
+        self.lines += [f"  ret i32 {self._let(f'extractvalue {self._returns(entry)} {outcome}, 0')}", "}"]
+
+    def routine(self, routine: Routine) -> None:
+        self._routine = routine
+        self._group = _ACCESS_GROUP if routine.independent else ""
+        self._reassigned = {each.results[0] for each in routine.instructions() if each.operation == "copy"}
+        parameters = ", ".join(f"{llvm_type(each.machine)} %{each.name}" for each in routine.parameters)
+        inlining = "alwaysinline" if routine.inline else "noinline"
+        self.lines.append(
+            f"define internal {self._returns(routine)} {self.names[routine]}({parameters}) {inlining} #0 {{"
+        )
+        self.lines += [f"  %{each.name} = alloca {llvm_type(each.machine)}" for each in sorted(self._reassigned)]
+        for each in routine.instructions():
+            if each.operation == "stack":
+                self.lines.append(f"  %{each.results[0].name} = alloca i8, i32 {each.detail}, align 64")
+        self.lines.append("  br label %b0")
+        self.independent_loops += routine.independent
+        for number, block in enumerate(routine.blocks):
+            self.lines.append(f"b{number}:")
+            for instruction in block:
+                self._instruction(instruction)
+            if routine.independent and number in routine.back_edges:
+                self.lines[-1] += f", !llvm.loop !{1 + self.independent_loops}"
+        self.lines.append("}")
+
+    def _return(self, status: str, results: Sequence[Operand] = ()) -> None:
+        returns = self._returns(self._routine)
+        outcome = self._let(f"insertvalue {returns} zeroinitializer, i32 {status}, 0")
+        for position, result in enumerate(results, start=1):
+            outcome = self._let(f"insertvalue {returns} {outcome}, {self._typed(result)}, {position}")
+        self.lines.append(f"  ret {returns} {outcome}")
+
+    def _return_unless(self, condition: str, status: str) -> None:
+        self._temporaries += 1
+        label = self._temporaries
+        self.lines += [f"  br i1 {condition}, label %ok{label}, label %failed{label}", f"failed{label}:"]
+        self._return(status)
+        self.lines.append(f"ok{label}:")
+
+    def _instruction(self, instruction: Instruction) -> None:
+        operation, results, operands, detail = instruction
+        match operation:
+            case "stack":
+                pass  # Allocated at the routine's entry.
+            case "copy":
+                source = self._typed(operands[0])
+                self.lines.append(f"  store {source}, {llvm_type(results[0].machine)}* %{results[0].name}")
+            case "store":
+                target = self._pointer_to(operands[0], operands[1].machine)
+                self.lines.append(f"  store {self._typed(operands[1])}, {target}, align 1{self._group}")
+            case "atomic" if detail == "release":
+                target, size = self._pointer_to(operands[0], operands[1].machine), size_of(operands[1].machine)
+                self.lines.append(f"  store atomic {self._typed(operands[1])}, {target} release, align {size}")
+            case "call":
+                self._call(detail, results, operands)
+            case "require":
+                self._return_unless(self._value(operands[0]), str(self.failures[detail]))
+            case "fail":
+                self._return(str(self.failures[detail]))
+            case "return":
+                self._return("0", operands)
+            case "jump":
+                self.lines.append(f"  br label %b{detail[0]}")
+            case "branch":
+                self.lines.append(f"  br {self._typed(operands[0])}, label %b{detail[0]}, label %b{detail[1]}")
+            case _:
+                expression = self._expression(operation, results[0].machine, operands, detail)
+                self.lines.append(f"  %{results[0].name} = {expression}")
+
+    def _call(self, callee: Routine, results: Sequence[Variable], operands: Sequence[Operand]) -> None:
+        returns, arguments = self._returns(callee), ", ".join(map(self._typed, operands))
+        outcome = self._let(f"call {returns} {self.names[callee]}({arguments}){self._group}")
+        if callee.can_fail:
+            status = self._let(f"extractvalue {returns} {outcome}, 0")
+            self._return_unless(self._let(f"icmp eq i32 {status}, 0"), status)
+        for position, result in enumerate(results, start=1):
+            self.lines.append(f"  %{result.name} = extractvalue {returns} {outcome}, {position}")
+
+    def _expression(self, operation: str, machine: str, operands: Sequence[Operand], detail: str) -> str:
+        kind = llvm_type(machine)
+        match operation:
+            case "select":
+                return f"select {', '.join(map(self._typed, operands))}"
+            case "cast" | "bitcast":
+                how = _cast(operands[0].machine, machine) if operation == "cast" else operation
+                return f"{how} {self._typed(operands[0])} to {kind}"
+            case "offset":
+                return f"getelementptr i8, {', '.join(map(self._typed, operands))}"
+            case "load":
+                return f"load {kind}, {self._pointer_to(operands[0], machine)}, align 1{self._group}"
+            case "atomic":
+                return self._atomic(detail, machine, operands)
+            case "math":
+                name = f"llvm.{detail}.f{machine[5:]}" if detail in _INTRINSICS else detail + "f" * (kind == "float")
+                # C's errno is no part of the language, so these have no side effects.
+                return self._external(name, kind, operands, " readnone")
+            case "foreign":
+                return self._external(detail, kind, operands, "")
+            case "indirect":
+                signature = f"{kind} ({', '.join(llvm_type(each.machine) for each in operands[1:])})*"
+                function = self._let(f"bitcast {self._typed(operands[0])} to {signature}")
+                return f"call {kind} {function}({', '.join(map(self._typed, operands[1:]))})"
+            case "neg":
+                return (
+                    f"fneg {self._typed(operands[0])}"
+                    if "float" in machine
+                    else f"sub {kind} 0, {self._value(operands[0])}"
+                )
+        source = operands[0].machine
+        if source.startswith("float"):
+            name = _FLOAT.get(operation, f"f{operation}")
+        elif operation == "shr":
+            name = "ashr" if _sign(source) == "s" else "lshr"
+        else:
+            name = _INTEGER.get(operation, operation).format(_sign(source))
+        return f"{name} {self._typed(operands[0])}, {self._value(operands[1])}"
+
+    def _external(self, name: str, kind: str, operands: Sequence[Operand], attributes: str) -> str:
+        self.declarations[
+            f"declare {kind} @{name}({', '.join(llvm_type(o.machine) for o in operands)}){attributes}"
+        ] = None
+        return f"call {kind} @{name}({', '.join(map(self._typed, operands))})"
+
+    def _atomic(self, name: str, machine: str, operands: Sequence[Operand]) -> str:
+        kind, target = llvm_type(machine), self._pointer_to(operands[0], machine)
+        if name == "acquire":
+            return f"load atomic {kind}, {target} acquire, align {size_of(machine)}"
+        values = ", ".join(map(self._typed, operands[1:]))
+        if name == "compare_exchange":
+            return f"extractvalue {{{kind}, i1}} {self._let(f'cmpxchg {target}, {values} acq_rel acquire')}, 0"
+        if name in ("min", "max") and _sign(machine) == "u":
+            name = f"u{name}"
+        name = "xchg" if name == "exchange" else f"f{name}" if "float" in machine else name
+        return f"atomicrmw {name} {target}, {values} acq_rel"

@@ -1,0 +1,357 @@
+"""The compiler's types.
+
+Types are interned, so comparing and hashing one costs the same at any depth, and a whole call can be
+looked up by its type. A value of a type is a flat row of machine scalars, its `parts`. The `repr` of a
+type is the same in every process, which makes it the key of the disk cache.
+"""
+
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, dataclass_transform
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from .code import Code
+
+POINTER = "pointer"
+
+_interned: dict[tuple[Any, ...], Any] = {}
+
+
+@dataclass_transform(frozen_default=True, eq_default=False)
+class _Interned(type):
+    def __init__(cls, *definition: Any) -> None:
+        super().__init__(*definition)
+        dataclasses.dataclass(frozen=True, eq=False, repr="__repr__" not in vars(cls))(cls)  # type: ignore[arg-type]
+
+    def __call__(cls, *fields: Any) -> Any:
+        found = _interned.get((cls, fields))
+        if found is None:
+            fresh = super().__call__(*fields)
+            # A call that leaves out defaults must find the same object as one that spells them out.
+            found = _interned[cls, fields] = _interned.setdefault((cls, fresh.fields), fresh)
+        return found
+
+
+class Type(metaclass=_Interned):
+    @property
+    def fields(self) -> tuple[Any, ...]:
+        return tuple(getattr(self, field.name) for field in dataclasses.fields(self))
+
+    @property
+    def parts(self) -> tuple[str, ...]:
+        """The machine types of a value's scalars: NumPy's names for bool, integers, float32/64, or POINTER."""
+        return ()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), self.fields
+
+
+class Scalar(Type):
+    """A NumPy scalar or, if `weak`, a Python number, which takes the type of its partner."""
+
+    name: str
+    weak: bool = False
+
+    @functools.cached_property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(self.name)
+
+    @functools.cached_property
+    def kind(self) -> str:
+        return self.dtype.kind
+
+    @functools.cached_property
+    def parts(self) -> tuple[str, ...]:
+        if self.kind == "c":
+            return (f"float{self.dtype.itemsize * 4}",) * 2
+        if self.kind in "mM":
+            return ("int64",)
+        # A float16 is held in a float32, and rounded after each operation.
+        return ("float32" if self.name == "float16" else self.name,)
+
+    def __str__(self) -> str:
+        return {"b": "bool", "f": "float", "c": "complex"}.get(self.kind, "int") if self.weak else self.name
+
+
+BOOL, INT8, UINT8, INT32, UINT32, INT64, UINT64, FLOAT16, FLOAT32, FLOAT64 = map(
+    Scalar, ("bool", "int8", "uint8", "int32", "uint32", "int64", "uint64", "float16", "float32", "float64")
+)
+# PY_UINT holds the Python integers from 2**63 to 2**64, such as hash constants.
+PY_BOOL, PY_INT, PY_UINT, PY_FLOAT, PY_COMPLEX = (
+    Scalar(name, True) for name in ("bool", "int64", "uint64", "float64", "complex128")
+)
+
+
+class Composite(Type):
+    items: tuple[Type, ...]
+
+    @functools.cached_property
+    def parts(self) -> tuple[str, ...]:
+        return tuple(part for item in self.items for part in item.parts)
+
+    def with_items(self, items: tuple[Type, ...]) -> Self:
+        return type(self)(items, *self.fields[1:])
+
+
+class Tuple(Composite):
+    """A tuple; with `names`, a named tuple; with `record` too, an element of that structured dtype."""
+
+    names: tuple[str, ...] | None = None
+    record: np.dtype[Any] | None = None
+
+    def __str__(self) -> str:
+        return f"({', '.join(map(str, self.items))}{',' * (len(self.items) == 1)})"
+
+
+class Maybe(Composite):
+    """One item that is absent on some paths: None there or, if `unbound`, not assigned. A flag comes first."""
+
+    unbound: bool = False
+
+    @functools.cached_property
+    def parts(self) -> tuple[str, ...]:
+        return ("bool", *self.items[0].parts)
+
+    def __str__(self) -> str:
+        return f"{self.items[0]} or None"
+
+
+class Namespace(Composite):
+    """The attributes that a function uses of a module or an object."""
+
+    names: tuple[str, ...]
+    description: str
+
+    def __str__(self) -> str:
+        return self.description
+
+
+class Function(Composite):
+    """A user's function. Its items are the globals, closure cells and defaults that it uses, by name."""
+
+    names: tuple[str, ...]
+    code: "Code"
+
+    def __str__(self) -> str:
+        return f"function {self.code.name}"
+
+
+class Partial(Composite):
+    """A callable, then its leading arguments, then the values of its `keywords`."""
+
+    keywords: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return str(self.items[0])
+
+
+class Instance(Composite):
+    """An instance of one of pydpl's `Node` classes, whose methods run in kernels."""
+
+    cls: type["Node"]
+
+    def field(self, name: str) -> Any:
+        return self.items[self.cls.field_names.index(name)]
+
+    def __str__(self) -> str:
+        return self.cls.__name__
+
+
+class Cursor(Composite):
+    """The state of a `for` loop: the sequence, and the position in it."""
+
+
+class Slice(Composite):
+    """Start, stop and step."""
+
+
+class Node:
+    """The base of classes that exist only inside kernels. Annotated attributes are their fields, in order.
+
+    `streamed` names the fields that are ranges accessed only at the index that the node itself is given.
+    """
+
+    field_names: tuple[str, ...] = ()
+    streamed: tuple[str, ...] = ()
+
+    def __init_subclass__(cls) -> None:
+        cls.field_names = (*cls.field_names, *inspect.get_annotations(cls))
+
+    @classmethod
+    @functools.cache
+    def of(cls, *items: Type) -> Instance:
+        return Instance(items, cls)
+
+
+class Layout(NamedTuple):
+    """What a kernel is compiled to assume of an array's memory."""
+
+    rank: int = 0
+    """The number of extents and of strides that are passed. With none, the elements are adjacent."""
+    aligned: bool = True
+    vector: bool = False
+    """Whether the elements are adjacent and start on a 16-byte boundary."""
+    cell: bool = False
+    """Whether the pointer is to the one element being worked on, which the kernel has moved to a register."""
+
+
+class Memory(Type):
+    """A pointer, extents and strides in bytes. `slots` are the call's operands that it may point into."""
+
+    dtype: np.dtype[Any]
+    layout: Layout = Layout()
+    slots: tuple[int, ...] = ()
+
+    @functools.cached_property
+    def parts(self) -> tuple[str, ...]:
+        return (POINTER, *("int64",) * (2 * self.layout.rank))
+
+    def placed(self, layout: Layout, slots: tuple[int, ...]) -> Self:
+        return type(self)(self.dtype, layout, slots, *self.fields[3:])
+
+
+class Stream(Memory):
+    """An array read or written by flat index, unchecked: the algorithm answers for the bounds."""
+
+
+class Array(Memory):
+    """A captured array, indexed as in NumPy, with checks. If `weak`, it was a list and yields Python numbers."""
+
+    weak: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.layout.rank}-d array of {self.dtype}"
+
+
+class Progression(Type):
+    """A `range`: start, step and length."""
+
+    @property
+    def parts(self) -> tuple[str, ...]:
+        return ("int64",) * 3
+
+    def __str__(self) -> str:
+        return "range"
+
+
+class Address(Type):
+    """Raw memory that a kernel works in."""
+
+    @property
+    def parts(self) -> tuple[str, ...]:
+        return (POINTER,)
+
+
+class Static(Type):
+    """A value that is known when compiling: None, a string, a flag, a type, or one of pydpl's own functions."""
+
+    value: Any
+
+    def __repr__(self) -> str:
+        name = getattr(self.value, "__qualname__", None)
+        return f"Static({self.value.__module__}.{name})" if name else f"Static({self.value!r})"
+
+    def __str__(self) -> str:
+        return "str" if isinstance(self.value, str) else getattr(self.value, "__name__", str(self.value))
+
+
+class Literal(Type):
+    """A constant of the kernel, as a node's field or an entry's parameter: an integer or a string."""
+
+    value: Any
+
+
+class Builtin(Type):
+    """A function of Python or NumPy, known by a name such as "np.add" or "math.sin"."""
+
+    name: str
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class TupleClass(Composite):
+    """A named tuple's class. Its items are the defaults of the last fields."""
+
+    names: tuple[str, ...]
+
+
+class ExceptionClass(Type):
+    """A captured exception class, which stays on the host as operand `slot` of the call."""
+
+    slot: int = -1
+
+
+class Raisable(Type):
+    """An exception, ready for `raise`: a built-in class by name or a captured one by slot, and its arguments."""
+
+    exception: str | int
+    arguments: tuple[Any, ...] = ()
+
+
+class Unsupported(Type):
+    """A captured value that no kernel can use. It is an error only if it is used."""
+
+    description: str
+
+
+class Never(Type):
+    """The result of a function that always raises."""
+
+
+NONE = Static(None)
+NEVER = Never()
+PROGRESSION = Progression()
+ADDRESS = Address()
+
+
+@functools.cache
+def scalar_type(dtype: np.dtype[Any]) -> Scalar:
+    return Scalar(dtype.name)
+
+
+def scalars(element: Type) -> Iterator[Scalar]:
+    """Yield the scalar fields of an element type, depth first."""
+    if isinstance(element, Scalar):
+        yield element
+    elif isinstance(element, Composite):
+        for item in element.items:
+            yield from scalars(item)
+
+
+def is_element(candidate: Type) -> bool:
+    """Whether arrays can hold this type: a number, or tuples of numbers."""
+    if isinstance(candidate, Tuple):
+        return bool(candidate.items) and all(map(is_element, candidate.items))
+    return isinstance(candidate, Scalar)
+
+
+def map_scalars(element: Type, change: Callable[[Scalar], Type]) -> Type:
+    if isinstance(element, Tuple):
+        return retyped(element, tuple(map_scalars(item, change) for item in element.items))
+    return change(element) if isinstance(element, Scalar) else element
+
+
+def retyped(original: Tuple, items: tuple[Type, ...]) -> Tuple:
+    """Return `original` with new item types. A record whose fields change type gets a dtype to match."""
+    if original.record is None or items == original.items:
+        return original.with_items(items)
+    return Tuple(items, original.names, _dtype_like(original.record, items))
+
+
+def _dtype_like(dtype: np.dtype[Any], items: tuple[Any, ...]) -> np.dtype[Any]:
+    def of(item: Any) -> np.dtype[Any]:
+        return item.dtype if isinstance(item, Scalar) else item.record
+
+    if dtype.names is None:
+        return np.dtype((of(items[0]), len(items)))
+    return np.dtype([(name, of(item)) for name, item in zip(dtype.names, items, strict=True)])
+
+
+def strong(element: Type) -> Type:
+    """Return the type that NumPy would store this one as."""
+    return map_scalars(element, lambda scalar: Scalar(scalar.name))

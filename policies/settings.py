@@ -1,0 +1,31 @@
+"""The environment variables that pydpl reads. Each is read when it is needed, so a program may set it late."""
+
+import os
+from pathlib import Path
+
+
+def _positive_integer(name: str, meaning: str) -> int | None:
+    text = os.environ.get(name, "").strip()
+    if not text:
+        return None
+    if not text.isdecimal() or int(text) < 1:
+        raise ValueError(f"{name} is {text!r}. Set it to a positive whole number ({meaning}), or unset it.")
+    return int(text)
+
+
+def thread_count() -> int:
+    return _positive_integer("PYDPL_NUM_THREADS", "of threads") or len(os.sched_getaffinity(0))
+
+
+def memory_limit() -> int | None:
+    return _positive_integer("PYDPL_MEMORY_LIMIT", "of bytes")
+
+
+def debug() -> bool:
+    return os.environ.get("PYDPL_DEBUG", "0") not in ("", "0")
+
+
+def cache_directory() -> Path:
+    if chosen := os.environ.get("PYDPL_CACHE_DIR"):
+        return Path(chosen)
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "pydpl"
