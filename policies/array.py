@@ -1,0 +1,303 @@
+"""`dpl.Array`, and the functions that make arrays where a policy runs."""
+
+import operator
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from . import binding, primitives, ranges, results
+from .asynchrony import ordering
+from .asynchrony.freezing import original
+from .capture import Captured
+from .compiler.types import Node, Static, Type, strong
+from .folds import convert
+from .memory import dlpack
+from .memory.buffer import Buffer, NDArray, dense_strides
+from .memory.foreign import as_buffer, check_dtype, is_array
+from .memory.place import HOST, Device, DevicePlace
+from .memory.pool import KINDS, Allocation, allocate
+from .policy import Policy, schedule
+from .ranges import Range
+
+_BASIC_INDEX = (int, np.integer, slice, type(None), type(Ellipsis))
+
+
+class Array:
+    """An n-d array in the memory of a SYCL or CUDA device. Make one with `asarray`, `empty` or `zeros`.
+
+    Indexing with slices gives a view. `np.asarray` brings it to the host; CuPy, PyTorch and dpnp use it in place.
+    """
+
+    __slots__ = ("__weakref__", "_buffer", "_place")
+
+    def __init__(self, buffer: Buffer) -> None:
+        assert isinstance(buffer.place, DevicePlace)
+        self._buffer, self._place = buffer, buffer.place
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._buffer.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._buffer.dtype
+
+    @property
+    def device(self) -> Device:
+        return self._place.device
+
+    @property
+    def memory(self) -> str:
+        """ "device", "host" or "shared"."""
+        return self._buffer.kind
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return self._buffer.size
+
+    @property
+    def nbytes(self) -> int:
+        return self._buffer.nbytes
+
+    @property
+    def T(self) -> "Array":  # noqa: N802
+        return Array(self._buffer.view(0, self.shape[::-1], self._buffer.strides[::-1]))
+
+    def reshape(self, *shape: Any) -> "Array":
+        """Return a view with another shape. Raises ValueError where NumPy would have to copy."""
+        flat = self._buffer.flat()
+        if len(flat.shape) > 1:
+            raise ValueError("This array's strides allow no view of another shape. Make a dense one with dpl.copy.")
+        wanted = np.broadcast_to(False, flat.shape).reshape(*shape).shape
+        return Array(flat.view(0, wanted, dense_strides(wanted, flat.strides[0])))
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("A 0-d array has no length.")
+        return self.shape[0]
+
+    def _selected(self, key: Any) -> tuple[Buffer, bool]:
+        """Return the view that `key` selects, and whether NumPy would give a scalar for it."""
+        if isinstance(key, str):
+            return self._buffer.rearranged(lambda array: array[key]), False
+        keys = key if isinstance(key, tuple) else (key,)
+        if not all(isinstance(each, _BASIC_INDEX) and not isinstance(each, bool) for each in keys):
+            raise IndexError("A dpl.Array takes integers, slices, None and `...`. For an index array, use dpl.gather.")
+        has_ellipsis = any(each is Ellipsis for each in keys)
+        # With an ellipsis NumPy returns a view, where it would otherwise read the element.
+        view = self._buffer.rearranged(lambda array: array[keys if has_ellipsis else (*keys, ...)])
+        return view, not (view.shape or has_ellipsis)
+
+    def __getitem__(self, key: Any) -> Any:
+        view, is_scalar = self._selected(key)
+        return Array(view).__array__(copy=True)[()] if is_scalar else Array(view)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        target = Array(self._selected(key)[0])
+        on_host = not is_array(value) or isinstance(value, list)
+        source = as_buffer(np.array(value, target.dtype) if on_host else value, "the assigned value")
+        if source.place is HOST and source.dtype != target.dtype:
+            ordering.settle(source, writing=False)
+            source = Buffer.of_numpy(source.as_numpy().astype(target.dtype))
+        padded = (1,) * (len(source.shape) - target.ndim) + target.shape
+        source = source.rearranged(lambda array: np.broadcast_to(array, padded))
+        _copy_converting(Policy(self._place.queue), ranges.of_buffer(source), ranges.as_output(target, "self"))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray:
+        buffer = self._pydpl_buffer("a dpl.Array")
+        if buffer.kind != "device" and not copy:
+            ordering.settle(buffer, writing=True)
+            return np.asarray(buffer.as_numpy(), dtype)
+        if copy is False:
+            raise ValueError(f"This array is in the memory of {self._place}, so NumPy can only have a copy.")
+        fetched = np.empty(self.shape, self.dtype)
+        binding.deliver(buffer, Buffer.of_numpy(fetched))
+        return np.asarray(fetched, dtype)
+
+    def tolist(self) -> Any:
+        return self.__array__().tolist()
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.__array__()) if self.ndim == 1 else (self[row] for row in range(len(self)))
+
+    def __bool__(self) -> bool:
+        return bool(self.__array__())
+
+    def __eq__(self, other: object) -> Any:
+        """Compare on the host, element by element, as a NumPy array would."""
+        return self.__array__() == other
+
+    def __ne__(self, other: object) -> Any:
+        return self.__array__() != other
+
+    __hash__ = None  # type: ignore[assignment]
+
+    def __repr__(self) -> str:
+        return f"<dpl.Array shape={self.shape} dtype={self.dtype} in {self.memory} memory of {self._place}>"
+
+    def __reduce__(self) -> Any:
+        raise TypeError("A dpl.Array cannot be pickled or copied this way. Use np.asarray or dpl.copy.")
+
+    def _pydpl_buffer(self, label: str) -> Buffer:
+        buffer = self._buffer.labelled(label)
+        if buffer.library != "pydpl" or getattr(buffer.owner, "exported", False):
+            buffer.library, buffer.pending = "pydpl", lambda: self._place.wait_for_other_libraries(everything=False)
+        return buffer
+
+    def _exported(self) -> Buffer:
+        ordering.settle(self._buffer, writing=True)
+        if isinstance(self._buffer.owner, Allocation):
+            self._buffer.owner.exported = True
+        return self._buffer
+
+    def _interface(self, backend: str) -> dict[str, Any]:
+        if self.device.backend != backend:
+            raise AttributeError(f"This array is not on a {backend} device.")
+        return self._place.interface(self._exported())
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        return self._interface("cuda")
+
+    @property
+    def __sycl_usm_array_interface__(self) -> dict[str, Any]:
+        return self._interface("sycl")
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self._place.dlpack_device(self.memory)
+
+    def __dlpack__(
+        self,
+        *,
+        stream: Any = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        """Export the array. pydpl's work on it is finished first, so any `stream` may use it."""
+        if dl_device is not None and dl_device[0] == dlpack.CPU and not (copy is False and self.memory == "device"):
+            return dlpack.lend(Buffer.of_numpy(self.__array__(copy=copy)), (dlpack.CPU, 0), max_version)
+        device = self.__dlpack_device__()
+        if dl_device is not None and tuple(dl_device) != device:
+            raise BufferError(f"This array is on DLPack device {device}, and cannot be exported to {dl_device}.")
+        exported = _copied(Policy(self._place.queue), ranges.as_input(self), self.dtype, self.memory) if copy else self
+        return dlpack.lend(exported._exported(), device, max_version)
+
+
+class Conversion(Node):
+    target: Any
+
+    def __call__(self, value: Any) -> Any:
+        return convert(value, self.target)
+
+
+def converted(source: Range, element: Type) -> Range:
+    """Return a range that casts as `astype` does."""
+    return source if source.element is element else ranges.mapped(source, Captured(Conversion.of(Static(element)), []))
+
+
+def _copy_converting(policy: Policy, source: Range, sink: Range) -> None:
+    primitives.copy(policy, converted(source, sink.element), sink)
+
+
+def _new(policy: Policy, shape: Any, dtype: Any, memory: str) -> Buffer:
+    extents = tuple(map(operator.index, shape)) if np.iterable(shape) else (operator.index(shape),)
+    if any(extent < 0 for extent in extents):
+        raise ValueError(f"A shape cannot be negative, but it is {extents}.")
+    check_dtype(np.dtype(dtype), "`dtype`")
+    return allocate(policy._queue.place, extents, np.dtype(dtype), _checked_kind(memory))
+
+
+def _checked_kind(memory: str) -> str:
+    if memory not in KINDS:
+        raise ValueError(f'`memory` must be "device", "host" or "shared", not {memory!r}.')
+    return memory
+
+
+def _as_result(buffer: Buffer) -> Any:
+    return buffer.owner if buffer.place is HOST else Array(buffer)
+
+
+def _copied(policy: Policy, source: Range, dtype: Any, memory: str) -> Any:
+    target = _new(policy, source.shape, dtype, memory)
+    plain = source.home
+    if plain is not None and plain.dtype == target.dtype and source.type is ranges.of_buffer(plain).type:
+        pairs = zip(source.leaves, ranges.of_buffer(target).leaves, strict=True)
+        for origin, destination in pairs:
+            binding.deliver(origin, destination)
+    else:
+        _copy_converting(Policy(policy._queue), source, ranges.of_buffer(target))
+    return _as_result(target)
+
+
+def _asarray(policy: Policy, x: Any, dtype: Any, memory: str) -> Any:
+    given, place = original(x), policy._queue.place
+    if isinstance(given, list) and dtype is not None:
+        x = np.array(given, dtype)
+    source = ranges.as_input(x)
+    if isinstance(given, tuple) and source.home is not None and hasattr(source.type, "cls"):
+        return tuple(_asarray(policy, item, dtype, memory) for item in given)
+    if not is_array(given) and not isinstance(given, tuple):
+        element = strong(source.element if dtype is None else primitives.dtype_type(dtype))
+        output = results.new_output(element, source.shape, _new(policy, 0, bool, memory), place)
+        primitives.for_each(Policy(policy._queue), converted(source, element), output.range)
+        return output.result()
+    buffer = source.home
+    assert buffer is not None
+    is_there = (
+        place.reaches(buffer) if place is HOST else buffer.place is place and buffer.kind == _checked_kind(memory)
+    )
+    if isinstance(given, list | tuple) or not is_there or (dtype is not None and np.dtype(dtype) != buffer.dtype):
+        return _copied(policy, source, buffer.dtype.newbyteorder("=") if dtype is None else dtype, memory)
+    if isinstance(given, np.ndarray if place is HOST else Array):
+        return np.asarray(given) if place is HOST else given
+    ordering.settle(buffer, writing=False)
+    return buffer.as_numpy() if place is HOST else Array(buffer)
+
+
+def asarray(x: Any, policy: Policy, *, dtype: Any = None, memory: str = "device") -> Any:
+    """Return `x` as an array where `policy` runs: a `dpl.Array`, or a NumPy array on the host.
+
+    It is copied only if it is somewhere else or has another `dtype`. `memory` is "device", "host" (pinned) or
+    "shared". A view is evaluated, and a tuple of arrays gives a tuple.
+
+    >>> asarray(dpl.views.iota(3), dpl.par, dtype=np.float32)
+    array([0., 1., 2.], dtype=float32)
+    """
+    return schedule(_asarray, {"policy": policy, "x": x, "dtype": dtype, "memory": _checked_kind(memory)})
+
+
+def _empty(policy: Policy, shape: Any, dtype: Any, memory: str) -> Any:
+    return _as_result(_new(policy, shape, dtype, memory))
+
+
+def empty(shape: Any, dtype: Any, policy: Policy, *, memory: str = "device") -> Any:
+    """Return an array where `policy` runs, with its elements not set.
+
+    >>> empty((2, 3), np.int8, dpl.par).shape
+    (2, 3)
+    """
+    return schedule(_empty, {"policy": policy, "shape": shape, "dtype": dtype, "memory": memory})
+
+
+def _zeros(policy: Policy, shape: Any, dtype: Any, memory: str) -> Any:
+    buffer = _new(policy, shape, dtype, memory)
+    if not isinstance(buffer.place, DevicePlace):
+        return np.zeros(buffer.shape, buffer.dtype)
+    if buffer.nbytes:
+        buffer.place.fill(buffer, 0)
+    return Array(buffer)
+
+
+def zeros(shape: Any, dtype: Any, policy: Policy, *, memory: str = "device") -> Any:
+    """Return an array of zeros where `policy` runs.
+
+    >>> zeros(3, np.int8, dpl.par)
+    array([0, 0, 0], dtype=int8)
+    """
+    return schedule(_zeros, {"policy": policy, "shape": shape, "dtype": dtype, "memory": memory})

@@ -1,0 +1,116 @@
+"""Snapshots a call's arguments, so that it means the same when it runs later and on another thread."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+
+from ..capture import capture_function
+from ..compiler.builder import Intrinsic
+from ..compiler.types import Composite, Function, Static, Type
+from ..memory.buffer import Buffer
+from ..ranges import Range, as_input, as_output, as_range
+from ..slots import slots_of
+from .future import Future
+from .ordering import Access
+
+RANGES = frozenset(("x", "y", "out", "keys", "values", "indices", "offsets", "weights"))
+FUNCTIONS = frozenset(("f", "op", "pred", "eq", "key", "comp"))
+
+
+class Frozen:
+    """An operand with its snapshot. Importing an array reads thread-local state, such as its current stream."""
+
+    def __init__(self, original: Any, snapshot: Range) -> None:
+        self.original, self.snapshot = original, snapshot
+
+    def _pydpl_range(self, label: str) -> Range:
+        return self.snapshot
+
+
+def original(operand: Any) -> Any:
+    """Return what the user passed, for a call to return."""
+    if isinstance(operand, tuple) and any(isinstance(item, Frozen | tuple) for item in operand):
+        return _like(operand, [original(item) for item in operand])
+    return operand.original if isinstance(operand, Frozen) else operand
+
+
+def _like(template: tuple[Any, ...], items: list[Any]) -> tuple[Any, ...]:
+    if all(old is new for old, new in zip(template, items, strict=True)):
+        return template
+    return type(template)(*items) if hasattr(template, "_fields") else tuple(items)
+
+
+def has_future(argument: Any) -> bool:
+    return isinstance(argument, Future) or (isinstance(argument, tuple) and any(map(has_future, argument)))
+
+
+def resolved(argument: Any) -> Any:
+    if isinstance(argument, Future):
+        return argument.result()
+    return _like(argument, [resolved(item) for item in argument]) if has_future(argument) else argument
+
+
+def _may_write(kind: Type) -> bool:
+    if isinstance(kind, Static):
+        return isinstance(kind.value, Intrinsic)
+    stores = isinstance(kind, Function) and kind.code.stores
+    return stores or (isinstance(kind, Composite) and any(map(_may_write, kind.items)))
+
+
+def _accesses(kind: Type, leaves: list[Any], written: bool, callable_: bool = False) -> list[Access]:
+    captures_written = _may_write(kind)
+    return [
+        (leaf, leaf.writable and (captures_written if slot.captured or callable_ else written))
+        for slot in slots_of(kind)
+        if isinstance(leaf := leaves[slot.position], Buffer)
+    ]
+
+
+class FrozenCall:
+    """`written` names the parameters that the algorithm may write, besides `out`."""
+
+    def __init__(self, arguments: Mapping[str, Any], written: Collection[str]) -> None:
+        self._known: list[Access] = []
+        self._awaited: list[tuple[Future[Any], bool]] = []
+        self._arguments = {
+            name: self._freeze(name, each, name == "out" or name in written) for name, each in arguments.items()
+        }
+
+    def _freeze(self, name: str, argument: Any, written: bool) -> Any:
+        if argument is None:
+            return None
+        if name in FUNCTIONS:
+            function = capture_function(argument, name)
+            self._known += _accesses(function.type, function.leaves, False, callable_=True)
+            return function
+        if name not in RANGES:
+            return argument.copy() if isinstance(argument, np.ndarray | np.void | list) else argument
+        if isinstance(argument, Future):
+            self._awaited.append((argument, written))
+            return argument
+        if has_future(argument):
+            return _like(argument, [self._freeze(name, item, written) for item in argument])
+        snapshot = (
+            as_output(argument)
+            if name == "out"
+            else as_range(argument, f"`{name}`")
+            if written
+            else as_input(argument, name)
+        )
+        self._known += _accesses(snapshot.type, snapshot.leaves, written)
+        return Frozen(argument, snapshot)
+
+    def arguments(self) -> dict[str, Any]:
+        return {name: resolved(argument) for name, argument in self._arguments.items()}
+
+    def accesses(self) -> list[Access]:
+        found = list(self._known)
+        for future, written in self._awaited:
+            if future.done() and future._outcome.exception() is None:
+                try:
+                    snapshot = as_range(future._outcome.result(), "a future's result")
+                except (TypeError, ValueError):
+                    continue  # The call will raise this itself, before it touches anything.
+                found += _accesses(snapshot.type, snapshot.leaves, written)
+        return found

@@ -1,0 +1,83 @@
+"""Runs a job under a policy. Errors in operands are raised here, before anything is written."""
+
+from typing import Any
+
+from ..asynchrony import ordering
+from ..errors import AccessError
+from ..jobs import Job
+from ..memory.buffer import Buffer
+from ..memory.overlap import in_step, overlap, same_view
+from ..memory.transfer import transfer
+from ..queue import Queue
+from ..slots import Slot
+from .staging import run_staged, snapshot
+
+
+def run(queue: Queue[Any], job: Job, strict: bool) -> Any:
+    """Return what the job's primitive returns, or None if the job is empty."""
+    plan, leaves, place = job.plan, job.leaves, queue.place
+    place.check_usable()
+    for slot in plan.written:
+        require_writable(leaves[slot.position])
+    distant = False
+    for slot in plan.used:
+        buffer = leaves[slot.position]
+        if buffer.place is not place and buffer.size and not place.reaches(buffer):
+            if strict:
+                raise unreachable(buffer, place)
+            distant = True
+    if not job.size:
+        return None
+    if ordering.pending:
+        ordering.wait_for_conflicts([(leaves[slot.position], slot.position in plan.writes) for slot in plan.used])
+    for slot in plan.used:
+        buffer = leaves[slot.position]
+        if buffer.pending is not None:
+            buffer.pending()
+    if plan.written:
+        job = _with_inputs_read_first(job)
+    return run_staged(queue, job) if distant else getattr(queue, plan.primitive)(job)
+
+
+def deliver(source: Buffer, target: Buffer) -> None:
+    """Copy between buffers of one dtype and size by the best route, with no policy's device in between."""
+    require_writable(target)
+    ordering.settle(source, writing=False)
+    ordering.settle(target, writing=True)
+    transfer(snapshot(source) if overlap(source, target) else source, target, source.label)
+
+
+def unreachable(buffer: Buffer, place: Any) -> AccessError:
+    return AccessError(
+        f"{buffer.label} is on {buffer.place}, which a strict policy on {place} cannot reach. "
+        "Move it with dpl.asarray(array, policy), or leave out `.strict` to have it copied."
+    )
+
+
+def require_writable(buffer: Buffer) -> None:
+    if not buffer.writable:
+        raise ValueError(f"{buffer.label} would be written, but it is read-only. Pass a writable array or a copy.")
+    if buffer.repeats:
+        raise ValueError(f"{buffer.label} would be written, but it is broadcast: its elements share memory. Copy it.")
+
+
+def _with_inputs_read_first(job: Job) -> Job:
+    """Replace each array that is only read, and that a write could reach too early, by a snapshot."""
+    plan, leaves = job.plan, job.leaves
+    for slot in plan.used:
+        if slot.position not in plan.writes and _endangered(slot, job):
+            if leaves is job.leaves:
+                leaves = list(leaves)
+            leaves[slot.position] = snapshot(job.leaves[slot.position])
+    return job if leaves is job.leaves else Job(plan, leaves, job.size)
+
+
+def _endangered(slot: Slot, job: Job) -> bool:
+    buffer, endangered = job.leaves[slot.position], False
+    for writer in job.plan.written:
+        written = job.leaves[writer.position]
+        if slot.captured and writer.captured and same_view(buffer, written):
+            return False  # One array that functions know by two names, so it is not only read.
+        if not (slot.streamed and writer.streamed and in_step(buffer, written)):
+            endangered = endangered or overlap(buffer, written)
+    return endangered

@@ -1,0 +1,173 @@
+"""Runs a job some of whose arrays its queue cannot reach.
+
+Arrays accessed at random are brought over whole. Streamed ones pass through in chunks, several at a time,
+so that uploads, kernels and downloads overlap and the data may be larger than the device. Kernels still run
+in order, each starting from the carry of the one before.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from ..jobs import Job
+from ..memory.buffer import Buffer
+from ..memory.crew import MOST_THREADS, Turns, run_chunks
+from ..memory.overlap import overlap, same_view
+from ..memory.place import DevicePlace, Place
+from ..memory.pool import allocate
+from ..memory.transfer import Shipment, Window, chunk_bytes, transfer
+from ..queue import Queue
+from ..slots import Slot
+
+_ALIGNMENT = 16
+
+
+def _copied_to(place: Place, buffer: Buffer) -> Buffer:
+    """Copy a buffer that is only read. What is broadcast stays so."""
+    distinct = tuple(
+        min(extent, 1) if stride == 0 else extent for extent, stride in zip(buffer.shape, buffer.strides, strict=True)
+    )
+    copy = allocate(place, distinct, buffer.dtype).labelled(buffer.label)
+    transfer(buffer.view(0, distinct, buffer.strides), copy, buffer.label)
+    strides = tuple(new if old else 0 for new, old in zip(copy.strides, buffer.strides, strict=True))
+    return copy.view(0, buffer.shape, strides)
+
+
+def snapshot(buffer: Buffer) -> Buffer:
+    return _copied_to(buffer.place, buffer)
+
+
+class _Operand:
+    """One view of memory, and every slot of the job that refers to it."""
+
+    def __init__(self, buffer: Buffer) -> None:
+        self.buffer = buffer
+        self.slots: list[Slot] = []
+        self.needs_contents = self.is_written = False
+
+
+def _distant_operands(place: Place, job: Job) -> list[_Operand]:
+    operands: list[_Operand] = []
+    for slot in job.plan.used:
+        buffer = job.leaves[slot.position]
+        if buffer.size and not place.reaches(buffer):
+            operand = next((each for each in operands if same_view(each.buffer, buffer)), None)
+            if operand is None:
+                operands.append(operand := _Operand(buffer))
+            operand.slots.append(slot)
+            operand.needs_contents |= slot.position not in job.plan.overwritten
+            if slot.position in job.plan.writes:
+                operand.buffer, operand.is_written = buffer, True
+    return operands
+
+
+def _entangled(operands: list[_Operand]) -> list[list[_Operand]]:
+    """Group operands so that different views of written memory are together: they must share one copy."""
+    groups: list[list[_Operand]] = []
+    for operand in operands:
+        touching = [
+            group
+            for group in groups
+            if any(operand.is_written and each.is_written and overlap(operand.buffer, each.buffer) for each in group)
+        ]
+        groups = [group for group in groups if group not in touching]
+        groups.append([*(each for group in touching for each in group), operand])
+    return groups
+
+
+def _brought_whole(place: Place, group: list[_Operand]) -> list[Buffer]:
+    first = group[0]
+    if not first.is_written:
+        return [_copied_to(place, first.buffer)]
+    if len(group) == 1:
+        copies = [allocate(place, first.buffer.shape, first.buffer.dtype)]
+    else:
+        lows, highs = zip(*(each.buffer.bounds() for each in group), strict=True)
+        low = min(lows) - min(lows) % _ALIGNMENT
+        joint = allocate(place, (max(highs) - low,), np.dtype(np.uint8))
+        copies = [joint.view(b.address - low, b.shape, b.strides, b.dtype) for b in (each.buffer for each in group)]
+    for operand, copy in zip(group, copies, strict=True):
+        if operand.needs_contents:
+            transfer(operand.buffer, copy, operand.buffer.label)
+    return copies
+
+
+def run_staged(queue: Queue[Any], job: Job) -> Any:
+    place, leaves = queue.place, list(job.leaves)
+    streams, whole = [], []
+    for group in _entangled(_distant_operands(place, job)):
+        first = group[0]
+        if len(group) == 1 and all(slot.streamed for slot in first.slots) and not first.buffer.repeats:
+            streams.append(first)
+            continue
+        for operand, copy in zip(group, _brought_whole(place, group), strict=True):
+            whole.append((operand, copy))
+            for slot in operand.slots:
+                leaves[slot.position] = copy
+    job = Job(job.plan, leaves, job.size)
+    result = _Pipeline(queue, job, streams).run() if streams else getattr(queue, job.plan.primitive)(job)
+    for operand, copy in whole:
+        if operand.is_written:
+            transfer(copy, operand.buffer, operand.buffer.label)
+    return result
+
+
+class _Pipeline:
+    def __init__(self, queue: Queue[Any], job: Job, streams: list[_Operand]) -> None:
+        self.queue, self.job, self.carry = queue, job, None
+        staged = {slot.position for operand in streams for slot in operand.slots}
+        self.nearby = [slot for slot in job.plan.slots if slot.streamed and slot.position not in staged]
+        for slot in self.nearby:
+            leaf = job.leaves[slot.position]
+            # A chunk of an array with several strides is not one view, so it is packed like a distant one.
+            if isinstance(leaf, Buffer) and len(leaf.shape) > 1 and slot in job.plan.used:
+                operand = _Operand(leaf)
+                operand.slots.append(slot)
+                operand.needs_contents = slot.position not in job.plan.overwritten
+                operand.is_written = slot.position in job.plan.writes
+                streams = [*streams, operand]
+        self.streams = streams
+        self.uploads = [Shipment(operand.buffer.label) for operand in streams]
+        self.downloads = [Shipment(operand.buffer.label) for operand in streams]
+        self.bytes_per_element = sum(operand.buffer.dtype.itemsize for operand in streams)
+        # A power of two, which keeps the chunks of nearby arrays aligned.
+        self.step = 1 << max(0, (2 * chunk_bytes() // self.bytes_per_element).bit_length() - 1)
+        self.turns = Turns()
+
+    def run(self) -> Any:
+        threads, place = MOST_THREADS, self.queue.place
+        if isinstance(place, DevicePlace):
+            # Half of what is left, for packing strided chunks and for the kernels' own memory.
+            threads = int(max(1, min(threads, place.pool.room() / 2 / (self.step * self.bytes_per_element))))
+        try:
+            run_chunks(self._run_chunk, -(-self.job.size // self.step), self.turns, threads)
+        finally:
+            for shipment in (*self.uploads, *self.downloads):
+                shipment.report()
+        return self.carry
+
+    def _run_chunk(self, chunk: int) -> None:
+        job = self.job
+        positions = range(job.size)[chunk * self.step : (chunk + 1) * self.step]
+        leaves = list(job.leaves)
+        for slot in self.nearby:
+            leaf = leaves[slot.position]
+            is_range = isinstance(leaf, range)
+            leaves[slot.position] = leaf[positions.start : positions.stop] if is_range else leaf.sliced(positions)
+        pairs = []
+        for operand, upload in zip(self.streams, self.uploads, strict=True):
+            window = Window(operand.buffer, positions.start, len(positions))
+            copy = allocate(self.queue.place, (len(positions),), operand.buffer.dtype)
+            pairs.append((Window.whole(copy), window))
+            if operand.needs_contents:
+                upload.move(window, Window.whole(copy))
+            for slot in operand.slots:
+                leaves[slot.position] = copy
+        self.turns.wait_for(chunk)
+        if self.carry is not None:
+            leaves[: 1 + len(self.carry)] = True, *self.carry
+        self.carry = getattr(self.queue, job.plan.primitive)(Job(job.plan, leaves, len(positions)))
+        self.turns.advance()
+        for operand, download, pair in zip(self.streams, self.downloads, pairs, strict=True):
+            if operand.is_written:
+                download.move(*pair)

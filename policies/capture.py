@@ -1,0 +1,248 @@
+"""Takes a snapshot of a function and all that it refers to: a type, and a flat list of leaves.
+
+The type holds whatever decides the code; the leaves are numbers, ranges, buffers and exception classes,
+which become kernel arguments. This runs on every call, so it never compiles and never reads source.
+"""
+
+import builtins
+import dataclasses
+import functools
+import operator
+import types
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .compiler.code import Usage, code_of
+from .compiler.constants import number_of, static_type
+from .compiler.program import MOST_FIELDS
+from .compiler.types import (
+    PROGRESSION,
+    PY_FLOAT,
+    PY_INT,
+    Array,
+    ExceptionClass,
+    Function,
+    Layout,
+    Literal,
+    Namespace,
+    Partial,
+    Tuple,
+    TupleClass,
+    Type,
+    Unsupported,
+)
+from .errors import CompileError
+from .memory.buffer import Buffer
+from .memory.foreign import as_buffer, is_array
+from .nodes import Getter, Indexed, Records
+
+MOST_CAPTURES = 4096
+_DEEPEST = 100
+_WHOLE = Usage(whole=True)
+_MISSING = object()
+
+
+class Captured(NamedTuple):
+    type: Type
+    leaves: list[Any]
+
+
+def capture(value: Any, label: str = "a function") -> Captured:
+    if type(value) is Captured:
+        return value
+    if type(value) is types.FunctionType and value.__closure__ is None and not value.__dict__:
+        code = code_of(value.__code__)
+        if not code.globals and value.__defaults__ is None and value.__kwdefaults__ is None:
+            return Captured(Function((), (), code), [])
+    elif type(value) is types.BuiltinFunctionType and (known := static_type(value)) is not None:
+        return Captured(known, [])
+    walk = _Walk()
+    return Captured(walk.visit(value, _WHOLE, label), walk.leaves)
+
+
+def capture_function(function: Any, name: str) -> Captured:
+    if not callable(function) and type(function) is not Captured:
+        raise TypeError(f"`{name}` must be a function, not {type(function).__name__}.")
+    return capture(function, name)
+
+
+class _Walk:
+    def __init__(self) -> None:
+        self.leaves: list[Any] = []
+        self.open: list[int] = []
+        self.visits = 0
+
+    def visit(self, value: Any, usage: Usage, name: str) -> Type:
+        cls = type(value)
+        if cls is float or (cls is int and -(2**63) <= value < 2**63):
+            self.leaves.append(value)
+            return PY_FLOAT if cls is float else PY_INT
+        if cls is np.ndarray:
+            return self._array(value, name)
+        self.visits += 1
+        if self.visits > MOST_CAPTURES or len(self.open) > _DEEPEST:
+            raise CompileError(
+                f"A function is too large to compile: it reaches more than {MOST_CAPTURES} functions and objects, "
+                f"or nests them more than {_DEEPEST} deep (at `{name}`). Put its data in arrays."
+            )
+        if id(value) in self.open and not isinstance(value, types.ModuleType) and usage.whole:
+            return Unsupported(f"`{name}` refers to itself, and recursion is not supported. Use a loop")
+        self.open.append(id(value))
+        try:
+            return self._visit(value, usage, name)
+        finally:
+            self.open.pop()
+
+    def _visit(self, value: Any, usage: Usage, name: str) -> Type:
+        if type(value) is types.FunctionType:
+            return static_type(value) or self._function(value, None)
+        if type(value) is Captured:
+            self.leaves += value.leaves
+            return value.type
+        if isinstance(value, types.ModuleType):
+            return self._namespace(value, usage, name)
+        if (number := number_of(value)) is not None:
+            self.leaves += number[1]
+            return number[0]
+        if (known := static_type(value)) is not None:
+            return known
+        if isinstance(value, tuple):
+            return self._tuple(value, getattr(value, "_fields", None), name)
+        if isinstance(value, np.void) and value.dtype.names:
+            fields = [
+                tuple(field) if isinstance(field := value[each], np.ndarray) else field for each in value.dtype.names
+            ]
+            return Tuple(self._tuple(fields, None, name).items, value.dtype.names, value.dtype)
+        if isinstance(value, range):
+            self.leaves.append(value)
+            return PROGRESSION
+        if isinstance(value, list) and value and (callable(value[0]) or hasattr(value[0], "__dlpack__")):
+            return self._tuple(value, None, name)
+        if isinstance(value, set | frozenset):
+            return self._tuple(sorted(value, key=repr), None, name)
+        if hasattr(type(value), "_pydpl_value"):
+            return self.visit(value._pydpl_value(), usage, name)
+        if hasattr(type(value), "_pydpl_range"):
+            view = value._pydpl_range(f"`{name}`")
+            self.leaves += [*view.leaves, view.size]
+            return Indexed.of(view.type, PY_INT)
+        if is_array(value):
+            return self._array(value, name)
+        if isinstance(value, type):
+            return self._class(value, usage, name)
+        if callable(value) and usage.whole:
+            return self._callable(value, name)
+        return self._namespace(value, usage, name)
+
+    def _tuple(self, items: Any, names: tuple[str, ...] | None, name: str) -> Any:
+        if len(items) > MOST_FIELDS:
+            return Unsupported(f"`{name}` has {len(items)} items, and a tuple may have {MOST_FIELDS}. Use an array")
+        return Tuple(tuple(self.visit(item, _WHOLE, name) for item in items), names)
+
+    def _array(self, array: Any, name: str) -> Type:
+        try:
+            buffer = as_buffer(array, f"the captured array `{name}`")
+        except TypeError as refusal:
+            return Unsupported(str(refusal).rstrip("."))
+        return self._buffer(buffer, isinstance(array, list | bytes | bytearray))
+
+    def _buffer(self, buffer: Buffer, weak: bool) -> Type:
+        dtype = buffer.dtype
+        if dtype.kind == "V":
+            return Records.of(Tuple(tuple(self._buffer(field, weak) for field in buffer.fields()), dtype.names, dtype))
+        self.leaves.append(buffer)
+        return Array(dtype, Layout(len(buffer.shape)), (), weak)
+
+    def _function(self, function: types.FunctionType, owner: Any) -> Type:
+        code = code_of(function.__code__)
+        source = function.__code__
+        names, items = [], []
+        for name, usage in code.globals.items():
+            value = function.__globals__.get(name, _MISSING)
+            if value is _MISSING:
+                value = getattr(builtins, name, _MISSING)
+            names.append(f"outside {name}")
+            items.append(self._variable(value, usage, name))
+        for name, cell in zip(source.co_freevars, function.__closure__ or (), strict=True):
+            try:
+                value = cell.cell_contents
+            except ValueError:
+                value = _MISSING
+            names.append(f"outside {name}")
+            items.append(self._variable(value, code.variables.get(name, _WHOLE), name))
+        if function.__defaults__ or function.__kwdefaults__:
+            last = zip(code.parameters[: source.co_argcount][::-1], (function.__defaults__ or ())[::-1], strict=False)
+            for name, value in (*last, *(function.__kwdefaults__ or {}).items()):
+                names.append(name)
+                items.append(self.visit(value, code.variables.get(name, Usage()), name))
+        made = Function(tuple(items), tuple(names), code)
+        if owner is None:
+            return made
+        first = code.parameters[0] if code.parameters else "self"
+        return Partial((made, self._owner(owner, code.variables.get(first, Usage()), first)))
+
+    def _owner(self, owner: Any, usage: Usage, name: str) -> Type:
+        return self.visit(owner, usage, name) if isinstance(owner, tuple) else self._namespace(owner, usage, name)
+
+    def _variable(self, value: Any, usage: Usage, name: str) -> Type:
+        return Unsupported(f"`{name}` is not defined") if value is _MISSING else self.visit(value, usage, name)
+
+    def _class(self, cls: type, usage: Usage, name: str) -> Type:
+        if issubclass(cls, BaseException):
+            self.leaves.append(cls)
+            return ExceptionClass()
+        if issubclass(cls, tuple) and hasattr(cls, "_fields"):
+            defaults = getattr(cls, "_field_defaults", {}).values()
+            return TupleClass(tuple(self.visit(each, _WHOLE, name) for each in defaults), cls._fields)
+        if usage.whole:
+            return Unsupported(f"the class `{cls.__name__}` cannot be used in a kernel. Use a named tuple")
+        return self._namespace(cls, usage, name)
+
+    def _callable(self, value: Any, name: str) -> Type:
+        if isinstance(value, functools.partial):
+            items = (value.func, *value.args, *value.keywords.values())
+            return Partial(tuple(self.visit(item, _WHOLE, name) for item in items), tuple(value.keywords))
+        if isinstance(value, types.MethodType) and isinstance(value.__func__, types.FunctionType):
+            return self._method(value.__func__, value.__self__, name)
+        if type(value).__module__.startswith("numba") and hasattr(value, "py_func"):
+            return self.visit(value.py_func, _WHOLE, name)
+        if isinstance(value, operator.itemgetter | operator.attrgetter):
+            keys = value.__reduce__()[1]
+            if len(keys) == 1 and isinstance(keys[0], int | str):
+                return Getter.of(Literal(keys[0]))
+            return Unsupported("a getter of several keys is not supported. Use a lambda that returns a tuple")
+        if isinstance(call := type(value).__call__, types.FunctionType):
+            return self._method(call, value, name)
+        return Unsupported(f"`{getattr(value, '__name__', name)}` is not a function that a kernel can call")
+
+    def _method(self, function: types.FunctionType, owner: Any, name: str) -> Type:
+        # A bound method is a new object each time, so recursion shows only in the pair.
+        identity = id(function) ^ id(owner) << 64
+        if identity in self.open:
+            return Unsupported(f"`{name}` calls itself, and recursion is not supported. Use a loop")
+        self.open.append(identity)
+        try:
+            return self._function(function, owner)
+        finally:
+            self.open.pop()
+
+    def _namespace(self, owner: Any, usage: Usage, name: str) -> Type:
+        wanted = usage.attributes
+        description = f"`{name}` (a {type(owner).__name__})"
+        if usage.whole and not isinstance(owner, types.ModuleType | type):
+            # It is handed on, so which of its attributes will be used is not known here.
+            wanted = {**dict.fromkeys(_data_attributes(owner), _WHOLE), **wanted}
+            if not wanted:
+                return Unsupported(f"{description} cannot be used in a kernel. Use numbers, tuples and arrays")
+        found = {
+            attribute: value for attribute in wanted if (value := getattr(owner, attribute, _MISSING)) is not _MISSING
+        }
+        items = tuple(self.visit(value, wanted[attribute], f"{name}.{attribute}") for attribute, value in found.items())
+        return Namespace(items, tuple(found), description)
+
+
+def _data_attributes(owner: Any) -> list[str]:
+    if dataclasses.is_dataclass(owner):
+        return [field.name for field in dataclasses.fields(owner)]
+    return [*getattr(owner, "__dict__", ()), *getattr(type(owner), "__slots__", ())]

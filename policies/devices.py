@@ -1,0 +1,101 @@
+"""Finds devices, makes policies for them, and says how data gets from one place to another."""
+
+import importlib
+from types import ModuleType
+from typing import Any
+
+from .errors import DeviceError
+from .memory.foreign import as_buffer
+from .memory.place import HOST, Device, Place
+from .memory.routes import route_between
+from .policy import Policy, par
+from .ranges import as_range
+
+BACKENDS = ("cuda", "sycl")
+
+
+def backend(name: str) -> ModuleType:
+    """Return a back end's runtime, which has `devices()` and `queue_on(target)`. Importing it starts nothing."""
+    return importlib.import_module(f".{name}.runtime", __package__)
+
+
+def survey() -> tuple[list[Device], dict[str, str]]:
+    """Return the devices, best first, and for each back end that has none, why not."""
+    found, missing = [HOST.device], {}
+    for name in BACKENDS:
+        try:
+            found += backend(name).devices()
+        except DeviceError as error:
+            missing[name] = str(error)
+    return sorted(found, key=lambda device: device.kind != "gpu"), missing
+
+
+def devices() -> list[Device]:
+    """List the devices that policies can run on, best first: CUDA GPUs, SYCL GPUs, the host, other SYCL devices.
+
+    >>> "host" in [device.id for device in devices()]
+    True
+    """
+    return survey()[0]
+
+
+def device_policy(target: Any = None, *, compiler: str | None = None) -> Policy:
+    """Return a policy with a queue of its own on a device, or on the queue that `target` is.
+
+    `target` is a `Device`, its id ("host", "cuda:0", or a SYCL filter such as "opencl:cpu"), a `dpctl.SyclQueue`
+    or `SyclDevice`, a CUDA stream, or another policy. With none it is the best GPU, or else the host.
+
+    >>> device_policy("host")
+    dpl.par
+    """
+    if compiler is not None:
+        raise ValueError(f"There is no compiler {compiler!r}. Leave `compiler` out to use pydpl's own.")
+    if isinstance(target, Policy):
+        return target
+    if target is None:
+        target = _best_device()
+    name = _backend_of(target)
+    return par if name == "host" else Policy(backend(name).queue_on(target))
+
+
+def _best_device() -> Device:
+    try:
+        return next(iter(backend("cuda").devices()))
+    except DeviceError:
+        return devices()[0]
+
+
+def _backend_of(target: Any) -> str:
+    if isinstance(target, Device):
+        return target.backend
+    if isinstance(target, str):
+        return "host" if target == "host" else "cuda" if target.partition(":")[0] == "cuda" else "sycl"
+    package = type(target).__module__.partition(".")[0]
+    if package == "dpctl":
+        return "sycl"
+    if package == "cuda" or any(hasattr(target, name) for name in ("__cuda_stream__", "cuda_stream", "ptr")):
+        return "cuda"
+    raise TypeError(
+        f"device_policy cannot use a {type(target).__name__}. Pass a Device from dpl.devices(), an id such as "
+        '"cuda:0" or "opencl:cpu", a SYCL queue or device, a CUDA stream, or a policy.'
+    )
+
+
+def _location(operand: Any, name: str) -> tuple[Place, str]:
+    if isinstance(operand, Policy):
+        place = operand._queue.place
+        return place, "host" if place is HOST else "device"
+    is_lazy = isinstance(operand, tuple | range) or hasattr(type(operand), "_pydpl_range")
+    buffer = as_range(operand, name).home if is_lazy else as_buffer(operand, name)
+    if buffer is None:
+        raise TypeError(f"{name} is a view of no array, so it is in no place.")
+    return buffer.place, buffer.kind
+
+
+def route(source: Any, target: Any) -> str:
+    """Say how data gets from one array or policy to another: "direct", "copy", "peer" or "host".
+
+    >>> route(np.ones(3), dpl.par)
+    'direct'
+    """
+    return route_between(*_location(source, "`source`"), *_location(target, "`target`")).name

@@ -1,0 +1,107 @@
+"""The three basic primitives, as descriptions of work that any queue can run."""
+
+import functools
+from typing import Any
+
+from .analysis import effects_of
+from .compiler.types import PY_INT, Instance, Memory, Node, Type
+from .slots import slots_of
+
+
+class Copy(Node):
+    """`for_each`: every element of a source goes to a sink. Both may be lazy, so this is every map."""
+
+    source: Any
+    sink: Any
+    streamed = ("source", "sink")
+    primitive = "for_each"
+    stores_everywhere = True
+
+    def run(self, i: int) -> None:
+        self.sink.store(i, self.source.load(i))
+
+
+class Update(Copy):
+    """`for_each` that leaves the sink's element alone where the source gives None."""
+
+    stores_everywhere = False
+
+    def run(self, i: int) -> None:
+        value = self.source.load(i)
+        if value is not None:
+            self.sink.store(i, value)
+
+
+class Reduce(Node):
+    """Folds a source that is not empty, from `seed` if `seeded`. Its result, like the seed, is a carry."""
+
+    seeded: bool
+    seed: Any
+    source: Any
+    fold: Any
+    streamed = ("source", "sink")
+    primitive = "reduce"
+    stores_everywhere = True
+
+    def load(self, i: int) -> Any:
+        return self.fold.narrow(self.source.load(i))
+
+    def run(self, i: int) -> None:
+        """Does all that is done for an element, for the compiler to see which arrays that touches."""
+        self.fold.combine(self.load(i), self.load(i))
+
+
+class Scan(Reduce):
+    """Also stores each prefix, after loading the element at its position. An exclusive scan is always seeded."""
+
+    sink: Any
+    exclusive: Any
+    primitive = "scan"
+
+    def store(self, i: int, prefix: Any) -> None:
+        self.sink.store(i, prefix)
+
+    def run(self, i: int) -> None:
+        self.store(i, self.fold.combine(self.load(i), self.load(i)))
+
+
+def _run(job: Any, i: int) -> None:
+    job.run(i)
+
+
+class Plan:
+    """What binding and the back ends need to know of every job of one type."""
+
+    def __init__(self, kind: Instance) -> None:
+        self.type = kind
+        self.primitive: str = kind.cls.primitive  # type: ignore[attr-defined]
+        self.reads, self.writes, self.loops = effects_of(_run, kind, PY_INT)
+        self.slots = slots_of(kind)
+        self.memory = [slot for slot in self.slots if isinstance(slot.type, Memory)]
+        self.used = [slot for slot in self.memory if slot.position in self.reads | self.writes]
+        self.written = [slot for slot in self.used if slot.position in self.writes]
+        self.independent = all(slot.streamed for slot in self.written)
+        """Whether the work for one element cannot touch what another's does."""
+        self.overwritten = frozenset(
+            slot.position
+            for slot in self.written
+            if slot.streamed and slot.position not in self.reads and kind.cls.stores_everywhere  # type: ignore[attr-defined]
+        )
+        """The arrays whose old contents do not matter."""
+
+    def fold_type(self, name: str) -> Type:
+        """Return the "accumulator" or "carry" type of a reduce or scan."""
+        found: Type = self.type.field("fold").field(name).value
+        return found
+
+
+plan_of = functools.cache(Plan)
+
+
+class Job:
+    __slots__ = ("leaves", "plan", "size")
+
+    def __init__(self, plan: Plan, leaves: list[Any], size: int) -> None:
+        self.plan = plan
+        self.leaves = leaves
+        self.size = size

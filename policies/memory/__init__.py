@@ -1,0 +1,1 @@
+"""Places, the arrays in them, and moving data from one to another."""

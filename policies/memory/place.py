@@ -1,0 +1,146 @@
+"""Devices, and places: host memory, or one device within one context."""
+
+import abc
+import dataclasses
+import functools
+import os
+from typing import TYPE_CHECKING, Any
+
+from ..errors import DeviceError
+
+if TYPE_CHECKING:
+    from ..queue import Queue
+    from .buffer import Buffer
+
+
+@dataclasses.dataclass(frozen=True)
+class Device:
+    """Something that runs kernels. Pass it, or its `id`, to `device_policy`."""
+
+    id: str
+    name: str
+    backend: str
+    """"host", "sycl" or "cuda"."""
+    kind: str
+    """"cpu" or "gpu"."""
+    memory: int
+    """In bytes."""
+    _native: Any = dataclasses.field(default=None, repr=False)
+
+    def __str__(self) -> str:
+        return self.id
+
+
+class Place:
+    device: Device
+    name: str
+    context: Any
+    """Places with equal contexts can use each other's host and shared memory."""
+
+    def __str__(self) -> str:
+        return self.name
+
+    def reaches(self, buffer: "Buffer") -> bool:
+        """Whether kernels and copies here may be given the buffer's pointer."""
+        raise NotImplementedError
+
+    def check_usable(self) -> None:
+        """Raise if this process cannot use the place."""
+
+
+class HostPlace(Place):
+    name = "host"
+    context = None
+
+    @functools.cached_property
+    def device(self) -> Device:  # type: ignore[override]
+        return Device(
+            "host", _processor_name(), "host", "cpu", os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        )
+
+    def reaches(self, buffer: "Buffer") -> bool:
+        return buffer.kind != "device"
+
+
+HOST = HostPlace()
+
+
+def _processor_name() -> str:
+    try:
+        with open("/proc/cpuinfo") as description:
+            return next(line.partition(":")[2].strip() for line in description if line.startswith("model name"))
+    except (OSError, StopIteration):
+        return os.uname().machine
+
+
+class DevicePlace(Place, abc.ABC):
+    """What a back end supplies to hold and move data. Every method returns when its work is done."""
+
+    wants_pinned: bool
+    """Whether a large copy is faster through pinned memory, even counting the extra pass."""
+
+    def __init__(self, device: Device, name: str, context: Any) -> None:
+        from .pool import Pool
+
+        self.device, self.name, self.context = device, name, context
+        self.pool = Pool(self)
+        self._process = os.getpid()
+
+    def reaches(self, buffer: "Buffer") -> bool:
+        return buffer.place is self or (buffer.kind != "device" and buffer.place.context == self.context)
+
+    @property
+    def is_inherited(self) -> bool:
+        return os.getpid() != self._process
+
+    def check_usable(self) -> None:
+        if self.is_inherited:
+            raise forked_error(self.name)
+
+    @property
+    @abc.abstractmethod
+    def queue(self) -> "Queue[Any]":
+        """A queue for pydpl's own rearranging of data."""
+
+    @abc.abstractmethod
+    def allocate(self, nbytes: int, kind: str) -> tuple[int, Any]:
+        """Return the address of new memory and a handle for `free`, or raise MemoryError."""
+
+    @abc.abstractmethod
+    def free(self, handle: Any, kind: str) -> None: ...
+
+    @abc.abstractmethod
+    def copy(self, source: "Buffer", target: "Buffer") -> None:
+        """Copy between dense buffers, each of which is reachable or is ordinary host memory."""
+
+    @abc.abstractmethod
+    def fill(self, target: "Buffer", byte: int) -> None: ...
+
+    @abc.abstractmethod
+    def recognises(self, address: int) -> bool:
+        """Ask the driver whether an address belongs to this context."""
+
+    @abc.abstractmethod
+    def peer_refusal(self, source: "DevicePlace") -> str | None:
+        """Return why the driver cannot copy from `source`, a place of the same back end, or None if it can."""
+
+    @abc.abstractmethod
+    def copy_from_peer(self, source: "Buffer", target: "Buffer") -> None: ...
+
+    @abc.abstractmethod
+    def wait_for_other_libraries(self, *, everything: bool) -> None:
+        """Wait for work that others may have queued on exported memory: the usual queue's, or all of it."""
+
+    @abc.abstractmethod
+    def interface(self, buffer: "Buffer") -> dict[str, Any]:
+        """Describe a buffer in this back end's array interface."""
+
+    @abc.abstractmethod
+    def dlpack_device(self, kind: str) -> tuple[int, int]: ...
+
+
+def forked_error(what: str) -> DeviceError:
+    return DeviceError(
+        f"{what} was started before this process was forked, and its driver does not survive a fork. "
+        'Use a host policy here, or start processes with multiprocessing.get_context("spawn").'
+    )

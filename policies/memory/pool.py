@@ -1,0 +1,162 @@
+"""Allocation. Device memory is pooled, counted against PYDPL_MEMORY_LIMIT, and freed only when nothing uses it.
+
+A call holds its buffers until its kernels and copies are over, so a block whose last reference has gone
+is idle, unless another library was given its address.
+"""
+
+import collections
+import math
+import os
+import sys
+import threading
+import weakref
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import settings
+from ..tracing import log
+from .buffer import Buffer, dense_strides
+from .place import DevicePlace, Place
+
+KINDS = ("device", "host", "shared")
+DEBUG_PATTERN = 0xA5
+_MOST_IDLE_PINNED = 256 << 20
+_IDLE_SHARE_OF_DEVICE = 16
+
+# Reentrant, because the garbage collector may release a block in the middle of an allocation.
+_lock = threading.RLock()
+os.register_at_fork(after_in_child=_lock._at_fork_reinit)  # type: ignore[attr-defined]
+_pools: weakref.WeakSet["Pool"] = weakref.WeakSet()
+
+
+class _Block(NamedTuple):
+    address: int
+    nbytes: int
+    kind: str
+    handle: Any
+
+
+class Allocation:
+    def __init__(self, pool: "Pool", block: _Block) -> None:
+        self.pool, self.block = pool, block
+        self.exported = False
+
+    def __del__(self, finalizing: Any = sys.is_finalizing) -> None:
+        if not finalizing() and not self.pool.place.is_inherited:
+            self.pool.release(self.block, self.exported)
+
+
+class Pool:
+    def __init__(self, place: DevicePlace) -> None:
+        self.place = place
+        self.idle: dict[tuple[str, int], list[_Block]] = {}
+        # By whether the memory is pinned host memory, which is not the device's to count.
+        self.idle_bytes: collections.Counter[bool] = collections.Counter()
+        self.used_bytes: collections.Counter[bool] = collections.Counter()
+        with _lock:
+            _pools.add(self)
+
+    def _on_same_device(self) -> list["Pool"]:
+        with _lock:
+            return [pool for pool in _pools if pool.place.device == self.place.device]
+
+    def room(self) -> float:
+        """Return how many more bytes PYDPL_MEMORY_LIMIT allows on this device, in all its contexts."""
+        limit = settings.memory_limit()
+        return math.inf if limit is None else limit - sum(pool.used_bytes[False] for pool in self._on_same_device())
+
+    def allocate(self, nbytes: int, kind: str) -> Allocation:
+        self.place.check_usable()
+        pinned = kind == "host"
+        with _lock:
+            room = math.inf if pinned else self.room()
+            if nbytes > room:
+                raise self._exhausted(nbytes, f"PYDPL_MEMORY_LIMIT leaves {max(0, int(room)):,}. Raise the limit")
+            size = _size_class(nbytes) if room == math.inf else max(nbytes, 1)
+            self.used_bytes[pinned] += size
+            if spare := self.idle.get((kind, size)):
+                self.idle_bytes[pinned] -= size
+                return Allocation(self, spare.pop())
+        try:
+            if room < math.inf and room - size < sum(pool.idle_bytes[False] for pool in self._on_same_device()):
+                self._empty_device()
+            return Allocation(self, self._new_block(size, kind))
+        except BaseException:
+            with _lock:
+                self.used_bytes[pinned] -= size
+            raise
+
+    def _new_block(self, size: int, kind: str) -> _Block:
+        try:
+            address, handle = self.place.allocate(size, kind)
+        except MemoryError:
+            self._empty_device()
+            try:
+                address, handle = self.place.allocate(size, kind)
+            except MemoryError:
+                raise self._exhausted(size, "it has too little free. Drop some arrays") from None
+        return _Block(address, size, kind, handle)
+
+    def _exhausted(self, nbytes: int, why: str) -> MemoryError:
+        return MemoryError(
+            f"Cannot allocate {nbytes:,} bytes on {self.place.device.id}: {why}, "
+            "or pass host arrays, which maps, reductions and scans stream through the device."
+        )
+
+    def release(self, block: _Block, exported: bool) -> None:
+        pinned = block.kind == "host"
+        most = _MOST_IDLE_PINNED if pinned else self.place.device.memory // _IDLE_SHARE_OF_DEVICE
+        if exported:
+            self._attempt(self.place.wait_for_other_libraries, everything=True)
+        with _lock:
+            self.used_bytes[pinned] -= block.nbytes
+            keep = block.nbytes <= most
+            crowded = self.idle_bytes[pinned] + block.nbytes > most
+        if keep and crowded:
+            self.empty()
+        if not keep:
+            self._attempt(self.place.free, block.handle, block.kind)
+            return
+        with _lock:
+            self.idle.setdefault((block.kind, block.nbytes), []).append(block)
+            self.idle_bytes[pinned] += block.nbytes
+
+    def empty(self) -> None:
+        with _lock:
+            idle, self.idle, self.idle_bytes = self.idle, {}, collections.Counter()
+        for blocks in idle.values():
+            while blocks:
+                block = blocks.pop()
+                self._attempt(self.place.free, block.handle, block.kind)
+
+    def _empty_device(self) -> None:
+        for pool in self._on_same_device():
+            pool.empty()
+
+    def _attempt(self, step: Any, *arguments: Any, **keywords: Any) -> None:
+        try:
+            step(*arguments, **keywords)
+        except Exception as error:
+            log.warning("Could not free memory on %s: %s", self.place, error)
+
+
+def _size_class(nbytes: int) -> int:
+    """Round up by at most an eighth, so that blocks can be reused for similar sizes."""
+    step = min(max(512, 1 << max(0, nbytes.bit_length() - 4)), 2 << 20)
+    return max(step, -(-nbytes // step) * step)
+
+
+def allocate(place: Place, shape: tuple[int, ...], dtype: np.dtype[Any], kind: str = "device") -> Buffer:
+    """Return new, dense memory. On the host it is a NumPy array, which is the buffer's owner."""
+    if not isinstance(place, DevicePlace):
+        buffer = Buffer.of_numpy(np.empty(shape, dtype))
+        if settings.debug():
+            buffer.owner.reshape(-1).view(np.uint8).fill(DEBUG_PATTERN)
+        return buffer
+    allocation = place.pool.allocate(math.prod(shape) * dtype.itemsize, kind)
+    strides = dense_strides(shape, dtype.itemsize)
+    buffer = Buffer(allocation.block.address, shape, strides, dtype, allocation, True, "an array", place, kind, "pydpl")
+    if settings.debug() and buffer.nbytes:
+        place.fill(buffer, DEBUG_PATTERN)
+    return buffer

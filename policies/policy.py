@@ -1,0 +1,132 @@
+"""Execution policies: a queue, and how calls on it treat distant operands and the caller's time."""
+
+import functools
+import inspect
+import operator
+from collections.abc import Callable, Collection
+from typing import Any, NoReturn, ParamSpec, TypeVar
+
+from .asynchrony import future, ordering
+from .asynchrony.freezing import FrozenCall, resolved
+from .host.queue import HostQueue, host_queue
+from .memory.place import Device
+from .queue import Queue
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class Policy:
+    """Says where and how an algorithm runs. Get one from `dpl.seq`, `dpl.par`, `dpl.device_policy()` and the like."""
+
+    __slots__ = ("__weakref__", "_is_nowait", "_is_strict", "_queue")
+    _queue: Queue[Any]
+    _is_strict: bool
+    _is_nowait: bool
+
+    def __init__(self, queue: Queue[Any], strict: bool = False, nowait: bool = False) -> None:
+        for name, value in (("_queue", queue), ("_is_strict", strict), ("_is_nowait", nowait)):
+            object.__setattr__(self, name, value)
+
+    def __setattr__(self, name: str, value: object = None) -> NoReturn:
+        raise AttributeError("Policies are immutable. `strict`, `nowait` and `with_threads` return new ones.")
+
+    __delattr__ = __setattr__
+
+    @property
+    def device(self) -> Device:
+        """The device that it runs on."""
+        return self._queue.place.device
+
+    @property
+    def queue(self) -> Any:
+        """The native queue: a `dpctl.SyclQueue`, a CUDA stream, or None on the host."""
+        return self._queue.native
+
+    @property
+    def strict(self) -> "Policy":
+        """This policy, but raising `AccessError` for an operand that it would have to copy to its device."""
+        return Policy(self._queue, True, self._is_nowait)
+
+    @property
+    def nowait(self) -> "Policy":
+        """This policy, but with every call returning a `Future` at once."""
+        return Policy(self._queue, self._is_strict, True)
+
+    def with_threads(self, count: int) -> "Policy":
+        """Return this parallel host policy with a fixed number of threads."""
+        if not (isinstance(self._queue, HostQueue) and self._queue.is_parallel):
+            raise ValueError(f"{self} has no thread count to set. Use dpl.par.with_threads(n).")
+        if operator.index(count) < 1:
+            raise ValueError(f"A policy needs at least one thread, not {count}.")
+        return Policy(host_queue(self._queue.name, operator.index(count)), self._is_strict, self._is_nowait)
+
+    def wait(self) -> None:
+        """Wait for all work on the queue, and raise the first error of a `nowait` call that nobody has collected."""
+        self._queue.lane.drain()
+        self._queue.wait()
+        self._queue.lane.raise_uncollected()
+
+    def _key(self) -> tuple[Any, ...]:
+        return self._queue, self._is_strict, self._is_nowait
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Policy) and self._key() == other._key()
+
+    def __hash__(self) -> int:
+        return hash(self._key())
+
+    def __repr__(self) -> str:
+        return f"{self._queue!r}{'.strict' * self._is_strict}{'.nowait' * self._is_nowait}"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if not isinstance(self._queue, HostQueue):
+            raise TypeError(f"{self} belongs to this process. Send its `device.id`, and call device_policy there.")
+        return Policy, self._key()
+
+    def __copy__(self, memo: Any = None) -> "Policy":
+        return self
+
+    __deepcopy__ = __copy__
+
+
+seq, unseq, par, par_unseq = (Policy(host_queue(name, None)) for name in ("seq", "unseq", "par", "par_unseq"))
+
+
+def require_policy(policy: Any) -> Policy:
+    if not isinstance(policy, Policy):
+        raise TypeError(f"Expected a policy, such as dpl.par or dpl.device_policy(), not {type(policy).__name__}.")
+    return policy
+
+
+def schedule(function: Callable[..., R], arguments: dict[str, Any], written: Collection[str] = ()) -> Any:
+    """Call `function(**arguments)` after the earlier calls on its `policy`: now, or later if that is `nowait`."""
+    policy = require_policy(arguments.pop("policy"))
+    if not policy._is_nowait:
+        policy._queue.lane.drain()
+        return function(policy=policy, **{name: resolved(argument) for name, argument in arguments.items()})
+    policy._queue.place.check_usable()
+    call, blocking = FrozenCall(arguments, written), Policy(policy._queue, policy._is_strict)
+    return policy._queue.lane.submit(lambda: function(policy=blocking, **call.arguments()), call.accesses)
+
+
+def algorithm(*written: str) -> Callable[[Callable[P, R]], Callable[P, R]]:
+    """Make a blocking function of a `policy` work under `nowait` and take futures.
+
+    `written` names the parameters that it changes in place. Ranges and functions are known by their names.
+    """
+
+    def decorate(function: Callable[P, R]) -> Callable[P, R]:
+        signature = inspect.signature(function)
+        futures = future.alive.data  # type: ignore[attr-defined]
+
+        @functools.wraps(function)
+        def call(*args: P.args, **kwargs: P.kwargs) -> R:
+            if args and type(policy := args[0]) is Policy and not (policy._is_nowait or futures or ordering.pending):
+                return function(*args, **kwargs)
+            outcome: R = schedule(function, dict(signature.bind(*args, **kwargs).arguments), written)
+            return outcome
+
+        return call
+
+    return decorate

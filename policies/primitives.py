@@ -1,0 +1,145 @@
+"""The three primitives that every back end supplies, as algorithms call them."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from . import binding, folds, ranges
+from .capture import Captured, capture, capture_function
+from .compiler.types import PY_BOOL, Instance, Static, Stream, Tuple, Type, scalar_type
+from .jobs import Copy, Job, Plan, Reduce, Scan, Update, plan_of
+from .memory.foreign import check_dtype
+from .nodes import Zipped
+from .policy import Policy
+from .ranges import Range
+
+
+def for_each(policy: Policy, source: Range, sink: Range, *, skipping_none: bool = False) -> None:
+    """Store each element of `source` in `sink`, which has its size. Each is loaded exactly once."""
+    plan = plan_of((Update if skipping_none else Copy).of(source.type, sink.type))
+    binding.run(policy._queue, Job(plan, source.leaves + sink.leaves, source.size), policy._is_strict)
+
+
+def visit(policy: Policy, source: Range) -> None:
+    """Load each element for its side effects."""
+    for_each(policy, source, ranges.discarded(source.size))
+
+
+def copy(policy: Policy, source: Range, sink: Range) -> None:
+    """`for_each`, except that plain arrays in different places go straight from one to the other."""
+    if type(source.type) is Stream and source.type is sink.type and not policy._is_strict and source.size:
+        (origin,), (target,) = source.leaves, sink.leaves
+        place = policy._queue.place
+        if origin.place is not target.place and not (
+            origin.repeats or (place.reaches(origin) and place.reaches(target))
+        ):
+            binding.deliver(origin, target)
+            return
+    for_each(policy, source, sink)
+
+
+def dtype_type(dtype: Any) -> Type:
+    """Return the element type that a `dtype=` argument names. A tuple of dtypes names a tuple."""
+    if isinstance(dtype, tuple):
+        return Tuple(tuple(map(dtype_type, dtype)))
+    if type(dtype).__module__ == "torch":
+        dtype = str(dtype).removeprefix("torch.")
+    chosen = np.dtype(dtype)
+    check_dtype(chosen, "`dtype`")
+    return ranges.as_range(np.empty(0, chosen), "`dtype`").element if chosen.names else scalar_type(chosen)
+
+
+def _declared_type(sink: Type) -> Type | None:
+    """The element type of an output that is made of arrays. Others take whatever they are given."""
+    if isinstance(sink, Stream):
+        return scalar_type(sink.dtype)
+    if isinstance(sink, Instance) and sink.cls is Zipped:
+        items = [_declared_type(item) for item in sink.field("ranges").items]
+        return None if None in items else sink.field("ranges").with_items(tuple(items))
+    return (
+        _declared_type(sink.field("base")) if isinstance(sink, Instance) and "indices" in sink.cls.field_names else None
+    )
+
+
+class Folding:
+    """An operator and an initial value, with their types worked out for one source and output."""
+
+    __slots__ = ("has_init", "leaves", "seed", "types")
+
+    def __init__(
+        self, policy: Policy, element: Type, op: Any, init: Any = None, dtype: Any = None, out: Range | None = None
+    ) -> None:
+        operator, self.leaves = capture_function(op, "op")
+        start = None if init is None else ranges.as_element(init, "init")
+        self.types = folds.fold_types(
+            operator,
+            element,
+            start and start.type,
+            None if dtype is None else dtype_type(dtype),
+            None if out is None else _declared_type(out.type),
+            policy._queue.widens,
+        )
+        self.has_init = start is not None
+        self.seed = [0] * len(self.types.carry.parts) if start is None else folds.encode(start, self.types.accumulator)
+
+    def start_from_identity(self, situation: str) -> None:
+        """Make sure that there is an initial value. Only the built-in add and multiply have one of their own."""
+        if self.has_init:
+            return
+        if self.types.identity is None:
+            raise ValueError(f"{situation} needs `init`, unless `op` is the built-in add or multiply.")
+        self.has_init, self.seed = True, folds.encode(capture(self.types.identity), self.types.accumulator)
+
+    def value(self, carry: Any) -> Any:
+        """Return a carry as a NumPy scalar or a tuple of them."""
+        return folds.decode(self.types.result, iter(carry))
+
+    @property
+    def operator(self) -> Captured:
+        """The `Fold`, for kernels that are built on top of these."""
+        return Captured(self.types.fold, self.leaves)
+
+
+@functools.cache
+def _reduce_plan(source: Type, fold: Instance) -> Plan:
+    return plan_of(Reduce.of(PY_BOOL, fold.field("carry").value, source, fold))
+
+
+@functools.cache
+def _scan_plan(source: Type, fold: Instance, sink: Type, exclusive: bool) -> Plan:
+    return plan_of(Scan.of(PY_BOOL, fold.field("carry").value, source, fold, sink, Static(exclusive)))
+
+
+def reduce(policy: Policy, source: Range, folding: Folding) -> Any:
+    """Return the fold of `source`, in order."""
+    leaves = [folding.has_init, *folding.seed, *source.leaves, *folding.leaves]
+    job = Job(_reduce_plan(source.type, folding.types.fold), leaves, source.size)
+    carry = binding.run(policy._queue, job, policy._is_strict)
+    if carry is None:
+        folding.start_from_identity("Reducing an empty range")
+    return folding.value(folding.seed if carry is None else carry)
+
+
+def scan(policy: Policy, source: Range, folding: Folding, sink: Range, *, exclusive: bool = False) -> Any:
+    """Store the prefixes of `source` in `sink`. Return the carry after the last element, for `folding.value`."""
+    if exclusive:
+        folding.start_from_identity("An exclusive scan")
+    leaves = [folding.has_init, *folding.seed, *source.leaves, *folding.leaves, *sink.leaves]
+    job = Job(_scan_plan(source.type, folding.types.fold, sink.type, exclusive), leaves, source.size)
+    return binding.run(policy._queue, job, policy._is_strict) or folding.seed
+
+
+def check_store(policy: Policy, element: Type, sink: Range) -> None:
+    """Raise now whatever storing such elements in `sink` would, so that no work is done first."""
+    zero = Captured(element, [0] * len(element.parts))
+    for_each(policy, ranges.repeated(zero, 0), sink)
+
+
+def storable(value: Any, sink: Range, name: str) -> Captured:
+    """Snapshot a value that is to be stored in `sink`, raising now if it is a Python integer that does not fit."""
+    element = ranges.as_element(value, name)
+    declared = _declared_type(sink.type)
+    if declared is not None:
+        element = folds.spread_over(element, declared, name)
+    return element

@@ -1,0 +1,88 @@
+"""The interface of a back end: a queue runs jobs whose operands it can reach."""
+
+import abc
+import time
+from collections.abc import Callable
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from . import tracing
+from .asynchrony.submission import Lane
+from .compiler.cache import cached
+from .compiler.diagnostics import Failure
+from .compiler.types import Instance, Layout, Stream
+from .jobs import Copy, Job, Plan, plan_of
+from .memory.buffer import Buffer
+from .memory.place import Place
+from .slots import Slot, specialise
+
+Kernel = TypeVar("Kernel")
+DENSE = Layout()
+
+
+class Binary(NamedTuple):
+    """A compiled kernel as it is cached on disk."""
+
+    code: Any
+    failures: list[Failure]
+
+    def error(self, status: int, job: Job) -> BaseException:
+        return self.failures[status - 1].instance(job.leaves)
+
+
+def compiled(name: str, key: tuple[Any, ...], build: Callable[[], Binary]) -> Binary:
+    def timed() -> Binary:
+        began = time.perf_counter()
+        binary = build()
+        tracing.record_compile(name, time.perf_counter() - began)
+        return binary
+
+    return cached(key, timed)
+
+
+class Queue(abc.ABC, Generic[Kernel]):
+    """Each primitive returns when its work is done. `reduce` and `scan` give the parts of the final carry."""
+
+    place: Place
+    native: Any = None
+    widens = True
+    """Whether float32 sums may be carried in float64."""
+    kernels: dict[Any, Kernel]
+    """Shared by the queues that can run each other's kernels."""
+
+    def __init__(self) -> None:
+        self.lane = Lane()
+
+    @abc.abstractmethod
+    def for_each(self, job: Job) -> None: ...
+
+    @abc.abstractmethod
+    def reduce(self, job: Job) -> tuple[Any, ...]: ...
+
+    @abc.abstractmethod
+    def scan(self, job: Job) -> tuple[Any, ...]: ...
+
+    @abc.abstractmethod
+    def build(self, plan: Plan, kind: Instance) -> Kernel:
+        """Compile and load the kernel for a job's specialised type."""
+
+    def wait(self) -> None:
+        """Wait for what other code has put on the native queue."""
+
+    def layout(self, buffer: Buffer, slot: Slot) -> Layout:
+        if type(slot.type) is not Stream:
+            return Layout(len(buffer.shape), buffer.is_aligned)
+        return Layout(0 if buffer.is_dense else len(buffer.shape), buffer.is_aligned)
+
+    def kernel_for(self, job: Job) -> Kernel:
+        plan, leaves, layout = job.plan, job.leaves, self.layout
+        key = (plan, *[layout(leaves[slot.position], slot) for slot in plan.memory])
+        kernel = self.kernels.get(key)
+        if kernel is None:
+            layouts = {slot.position: layout for slot, layout in zip(plan.memory, key[1:], strict=True)}
+            kernel = self.kernels[key] = self.build(plan, specialise(plan.type, layouts))  # type: ignore[arg-type]
+        return kernel
+
+    def rearrange(self, source: Buffer, target: Buffer) -> None:
+        """Copy between two reachable buffers of any strides."""
+        plan = plan_of(Copy.of(Stream(source.dtype), Stream(target.dtype)))
+        self.for_each(Job(plan, [source.flat(), target.flat()], source.size))

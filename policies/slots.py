@@ -1,0 +1,102 @@
+"""Relates a captured type to its leaves: which leaf is what, and how they are packed for a kernel."""
+
+import functools
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from .compiler import ir
+from .compiler.types import (
+    Composite,
+    ExceptionClass,
+    Instance,
+    Layout,
+    Memory,
+    Progression,
+    Scalar,
+    Tuple,
+    Type,
+)
+from .nodes import Indexed
+
+
+class Slot(NamedTuple):
+    """A leaf that is an array or a range of integers."""
+
+    position: int
+    type: Any
+    streamed: bool
+    """Whether it is accessed only at the index being worked on."""
+    captured: bool
+    """Whether a function refers to it, as opposed to its being part of an operand."""
+
+
+def _leaves(root: Type, streamed: bool, captured: bool) -> Iterator[tuple[Type, bool, bool]]:
+    if isinstance(root, Instance):
+        for name, item in zip(root.cls.field_names, root.items, strict=True):
+            yield from _leaves(item, streamed and name in root.cls.streamed, captured or root.cls is Indexed)
+    elif isinstance(root, Composite):
+        is_operand = isinstance(root, Tuple)
+        for item in root.items:
+            yield from _leaves(item, streamed and is_operand, captured or not is_operand)
+    elif isinstance(root, Scalar):
+        yield from [(root, False, captured)] * len(root.parts)
+    elif isinstance(root, Memory | Progression | ExceptionClass):
+        yield root, streamed, captured
+
+
+@functools.cache
+def slots_of(root: Type) -> tuple[Slot, ...]:
+    leaves = enumerate(_leaves(root, True, False))
+    return tuple(Slot(position, *leaf) for position, leaf in leaves if not isinstance(leaf[0], Scalar))
+
+
+def specialise(root: Type, layouts: Mapping[int, Layout]) -> Any:
+    """Return the type with each array told its slot and, if `layouts` has one for it, its layout."""
+    positions = iter(slot.position for slot in slots_of(root))
+
+    def visit(each: Type) -> Type:
+        if isinstance(each, Composite):
+            return each.with_items(tuple(map(visit, each.items)))
+        if not isinstance(each, Memory | Progression | ExceptionClass):
+            return each
+        position = next(positions)
+        if isinstance(each, Memory):
+            return each.placed(layouts.get(position, each.layout), (position,))
+        return ExceptionClass(position) if isinstance(each, ExceptionClass) else each
+
+    return visit(root)
+
+
+def _signed(number: int) -> int:
+    return (number + 2**63) % 2**64 - 2**63
+
+
+class Packer:
+    """Packs the leaves of a specialised type, and then some more arguments, as a C struct."""
+
+    def __init__(self, root: Type, more: Sequence[Type] = ()) -> None:
+        self.struct = ir.packing([*root.parts, *itertools.chain.from_iterable(each.parts for each in more)])
+        # From the end, so that expanding one leaf does not move those still to come.
+        self._slots = [(slot.position, slot.type) for slot in reversed(slots_of(root))]
+
+    def pack(self, leaves: list[Any], *more: Any) -> bytes:
+        words = [*leaves, *more]
+        for position, kind in self._slots:
+            leaf = words[position]
+            if not isinstance(kind, Memory):
+                is_range = isinstance(kind, Progression)
+                words[position : position + 1] = (
+                    (_signed(leaf.start), _signed(leaf.step), len(leaf)) if is_range else ()
+                )
+            elif kind.layout.rank:
+                words[position : position + 1] = leaf.address, *leaf.shape, *leaf.strides
+            else:
+                words[position] = leaf.address
+        return self.struct.pack(*words)
+
+
+def part_offsets(root: Type) -> list[int]:
+    """Return, for each leaf, the number of its first part."""
+    widths = (1 if isinstance(leaf, Scalar) else len(leaf.parts) for leaf, _, _ in _leaves(root, True, False))
+    return list(itertools.accumulate(widths, initial=0))
