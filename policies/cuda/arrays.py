@@ -1,0 +1,44 @@
+"""Other libraries' CUDA arrays, as buffers that know their context and their owner's stream."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from ..memory import dlpack
+from ..memory.buffer import Buffer, dense_strides
+from . import runtime
+from .place import LEGACY_STREAM, PER_THREAD_STREAM
+
+
+def located(buffer: Buffer, stream: int | None, ordinal: int = 0) -> Buffer:
+    """Fill in a buffer's place. `stream` has its owner's pending work; `ordinal` places an empty one."""
+    found = runtime.place_of_address(buffer.address) if buffer.size else (runtime.primary_place(ordinal), "device")
+    if found is None:
+        raise ValueError(f"{buffer.label} says that it is a CUDA array, but CUDA does not know its address.")
+    place, buffer.kind = found
+    buffer.place = place
+    if stream == PER_THREAD_STREAM:
+        place.wait_for_stream(stream)  # No other thread could.
+    elif stream is not None:
+        buffer.pending = functools.partial(place.wait_for_stream, stream or LEGACY_STREAM)
+    return buffer
+
+
+def from_interface(array: Any, interface: dict[str, Any], label: str) -> Buffer:
+    if interface.get("mask") is not None:
+        raise TypeError(f"{label} has a mask, which would be ignored. Fill or drop the masked elements first.")
+    dtype = np.dtype(interface["typestr"])
+    if dtype.kind == "V":
+        # `descr` shows padding as nameless fields, so the array's own dtype is the better source.
+        dtype = array.dtype if isinstance(getattr(array, "dtype", None), np.dtype) else np.dtype(interface["descr"])
+    shape, (address, read_only) = tuple(interface["shape"]), interface["data"]
+    strides = tuple(interface.get("strides") or dense_strides(shape, dtype.itemsize))
+    buffer = Buffer(address or 0, shape, strides, dtype, array, not read_only, label)
+    ordinal = 0 if buffer.size else getattr(getattr(array, "device", None), "id", 0)
+    # Before version 3 a producer could not name its stream, and the default one is the best guess.
+    return located(buffer, interface.get("stream", LEGACY_STREAM), ordinal if isinstance(ordinal, int) else 0)
+
+
+def from_dlpack(array: Any, ordinal: int, label: str) -> Buffer:
+    return located(dlpack.borrow(array, label, LEGACY_STREAM), LEGACY_STREAM, ordinal)

@@ -1,0 +1,61 @@
+// Comes before the generated code. No header is included: that is what keeps a compile short.
+
+typedef signed char int8_t;
+typedef unsigned char uint8_t;
+typedef short int16_t;
+typedef unsigned short uint16_t;
+typedef int int32_t;
+typedef unsigned int uint32_t;
+typedef long long int64_t;
+typedef unsigned long long uint64_t;
+typedef char* pointer_t;
+
+#define INLINE static __device__ __forceinline__
+
+constexpr unsigned ALL_LANES = 0xffffffffu;
+
+// What every launch is given besides its job. station.py packs it.
+struct Launch {
+  int64_t size;
+  int* failure;        // On the device, so that racing threads can agree on the first failure.
+  unsigned* finished;  // Counts blocks, and is 0 between launches.
+  uint64_t* slots;     // See slots.cuh.
+  int* status;         // On the host, and so is the result.
+  void* result;
+  unsigned epoch;
+};
+
+// The thread carries on afterwards, with a stand-in value, because others may be waiting for it.
+static __device__ __noinline__ void report(int* failure, int* status, int number) {
+  if (*(volatile int*)failure == 0 && atomicCAS(failure, 0, number) == 0) *status = number;
+}
+
+constexpr int widest_access(int bytes) { return bytes % 16 == 0 ? 16 : bytes & -bytes; }
+
+// Adjacent items, moved with the widest loads and stores that their size allows.
+template <typename Item, int Count>
+struct alignas(widest_access(sizeof(Item) * Count)) Pack {
+  Item item[Count];
+};
+
+template <int Bytes> struct Word;
+template <> struct Word<1> { typedef unsigned char type; };
+template <> struct Word<2> { typedef unsigned short type; };
+template <> struct Word<4> { typedef unsigned type; };
+template <> struct Word<8> { typedef uint2 type; };
+template <> struct Word<16> { typedef uint4 type; };
+
+// Data that is touched once is marked for early eviction, which leaves the cache to what is reused.
+template <bool Once, typename T>
+INLINE void read_pack(T& pack, const char* address) {
+  typedef typename Word<sizeof(T)>::type Bits;
+  const Bits bits = Once ? __ldcs((const Bits*)address) : *(const Bits*)address;
+  memcpy(&pack, &bits, sizeof(T));
+}
+
+template <typename T>
+INLINE void write_pack(const T& pack, char* address) {
+  typename Word<sizeof(T)>::type bits;
+  memcpy(&bits, &pack, sizeof(T));
+  __stcs((decltype(bits)*)address, bits);
+}

@@ -1,0 +1,79 @@
+// Each warp folds one stretch of the input, a batch at a time; each block folds its warps; and whichever block
+// finishes last folds the blocks. The grouping depends on the size and the grid alone, so the bits do too.
+
+constexpr int WARPS = THREADS / 32, PER_LANE = ROWS * VECTOR, BATCH = 32 * PER_LANE;
+
+// Lanes take turns by the vector if the operator commutes. If not, each takes neighbours.
+INLINE Value fold_lanes_share(const Call& call, int64_t start) {
+  constexpr int STEP = COMMUTES ? 32 * VECTOR : VECTOR;
+  const int64_t first = start + lane_id() * (COMMUTES ? VECTOR : PER_LANE);
+  Inputs inputs[ROWS];
+#pragma unroll
+  for (int row = 0; row < ROWS; row++) fetch<COMMUTES>(call, first + row * STEP, inputs[row]);
+  Running<Value> total;
+#pragma unroll
+  for (int row = 0; row < ROWS; row++) {
+#pragma unroll
+    for (int k = 0; k < VECTOR; k++) total.append(call, load(call, first + row * STEP + k, k, inputs[row]));
+  }
+  return total.value;
+}
+
+INLINE Carry fold_stretch(const Call& call, int64_t start, int64_t stop) {
+  Running<Carry> total;
+#pragma unroll 1
+  for (; start + BATCH <= stop; start += BATCH) {
+    const Value share = fold_lanes_share(call, start);
+    total.append(call, widen(call, COMMUTES ? share : warp_total(call, share, 32)));
+  }
+  if (COMMUTES && total.started) total.value = warp_total(call, total.value, 32);
+#pragma unroll 1
+  for (; start < stop; start += 32) {
+    const int count = min(stop - start, 32LL);
+    const Value item = lane_id() < count ? load(call, start + lane_id()) : Value{};
+    total.append(call, widen(call, warp_total(call, item, count)));
+  }
+  return total.value;
+}
+
+// Every thread calls this; the first gets the fold of `before` and the first `count` warps' totals.
+INLINE Carry fold_warps(const Call& call, Running<Carry> before, const Carry& total, int count) {
+  __shared__ Carry totals[WARPS];
+  if (lane_id() == 0) totals[threadIdx.x / 32] = total;
+  __syncthreads();
+#pragma unroll 1
+  for (int warp = 0; warp < count && threadIdx.x == 0; warp++) before.append(call, totals[warp]);
+  return before.value;
+}
+
+INLINE int64_t divide_up(int64_t count, int64_t divisor) { return (count + divisor - 1) / divisor; }
+
+extern "C" __global__ __launch_bounds__(THREADS) void kernel(const GRID_CONSTANT Call call) {
+  const Launch& launch = call.launch;
+  const int64_t stretch = divide_up(launch.size, int64_t(gridDim.x) * WARPS * BATCH) * BATCH;
+  const int blocks = divide_up(launch.size, stretch * WARPS);
+  if (blockIdx.x >= blocks) return;
+  const int64_t block_start = blockIdx.x * stretch * WARPS, start = block_start + threadIdx.x / 32 * stretch;
+  const int warps = min(divide_up(launch.size - block_start, stretch), int64_t(WARPS));
+  const Carry own = fold_stretch(call, start, min(start + stretch, launch.size));
+  Carry total = fold_warps(call, blockIdx.x == 0 ? from_seed(call) : Running<Carry>{}, own, warps);
+
+  if (blocks > 1) {
+    const Slots<Carry> totals = {launch.slots, launch.epoch};
+    bool is_last = false;
+    if (threadIdx.x == 0) {
+      totals.publish(blockIdx.x, total);
+      is_last = atomicInc(launch.finished, blocks - 1) == blocks - 1;
+    }
+    if (!__syncthreads_or(is_last)) return;
+    const int each = divide_up(blocks, THREADS), threads = divide_up(blocks, each);
+    Running<Carry> share;
+#pragma unroll 1
+    for (int block = threadIdx.x * each; block < min(blocks, (threadIdx.x + 1) * each); block++) {
+      share.append(call, totals.read(block));
+    }
+    const int lanes = max(1, min(threads - int(threadIdx.x / 32 * 32), 32));
+    total = fold_warps(call, {}, warp_total(call, share.value, lanes), divide_up(threads, 32));
+  }
+  if (threadIdx.x == 0) *(Carry*)launch.result = total;
+}

@@ -1,0 +1,154 @@
+"""One CUDA context: its memory, and copies to, from and within it."""
+
+import functools
+from typing import TYPE_CHECKING, Any
+
+from ..errors import DeviceError
+from ..memory import dlpack
+from ..memory.buffer import Buffer
+from ..memory.place import Device, DevicePlace
+from ..memory.transfer import PeerRefusedError
+from . import driver
+from .driver import check
+from .station import Station
+from .tuning import Limits
+
+if TYPE_CHECKING:
+    from .queue import CudaQueue
+
+LEGACY_STREAM, PER_THREAD_STREAM = 1, 2
+_PEER_ALREADY_ENABLED = 704
+_PEER_REFUSALS = ("PEER_ACCESS_UNSUPPORTED", "PEER_ACCESS_NOT_ENABLED", "NOT_SUPPORTED", "NOT_PERMITTED")
+
+
+class CudaPlace(DevicePlace):
+    """As a context manager it makes its context current, and then restores the caller's."""
+
+    wants_pinned = True
+
+    def __init__(self, device: Device, name: str, handle: Any) -> None:
+        super().__init__(device, name, ("cuda", int(handle), name))
+        self.api, self.handle, self.ordinal = driver.api(), handle, device._native
+        self.kernels: dict[Any, Any] = {}
+        self.stations: list[Station] = []
+        self._peer_refusals: dict[DevicePlace, str | None] = {}
+
+    def __enter__(self) -> None:
+        check(self.api.cuCtxPushCurrent(self.handle), "entering a context")
+
+    def __exit__(self, *error: object) -> None:
+        self.api.cuCtxPopCurrent()
+
+    def borrow_station(self) -> Station:
+        """The borrower appends it to `stations` when done."""
+        try:
+            return self.stations.pop()
+        except IndexError:
+            return Station(self)
+
+    @functools.cached_property
+    def limits(self) -> Limits:
+        names = ("COMPUTE_CAPABILITY_MAJOR", "COMPUTE_CAPABILITY_MINOR", "MULTIPROCESSOR_COUNT")
+        major, minor, *others = (
+            check(self.api.cuDeviceGetAttribute(attribute, self.ordinal), "describing a device")
+            for name in (*names, "MAX_SHARED_MEMORY_PER_MULTIPROCESSOR")
+            for attribute in [getattr(self.api.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")]
+        )
+        return Limits(10 * major + minor, *others)
+
+    @functools.cached_property
+    def queue(self) -> "CudaQueue":
+        from .queue import CudaQueue
+
+        return CudaQueue(self)
+
+    def allocate(self, nbytes: int, kind: str) -> tuple[int, Any]:
+        api = self.api
+        with self:
+            if kind == "device":
+                outcome = api.cuMemAlloc(nbytes)
+            elif kind == "host":
+                outcome = api.cuMemHostAlloc(nbytes, api.CU_MEMHOSTALLOC_PORTABLE | api.CU_MEMHOSTALLOC_DEVICEMAP)
+            elif nbytes > api.cuMemGetInfo()[1]:
+                raise MemoryError  # The driver would overcommit, and thrash.
+            else:
+                outcome = api.cuMemAllocManaged(nbytes, api.CUmemAttach_flags.CU_MEM_ATTACH_GLOBAL)
+        address = int(check(outcome, "allocating"))
+        return address, address
+
+    def free(self, handle: Any, kind: str) -> None:
+        with self:
+            check((self.api.cuMemFreeHost if kind == "host" else self.api.cuMemFree)(handle), "freeing")
+
+    def _finish(self, doing: str, enqueue: Any, *arguments: Any) -> None:
+        """Run a stream operation on a stream of its own, so that it overlaps other threads' work."""
+        with self:
+            station = self.borrow_station()
+            try:
+                check(enqueue(*arguments, station.stream), doing)
+            finally:
+                outcome = self.api.cuStreamSynchronize(station.stream)
+                self.stations.append(station)
+            check(outcome, doing)
+
+    def copy(self, source: Buffer, target: Buffer) -> None:
+        self._finish("copying", self.api.cuMemcpyAsync, target.address, source.address, source.nbytes)
+
+    def fill(self, target: Buffer, byte: int) -> None:
+        self._finish("filling memory", self.api.cuMemsetD8Async, target.address, byte, target.nbytes)
+
+    def recognises(self, address: int) -> bool:
+        from .runtime import place_of_address
+
+        found = place_of_address(address)
+        return found is not None and found[0] is self
+
+    def peer_refusal(self, source: DevicePlace) -> str | None:
+        if source not in self._peer_refusals:
+            assert isinstance(source, CudaPlace)
+            self._peer_refusals[source] = self._enable_peer(source)
+        return self._peer_refusals[source]
+
+    def _enable_peer(self, source: "CudaPlace") -> str | None:
+        if source.ordinal == self.ordinal:
+            return None
+        if not check(self.api.cuDeviceCanAccessPeer(self.ordinal, source.ordinal), "asking about peer access"):
+            return f"{self} has no peer access to {source}"
+        with self:
+            (status,) = self.api.cuCtxEnablePeerAccess(source.handle, 0)
+        return None if status in (0, _PEER_ALREADY_ENABLED) else f"peer access could not be enabled ({status.name})"
+
+    def copy_from_peer(self, source: Buffer, target: Buffer) -> None:
+        assert isinstance(source.place, CudaPlace)
+        ends = (target.address, self.handle, source.address, source.place.handle)
+        try:
+            self._finish("copying from a peer", self.api.cuMemcpyPeerAsync, *ends, source.nbytes)
+        except DeviceError as error:
+            if any(refusal in str(error) for refusal in _PEER_REFUSALS):
+                raise PeerRefusedError(str(error)) from error
+            raise
+
+    def wait_for_stream(self, stream: int) -> None:
+        with self:
+            check(self.api.cuStreamSynchronize(stream), "waiting for a stream")
+
+    def wait_for_other_libraries(self, *, everything: bool) -> None:
+        with self:
+            outcome = self.api.cuCtxSynchronize() if everything else self.api.cuStreamSynchronize(LEGACY_STREAM)
+            check(outcome, "waiting for other libraries")
+
+    def interface(self, buffer: Buffer) -> dict[str, Any]:
+        return {
+            "version": 3,
+            "shape": buffer.shape,
+            "typestr": buffer.dtype.str,
+            "descr": buffer.dtype.descr,
+            "data": (buffer.address if buffer.size else 0, not buffer.writable),
+            "strides": None if buffer.is_dense else buffer.strides,
+            "stream": None,
+        }
+
+    def dlpack_device(self, kind: str) -> tuple[int, int]:
+        if kind == "host":
+            return dlpack.CUDA_HOST, 0
+        return dlpack.CUDA if kind == "device" else dlpack.CUDA_MANAGED, self.ordinal

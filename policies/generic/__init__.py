@@ -1,0 +1,1 @@
+"""Kernels and primitives that assume nothing of a device."""

@@ -1,0 +1,1 @@
+"""The host back end: kernels written in Python, compiled through LLVM, on native threads."""

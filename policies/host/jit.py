@@ -1,0 +1,77 @@
+"""LLVM text to machine code for this processor, and machine code into the process."""
+
+import functools
+import hashlib
+from typing import Any
+
+from ..compiler import render_llvm
+from ..compiler.cache import compiling
+from ..compiler.ir import Routine, failures_of
+from ..queue import Binary
+
+_PLACEHOLDER = "pydpl_kernel"
+
+
+@functools.cache
+def _llvm() -> Any:
+    import llvmlite.binding as llvm
+
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return llvm
+
+
+@functools.cache
+def target() -> tuple[Any, ...]:
+    """Return all that machine code depends on besides its source."""
+    llvm = _llvm()
+    return llvm.llvm_version_info, llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+
+
+def _new_machine() -> Any:
+    _, processor, features = target()
+    return _llvm().Target.from_default_triple().create_target_machine(processor, features, opt=2, jit=True)
+
+
+_machine = functools.cache(_new_machine)
+
+
+def optimise(text: str) -> Any:
+    llvm = _llvm()
+    module = llvm.parse_assembly(text)
+    module.triple, module.data_layout = _machine().triple, str(_machine().target_data)
+    module.verify()
+    options = llvm.create_pipeline_tuning_options(speed_level=3)
+    options.loop_vectorization = options.slp_vectorization = True
+    passes = llvm.create_pass_builder(_machine(), options)
+    passes.getModulePassManager().run(module, passes)
+    return module
+
+
+def compile_entry(entry: Routine, passed_directly: int) -> Binary:
+    text = render_llvm.render(entry, _PLACEHOLDER, passed_directly)
+    # All kernels are loaded side by side, so each needs a name of its own.
+    symbol = f"{_PLACEHOLDER}_{hashlib.sha256(text.encode()).hexdigest()[:32]}"
+    code = _machine().emit_object(optimise(text.replace(_PLACEHOLDER, symbol)))
+    return Binary((symbol, code), failures_of([entry]))
+
+
+@functools.cache
+def _engine() -> Any:
+    engine = _llvm().create_mcjit_compiler(_llvm().parse_assembly(""), _new_machine())
+    # Never disposed of: threads may be inside its code while the interpreter exits.
+    engine.close = lambda: None
+    return engine
+
+
+@functools.cache
+def _address_of(symbol: str, code: bytes) -> int:
+    _engine().add_object_file(_llvm().ObjectFileRef.from_data(code))
+    _engine().finalize_object()
+    return int(_engine().get_function_address(symbol))
+
+
+def load(binary: Binary) -> int:
+    """Return the address of a binary's function."""
+    with compiling:
+        return _address_of(*binary.code)

@@ -1,0 +1,50 @@
+"""Intrinsics that only the host has. `word` counts 8-byte words from an address."""
+
+from ..compiler.builder import Builder, Intrinsic, index
+from ..compiler.ir import Operand, Value, size_of
+from ..compiler.objects import python_int
+from ..compiler.types import ADDRESS, POINTER
+
+
+def _at(builder: Builder, memory: Value, word: Value) -> Operand:
+    return builder.offset(memory.parts[0], builder.compute("mul", word.parts[0], index(8)))
+
+
+def _atomic(name: str) -> Intrinsic:
+    def lower(builder: Builder, memory: Value, word: Value, *operands: Value) -> Value:
+        parts = [_at(builder, memory, word), *(operand.parts[0] for operand in operands)]
+        return python_int(builder.emit("atomic", "int64", *parts, detail=name))
+
+    lower.__qualname__ = name
+    return Intrinsic(lower)
+
+
+acquire, fetch_add, compare_exchange = map(_atomic, ("acquire", "add", "compare_exchange"))
+
+
+@Intrinsic
+def release(builder: Builder, memory: Value, word: Value, value: Value) -> None:
+    builder.append("atomic", (), (_at(builder, memory, word), value.parts[0]), "release")
+
+
+@Intrinsic
+def as_address(builder: Builder, number: Value) -> Value:
+    return Value(ADDRESS, (builder.emit("cast", POINTER, number.parts[0]),))
+
+
+@Intrinsic
+def call_c(builder: Builder, function: Value, *arguments: Value) -> Value:
+    """Call a C function that returns an int, by name or by address."""
+    operands = [argument.parts[0] for argument in arguments]
+    if function.type is ADDRESS:
+        status = builder.emit("indirect", "int32", function.parts[0], *operands)
+    else:
+        status = builder.emit("foreign", "int32", *operands, detail=function.type.value)
+    return python_int(builder.cast(status, "int64"))
+
+
+@Intrinsic
+def stack_table(builder: Builder, rows: Value, element: Value) -> Value:
+    """Return the address of room for a table, which lasts until the calling function returns."""
+    nbytes = rows.known * sum(map(size_of, element.type.value.parts))
+    return Value(ADDRESS, (builder.emit("stack", POINTER, detail=nbytes),))

@@ -1,0 +1,1 @@
+"""The SYCL back end: generated OpenCL C, built and launched through dpctl."""

@@ -1,0 +1,141 @@
+"""One SYCL device within one context: its memory, and copies to, from and within it."""
+
+import ctypes
+import functools
+import mmap
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..errors import DeviceError
+from ..memory import dlpack
+from ..memory.buffer import Buffer
+from ..memory.place import HOST, Device, DevicePlace
+from ..memory.transfer import PeerRefusedError
+
+if TYPE_CHECKING:
+    from .queue import SyclQueue
+
+_BYTE = np.dtype(np.uint8)
+_HUGE_PAGE = 2 << 20
+
+
+class _Bytes:
+    def __init__(self, address: int, nbytes: int, queue: Any) -> None:
+        self.__sycl_usm_array_interface__ = {
+            **{"version": 1, "data": (address, False), "shape": (nbytes,)},
+            **{"strides": None, "typestr": "|u1", "syclobj": queue},
+        }
+
+
+class SyclPlace(DevicePlace):
+    def __init__(self, dpctl: Any, device: Device, name: str, context: Any) -> None:
+        super().__init__(device, name, context)
+        self.dpctl = dpctl
+        self.wants_pinned = device.kind == "gpu"
+        self.kernels: dict[Any, Any] = {}
+        # Out of order, so that copies made by different threads overlap. Each is waited for.
+        self.copier = dpctl.SyclQueue(context, device._native)
+        self._peer_refusals: dict[DevicePlace, str | None] = {}
+
+    @functools.cached_property
+    def queue(self) -> "SyclQueue":
+        from .queue import SyclQueue
+
+        return SyclQueue(self)
+
+    def usm(self, address: int, nbytes: int) -> Any:
+        """Return dpctl's view of memory of this context. For any other address it raises ValueError."""
+        return self.dpctl.memory.as_usm_memory(_Bytes(address, nbytes, self.copier))
+
+    def allocate(self, nbytes: int, kind: str) -> tuple[int, Any]:
+        memory = self.dpctl.memory
+        try:
+            block = getattr(memory, f"MemoryUSM{kind.title()}")(nbytes, alignment=256, queue=self.copier)
+        except (memory.USMAllocationError, OverflowError) as error:
+            raise MemoryError from error
+        address = block.__sycl_usm_array_interface__["data"][0]
+        if self.device.kind == "cpu" and nbytes >= _HUGE_PAGE:
+            # As NumPy does for its own large arrays: fewer faults when new, and fewer TLB misses after.
+            start = address + -address % mmap.PAGESIZE
+            ctypes.CDLL(None).madvise(
+                ctypes.c_void_p(start), ctypes.c_size_t(address + nbytes - start), mmap.MADV_HUGEPAGE
+            )
+        return address, [block]
+
+    def free(self, handle: Any, kind: str) -> None:
+        handle.clear()
+
+    def _endpoint(self, buffer: Buffer) -> Any:
+        if buffer.place is HOST:
+            return buffer.view(0, (buffer.nbytes,), (1,), _BYTE).as_numpy()
+        return self.usm(buffer.address, buffer.nbytes)
+
+    def copy(self, source: Buffer, target: Buffer) -> None:
+        try:
+            self.copier.memcpy(self._endpoint(target), self._endpoint(source), source.nbytes)
+        except (RuntimeError, ValueError) as error:
+            raise DeviceError(f"A copy on {self} failed: {error}") from error
+
+    def fill(self, target: Buffer, byte: int) -> None:
+        self.usm(target.address, target.nbytes).memset(byte)
+
+    def recognises(self, address: int) -> bool:
+        try:
+            return bool(self.usm(address, 1).get_usm_type(self.context) != "unknown")
+        except ValueError:
+            return False
+
+    def peer_refusal(self, source: DevicePlace) -> str | None:
+        if source not in self._peer_refusals:
+            self._peer_refusals[source] = self._enable_peer(source)
+        return self._peer_refusals[source]
+
+    def _enable_peer(self, source: DevicePlace) -> str | None:
+        if source.context != self.context:
+            return "a SYCL copy cannot cross from one context to another"
+        sender, receiver = source.device._native, self.device._native
+        try:
+            if not sender.can_access_peer(receiver):
+                return f"{source} has no peer access to {self}"
+            sender.enable_peer_access(receiver)
+        except (AttributeError, ValueError, RuntimeError) as error:
+            return f"peer access could not be enabled ({error})"
+        return None
+
+    def copy_from_peer(self, source: Buffer, target: Buffer) -> None:
+        assert isinstance(source.place, SyclPlace)
+        try:
+            # On the sender's queue: on the receiver's, a copy between sub-devices never returns.
+            source.place.copy(source, target)
+        except DeviceError as error:
+            raise PeerRefusedError(str(error)) from error
+
+    def wait_for_other_libraries(self, *, everything: bool) -> None:
+        """Those that take pydpl's arrays adopt the queue that the interface names."""
+        self.exported_queue.wait()
+
+    @functools.cached_property
+    def exported_queue(self) -> Any:
+        return self.dpctl.SyclQueue(self.context, self.device._native, property="in_order")
+
+    def interface(self, buffer: Buffer) -> dict[str, Any]:
+        size = buffer.dtype.itemsize
+        if any(stride % size for stride in buffer.strides):
+            raise BufferError("The SYCL interface counts strides in elements, and this array's are no whole number.")
+        lowest = buffer.bounds()[0]
+        return {
+            "version": 1,
+            "shape": buffer.shape,
+            "typestr": buffer.dtype.str,
+            "data": (lowest, not buffer.writable),
+            "offset": (buffer.address - lowest) // size,
+            "strides": None if buffer.is_dense else tuple(stride // size for stride in buffer.strides),
+            "syclobj": self.exported_queue,
+        }
+
+    def dlpack_device(self, kind: str) -> tuple[int, int]:
+        native, everything = self.device._native, self.dpctl.get_devices()
+        if native not in everything or self.context != self.dpctl.SyclQueue(native).sycl_context:
+            raise BufferError("DLPack can only name a root device's default context. Use __sycl_usm_array_interface__.")
+        return dlpack.ONE_API, everything.index(native)
