@@ -1,0 +1,33 @@
+"""Set-up shared by the tests and the doctests."""
+
+import os
+import tempfile
+
+import numpy as np
+import pytest
+
+import pydpl as dpl
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--without",
+        action="append",
+        default=[],
+        choices=["sycl"],
+        help="skip the tests that need this, on a machine that lacks it; otherwise they fail",
+    )
+
+
+def pytest_configure(config):
+    # A foreign pointer works by accident on a CPU device, so values alone would not show a missing transfer.
+    os.environ["PYDPL_DEBUG"] = "1"
+    if "PYDPL_CACHE_DIR" not in os.environ:
+        cache = tempfile.TemporaryDirectory(prefix="pydpl-test-cache-")
+        config.add_cleanup(cache.cleanup)
+        os.environ["PYDPL_CACHE_DIR"] = cache.name
+
+
+@pytest.fixture(autouse=True)
+def _names_for_doctests(doctest_namespace):
+    doctest_namespace.update(dpl=dpl, np=np)

@@ -1,0 +1,160 @@
+"""Reduce and scan. Operators must be associative; they need not commute or have an identity."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from ..policies import primitives, ranges, results
+from ..policies.policy import Policy, algorithm
+from ..policies.primitives import Folding
+from ..policies.ranges import Range
+from .operands import Operand, new_like, transformed
+
+Operator = Callable[[Any, Any], Any]
+
+
+def _reduce(policy: Policy, source: Range, op: Operator, init: Any, dtype: Any, axis: int | None, out: Any) -> Any:
+    if out is None:
+        return primitives.reduce(policy, source, Folding(policy, source.element, op, init, dtype))
+    output = results.given_output(out, 1)
+    folding = Folding(policy, source.element, op, init, dtype, output.range)
+    primitives.check_store(policy, folding.types.result, output.range)
+    total = ranges.as_element(primitives.reduce(policy, source, folding), "the result")
+    primitives.for_each(policy, ranges.repeated(total, 1), output.range)
+    return output.result()
+
+
+def _scan(
+    policy: Policy, source: Range, op: Operator, init: Any, dtype: Any, axis: int | None, out: Any, exclusive: bool
+) -> Any:
+    if out is None:
+        folding = Folding(policy, source.element, op, init, dtype)
+        output = new_like(policy, source, folding.types.result, (source.size,), folding.leaves)
+    else:
+        output = results.given_output(out, source.size)
+        folding = Folding(policy, source.element, op, init, dtype, output.range)
+    primitives.scan(policy, source, folding, output.range, exclusive=exclusive)
+    return output.result()
+
+
+@algorithm()
+def reduce(
+    policy: Policy,
+    x: Operand,
+    op: Operator = operator.add,
+    *,
+    init: Any = None,
+    dtype: Any = None,
+    axis: int | None = None,
+    out: Operand | None = None,
+) -> Any:
+    """Return `init` and the elements combined by `op`, with the earlier operand always on the left. n reads.
+
+    An empty `x` gives `init`; without one, 0 or 1 for the built-in add or multiply, else ValueError.
+
+    >>> int(reduce(dpl.par, [3, 9, 4], max))
+    9
+    """
+    return _reduce(policy, ranges.as_input(x), op, init, dtype, axis, out)
+
+
+@algorithm()
+def transform_reduce(
+    policy: Policy,
+    x: Operand,
+    f: Callable[..., Any],
+    op: Operator = operator.add,
+    *,
+    init: Any = None,
+    dtype: Any = None,
+    axis: int | None = None,
+    out: Operand | None = None,
+) -> Any:
+    """Return the `reduce` of `f` of each element, in order. n reads, and no temporary array.
+
+    >>> int(transform_reduce(dpl.par, ([1, 2], [3, 4]), lambda a, b: a * b))
+    11
+    """
+    return _reduce(policy, transformed(x, f), op, init, dtype, axis, out)
+
+
+@algorithm()
+def inclusive_scan(
+    policy: Policy,
+    x: Operand,
+    op: Operator = operator.add,
+    *,
+    init: Any = None,
+    dtype: Any = None,
+    axis: int | None = None,
+    out: Operand | None = None,
+) -> Any:
+    """Return, for each position, the `reduce` of the elements up to and including it. n reads and n writes.
+
+    The earlier operand is always on the left. A new result is flat unless `axis` is given.
+
+    >>> inclusive_scan(dpl.par, [1, 2, 3])
+    array([1, 3, 6])
+    """
+    return _scan(policy, ranges.as_input(x), op, init, dtype, axis, out, False)
+
+
+@algorithm()
+def exclusive_scan(
+    policy: Policy,
+    x: Operand,
+    op: Operator = operator.add,
+    *,
+    init: Any = None,
+    dtype: Any = None,
+    axis: int | None = None,
+    out: Operand | None = None,
+) -> Any:
+    """Return, for each position, the `reduce` of `init` and the elements before it, in order. n reads and n writes.
+
+    `init` may be left out only for the built-in add and multiply.
+
+    >>> exclusive_scan(dpl.par, [1, 2, 3], init=10)
+    array([10, 11, 13])
+    """
+    return _scan(policy, ranges.as_input(x), op, init, dtype, axis, out, True)
+
+
+@algorithm()
+def transform_inclusive_scan(
+    policy: Policy,
+    x: Operand,
+    f: Callable[..., Any],
+    op: Operator = operator.add,
+    *,
+    init: Any = None,
+    dtype: Any = None,
+    axis: int | None = None,
+    out: Operand | None = None,
+) -> Any:
+    """Return the `inclusive_scan` of `f` of each element, in order. n reads, n writes and no temporary array.
+
+    >>> transform_inclusive_scan(dpl.par, b"a\\nb\\n", lambda byte: byte == 10)
+    array([0, 1, 1, 2])
+    """
+    return _scan(policy, transformed(x, f), op, init, dtype, axis, out, False)
+
+
+@algorithm()
+def transform_exclusive_scan(
+    policy: Policy,
+    x: Operand,
+    f: Callable[..., Any],
+    op: Operator = operator.add,
+    *,
+    init: Any = None,
+    dtype: Any = None,
+    axis: int | None = None,
+    out: Operand | None = None,
+) -> Any:
+    """Return the `exclusive_scan` of `f` of each element, in order. n reads, n writes and no temporary array.
+
+    >>> transform_exclusive_scan(dpl.par, [1, 2, 3], lambda v: v * v)
+    array([0, 1, 5])
+    """
+    return _scan(policy, transformed(x, f), op, init, dtype, axis, out, True)

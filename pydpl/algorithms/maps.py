@@ -1,0 +1,70 @@
+"""Visit, map and write in place: each element on its own, in any order."""
+
+from collections.abc import Callable
+from typing import Any
+
+from ..policies import primitives, ranges
+from ..policies.compiler.types import NEVER, NONE, Maybe
+from ..policies.policy import Policy, algorithm
+from ..policies.ranges import Range
+from .operands import Operand, output_for, transformed
+
+
+def materialise(policy: Policy, source: Range, out: Operand | None) -> Any:
+    output = output_for(policy, source, out)
+    primitives.copy(policy, source, output.range)
+    return output.result()
+
+
+@algorithm("x")
+def for_each(policy: Policy, x: Operand, f: Callable[..., Any]) -> None:
+    """Call `f` once on each element. What it returns, unless None, is stored back in `x`.
+
+    Only `seq` promises an order. Costs n reads, and a write for each value returned.
+
+    >>> x = np.array([1, -2, 3])
+    >>> for_each(dpl.par, x, lambda v: 0 if v < 0 else None)
+    >>> x
+    array([1, 0, 3])
+    """
+    elements = ranges.as_input(x)
+    source = transformed(elements, f)
+    if source.element in (NONE, NEVER):
+        primitives.visit(policy, source)
+    elif isinstance(x, list) or not ranges.supports(elements.type, "store"):
+        raise TypeError("`f` returns a value, but `x` cannot be written. Return None, or use transform.")
+    else:
+        primitives.for_each(policy, source, elements, skipping_none=isinstance(source.element, Maybe))
+
+
+@algorithm()
+def transform(policy: Policy, x: Operand, f: Callable[..., Any], *, out: Operand | None = None) -> Any:
+    """Return `f` of each element, in the shape of `x`. `f` runs once for each: n reads and n writes.
+
+    >>> transform(dpl.par, ([1, 2], [10, 20]), lambda a, b: a + b)
+    array([11, 22])
+    """
+    return materialise(policy, transformed(x, f), out)
+
+
+@algorithm()
+def copy(policy: Policy, x: Operand, *, out: Operand | None = None) -> Any:
+    """Return the elements of `x`, in order and in its shape. Between two places they take the shortest route.
+
+    >>> copy(dpl.par, dpl.views.iota(3))
+    array([0, 1, 2])
+    """
+    return materialise(policy, ranges.as_input(x), out)
+
+
+@algorithm("x")
+def fill(policy: Policy, x: Operand, value: Any) -> None:
+    """Set every element to `value`: n writes.
+
+    >>> x = np.empty(3)
+    >>> fill(dpl.par, x, 7)
+    >>> x
+    array([7., 7., 7.])
+    """
+    sink = ranges.as_output(x, "x")
+    primitives.for_each(policy, ranges.repeated(primitives.storable(value, sink, "value"), sink.size), sink)

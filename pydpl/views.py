@@ -1,0 +1,183 @@
+"""Lazy ranges. A view holds no elements: it is computed inside the kernel that reads or writes it.
+
+Views are flat, and have `len` and slices. Their arrays and functions are read when an algorithm is called.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .algorithms.maps import copy
+from .policies import ranges
+from .policies.array import converted
+from .policies.capture import capture_function
+from .policies.compiler.types import scalar_type
+from .policies.policy import par
+from .policies.ranges import Range
+
+__all__ = [
+    "View",
+    "discard",
+    "enumerate",
+    "iota",
+    "permute",
+    "repeat",
+    "reverse",
+    "transform",
+    "transform_output",
+    "zip",
+]
+
+
+class View:
+    """What the functions of `dpl.views` return."""
+
+    __slots__ = ("_description", "_size", "_snapshot")
+
+    def __init__(self, description: str, snapshot: Callable[[str], Range], size: int | None = None) -> None:
+        self._description, self._snapshot = description, snapshot
+        self._size = snapshot(f"the operand of `{description}`").size if size is None else size
+
+    def _pydpl_range(self, label: str) -> Range:
+        return self._snapshot(label).flat()
+
+    def __len__(self) -> int:
+        return self._size
+
+    def __getitem__(self, key: int | slice) -> Any:
+        """Return a view of a slice, or one element, which is computed on the host."""
+        positions = range(self._size)[key]
+        if isinstance(positions, range):
+            return View(f"a slice of {self._description}", lambda label: self._pydpl_range(label)[key], len(positions))  # type: ignore[index]
+        return _only(copy(par, self[positions : positions + 1]))
+
+    def __repr__(self) -> str:
+        return f"<dpl view: {self._description}, {self._size} elements>"
+
+
+def _only(result: Any) -> Any:
+    return tuple(map(_only, result)) if isinstance(result, tuple) else copy(par, result, out=_host_cell(result))[0]
+
+
+def _host_cell(array: Any) -> Any:
+    return np.empty(1, ranges.as_input(array).home.dtype)  # type: ignore[union-attr]
+
+
+def _count(n: int) -> int:
+    if operator.index(n) < 0:
+        raise ValueError(f"A view's length cannot be negative, but it is {n}.")
+    return operator.index(n)
+
+
+def iota(start: int, stop: int | None = None, step: int = 1, *, dtype: Any = np.int64) -> View:
+    """The integers of `range(start, stop, step)`, or of `range(start)`, as `dtype`.
+
+    >>> dpl.copy(dpl.par, iota(10, 0, -3))
+    array([10,  7,  4,  1])
+    """
+    integers = range(0, start, step) if stop is None else range(start, stop, step)
+    element = scalar_type(np.dtype(dtype))
+    if element.kind not in "iuf":
+        raise TypeError(f"`iota` counts in an integer or float type, not {element}.")
+    bounds = np.iinfo(np.int64 if element.kind == "f" else element.dtype)
+    if integers and not all(bounds.min <= end <= bounds.max for end in (integers[0], integers[-1])):
+        raise OverflowError(f"The values of {integers} do not fit in {element}. Pass a wider `dtype`.")
+    return View("iota", lambda label: converted(ranges.counting(integers), element), len(integers))
+
+
+def repeat(value: Any, n: int) -> View:
+    """`value`, `n` times.
+
+    >>> dpl.copy(dpl.par, repeat(7, 3))
+    array([7, 7, 7])
+    """
+    element, size = ranges.as_element(value, "value"), _count(n)
+    return View("repeat", lambda label: ranges.repeated(element, size), size)
+
+
+def zip(*xs: Any) -> View:
+    """Tuples of the elements at each position. The lengths must agree. Writable if they all are.
+
+    >>> dpl.copy(dpl.par, zip([1, 2], [0.5, 1.5]))
+    (array([1, 2]), array([0.5, 1.5]))
+    """
+    if not xs:
+        raise TypeError("`zip` needs at least one range.")
+
+    def snapshot(label: str) -> Range:
+        parts = [ranges.as_range(x, label) for x in xs]
+        if len({part.size for part in parts}) > 1:
+            raise ValueError(f"`zip` needs ranges of one length, but has {[part.size for part in parts]}.")
+        return ranges.zipped(parts)
+
+    return View("zip", snapshot)
+
+
+def enumerate(x: Any) -> View:
+    """Pairs of each position and its element.
+
+    >>> dpl.transform(dpl.par, enumerate([5, 6]), lambda i, v: i * v)
+    array([0, 6])
+    """
+    return zip(iota(ranges.as_input(x).size), x)
+
+
+def transform(x: Any, f: Callable[..., Any]) -> View:
+    """`f` of each element.
+
+    >>> int(dpl.reduce(dpl.par, transform(iota(4), lambda v: v * v)))
+    14
+    """
+    _require_function(f)
+    size = ranges.as_input(x).size
+    return View("transform", lambda label: ranges.mapped(ranges.as_range(x, label), capture_function(f, "f")), size)
+
+
+def reverse(x: Any) -> View:
+    """The elements from last to first. Writable if `x` is.
+
+    >>> dpl.inclusive_scan(dpl.par, reverse([1, 2, 3]))
+    array([3, 5, 6])
+    """
+    return View("reverse", lambda label: ranges.as_range(x, label)[::-1])
+
+
+def permute(x: Any, indices: Any) -> View:
+    """`x[i]` for each `i` of `indices`. A negative one counts from the end. Writable if `x` is.
+
+    >>> dpl.copy(dpl.par, permute([10, 20, 30], [2, 0]))
+    array([30, 10])
+    """
+    return View(
+        "permute", lambda label: ranges.permuted(ranges.as_range(x, label), ranges.as_input(indices, "indices"))
+    )
+
+
+def discard(n: int) -> View:
+    """An output of `n` elements that drops what is stored in it.
+
+    >>> len(dpl.copy(dpl.par, [1, 2], out=discard(2)))
+    2
+    """
+    size = _count(n)
+    return View("discard", lambda label: ranges.discarded(size), size)
+
+
+def transform_output(out: Any, f: Callable[..., Any]) -> View:
+    """An output that stores `f` of each value in `out`.
+
+    >>> y = np.zeros(3)
+    >>> _ = dpl.inclusive_scan(dpl.par, [1, 2, 3], out=transform_output(y, lambda total: total / 2))
+    >>> y
+    array([0.5, 1.5, 3. ])
+    """
+    _require_function(f)
+    size = ranges.as_output(out).size
+    return View("transform_output", lambda label: ranges.mapped_output(ranges.as_range(out, label), f), size)
+
+
+def _require_function(f: Any) -> None:
+    if not callable(f):
+        raise TypeError(f"`f` must be a function, not {type(f).__name__}.")

@@ -1,0 +1,59 @@
+"""Policies as fixtures. A missing CUDA GPU skips a test; a missing SYCL device fails it."""
+
+import functools
+
+import pytest
+
+import pydpl as dpl
+
+HOST_POLICIES = {"seq": dpl.seq, "unseq": dpl.unseq, "par": dpl.par.with_threads(3), "par_unseq": dpl.par_unseq}
+
+
+@functools.cache
+def _device_policy(backend):
+    return dpl.device_policy({"sycl": "opencl:cpu", "cuda": "cuda:0"}[backend])
+
+
+@pytest.fixture
+def named_policy(request):
+    """A function from "seq", "unseq", "par", "par_unseq", "sycl" or "cuda" to that policy."""
+
+    def find(name):
+        if name in HOST_POLICIES:
+            return HOST_POLICIES[name]
+        if name in request.config.getoption("--without"):
+            pytest.skip(f"--without {name}")
+        if name == "cuda" and not any(device.backend == "cuda" for device in dpl.devices()):
+            pytest.skip("no CUDA GPU")
+        return _device_policy(name)
+
+    return find
+
+
+@pytest.fixture(params=[*HOST_POLICIES, "sycl", "cuda"])
+def policy(request, named_policy):
+    """Every policy."""
+    return named_policy(request.param)
+
+
+@pytest.fixture(params=["par", "sycl", "cuda"])
+def backend(request, named_policy):
+    """One policy of each back end, for what does not depend on how the host schedules its work."""
+    return named_policy(request.param)
+
+
+@pytest.fixture(params=["sycl", "cuda"])
+def device(request, named_policy):
+    """Each policy whose memory is not the host's."""
+    return named_policy(request.param)
+
+
+@pytest.fixture
+def sycl(named_policy):
+    return named_policy("sycl")
+
+
+@pytest.fixture(params=["cuda"])
+def cuda(request, named_policy):
+    """Parametrised so that `-k cuda` selects every test that needs a GPU."""
+    return named_policy(request.param)
