@@ -1,6 +1,6 @@
 """Parallel algorithms that run plain Python functions on CPU cores, SYCL devices and CUDA GPUs."""
 
-from . import views
+from . import stl, views
 from .algorithms.folds import (
     exclusive_scan,
     inclusive_scan,
@@ -18,6 +18,7 @@ from .policies.memory.place import Device
 from .policies.policy import Policy, par, par_unseq, seq, unseq
 from .policies.sycl.bootstrap import announce_cpu_runtime as _announce_cpu_runtime
 from .policies.tracing import Trace, trace
+from .stl import make_direct_iterator
 
 __all__ = [
     "AccessError",
@@ -38,11 +39,13 @@ __all__ = [
     "fill",
     "for_each",
     "inclusive_scan",
+    "make_direct_iterator",
     "par",
     "par_unseq",
     "reduce",
     "route",
     "seq",
+    "stl",
     "trace",
     "transform",
     "transform_exclusive_scan",

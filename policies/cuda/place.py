@@ -103,6 +103,12 @@ class CudaPlace(DevicePlace):
         found = place_of_address(address)
         return found is not None and found[0] is self
 
+    def kind_at(self, address: int, nbytes: int) -> str | None:
+        from .runtime import place_of_address
+
+        found = place_of_address(address)
+        return found[1] if found and found[0] is self and self.recognises(address + nbytes - 1) else None
+
     def peer_refusal(self, source: DevicePlace) -> str | None:
         if source not in self._peer_refusals:
             assert isinstance(source, CudaPlace)

@@ -121,6 +121,10 @@ class DevicePlace(Place, abc.ABC):
         """Ask the driver whether an address belongs to this context."""
 
     @abc.abstractmethod
+    def kind_at(self, address: int, nbytes: int) -> str | None:
+        """Ask the driver what kind of memory these bytes are. None means that they are not all this context's."""
+
+    @abc.abstractmethod
     def peer_refusal(self, source: "DevicePlace") -> str | None:
         """Return why the driver cannot copy from `source`, a place of the same back end, or None if it can."""
 

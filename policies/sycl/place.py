@@ -86,6 +86,10 @@ class SyclPlace(DevicePlace):
         except ValueError:
             return False
 
+    def kind_at(self, address: int, nbytes: int) -> str | None:
+        is_own = self.recognises(address) and self.recognises(address + nbytes - 1)
+        return self.usm(address, 1).get_usm_type() if is_own else None
+
     def peer_refusal(self, source: DevicePlace) -> str | None:
         if source not in self._peer_refusals:
             self._peer_refusals[source] = self._enable_peer(source)
