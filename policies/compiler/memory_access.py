@@ -1,6 +1,9 @@
 """Loads and stores: from an index to an address, and between an array's bytes and a value."""
 
 from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
 
 from . import library
 from .builder import Builder, Intrinsic, index
@@ -62,35 +65,48 @@ def _swapped(builder: Builder, bits: Operand) -> Operand:
     return builder.call(library.integers.swap_bytes, Value(Scalar(bits.machine), (bits,))).parts[0]
 
 
-def _reinterpreted(builder: Builder, part: Operand, machine: str) -> Operand:
+def reinterpreted(builder: Builder, part: Operand, machine: str) -> Operand:
     if "float" in part.machine or "float" in machine:
         return part if part.machine == machine else builder.emit("bitcast", machine, part)
     return builder.cast(part, machine)
 
 
+def from_stored(builder: Builder, dtype: np.dtype[Any], stored: Sequence[Operand]) -> Value:
+    """Return the value of an element's parts as memory holds them. Byte-swapped parts come as unsigned bits."""
+    scalar = scalar_type(dtype)
+    parts = tuple(
+        reinterpreted(builder, part if dtype.isnative else _swapped(builder, part), machine)
+        for part, machine in zip(stored, stored_parts(scalar), strict=True)
+    )
+    if scalar is FLOAT16:
+        return Value(scalar, builder.call(library.halves.from_bits, Value(Scalar("uint16"), parts)).parts)
+    return Value(scalar, tuple(map(builder.cast, parts, scalar.parts)))
+
+
+def to_stored(builder: Builder, dtype: np.dtype[Any], value: Value) -> list[Operand]:
+    machines = stored_parts(value.type)
+    if value.type is FLOAT16:
+        value = builder.call(library.halves.to_bits, Value(FLOAT32, value.parts))
+    parts = list(map(builder.cast, value.parts, machines))
+    if dtype.isnative:
+        return parts
+    return [_swapped(builder, reinterpreted(builder, part, f"uint{8 * size_of(part.machine)}")) for part in parts]
+
+
 def read(builder: Builder, memory: Memory, pointer: Operand) -> Value:
     builder.routine.reads.update(memory.slots)
-    scalar, parts = scalar_type(memory.dtype), []
-    for position, machine in enumerate(stored_parts(scalar)):
+    stored = []
+    for position, machine in enumerate(stored_parts(scalar_type(memory.dtype))):
         at = builder.offset(pointer, index(position * size_of(machine)))
         raw = machine if memory.dtype.isnative else f"uint{8 * size_of(machine)}"
-        part: Operand = builder.emit("load", raw, at, detail=memory.layout.aligned)
-        parts.append(part if memory.dtype.isnative else _reinterpreted(builder, _swapped(builder, part), machine))
-    if scalar is FLOAT16:
-        return Value(scalar, builder.call(library.halves.from_bits, Value(Scalar("uint16"), tuple(parts))).parts)
-    return Value(scalar, tuple(map(builder.cast, parts, scalar.parts)))
+        stored.append(builder.emit("load", raw, at, detail=memory.layout.aligned))
+    return from_stored(builder, memory.dtype, stored)
 
 
 def write(builder: Builder, memory: Memory, pointer: Operand, value: Value) -> None:
     builder.routine.writes.update(memory.slots)
-    scalar = value.type
-    if scalar is FLOAT16:
-        value = builder.call(library.halves.to_bits, Value(FLOAT32, value.parts))
-    for position, (part, machine) in enumerate(zip(value.parts, stored_parts(scalar), strict=True)):
-        part = builder.cast(part, machine)
-        if not memory.dtype.isnative:
-            part = _swapped(builder, _reinterpreted(builder, part, f"uint{8 * size_of(machine)}"))
-        at = builder.offset(pointer, index(position * size_of(machine)))
+    for position, part in enumerate(to_stored(builder, memory.dtype, value)):
+        at = builder.offset(pointer, index(position * size_of(part.machine)))
         builder.append("store", (), (at, part), memory.layout.aligned)
 
 

@@ -80,6 +80,8 @@ class Source:
         match operation:
             case "store":
                 return self._store(values[0], values[1], operands[1].machine, detail)
+            case "atomic" if (detail, results[0].machine) not in self.dialect.atomics:
+                return self._add_by_swapping(results[0], *values)
             case "call":
                 call = f"{self.names[detail]}({', '.join([*values, *(f'&{each.name}' for each in results)])})"
                 return f"{{ int failure = {call}; if (failure) return failure; }}" if detail.can_fail else f"{call};"
@@ -118,6 +120,16 @@ class Source:
             values = [f"(uint{max(32, 8 * size_of(result.machine))}_t){value}" for value in values]
         return (
             f"({kind})(-{values[0]})" if operation == "neg" else f"({kind})({f' {_SYMBOLS[operation]} '.join(values)})"
+        )
+
+    def _add_by_swapping(self, old: Variable, pointer: str, value: str) -> str:
+        """Atomic float addition, for a dialect that has no instruction for it."""
+        bits = f"uint{old.machine[5:]}"
+        as_bits, as_float = self.dialect.bitcasts[bits].format, self.dialect.bitcasts[old.machine].format
+        swap = self.dialect.atomics["compare_exchange", bits].format(pointer, "seen", as_bits(f"{old.name} + {value}"))
+        return (
+            f"{{ {bits}_t seen, held = *{self._at(pointer, bits)}; "
+            f"do {{ seen = held; {old.name} = {as_float('seen')}; held = {swap}; }} while (held != seen); }}"
         )
 
     def _at(self, pointer: str, machine: str) -> str:
