@@ -1,0 +1,124 @@
+"""The fixtures that benchmarks share, and the summary at the end of a run.
+
+A benchmark wraps each side in a clock from `clocks.py`, passes them to `compare`, and then asserts that they agree:
+
+    def test_cpu_sum(compare):
+        x = small_numbers(np, 2**26, "int32")
+        ours, theirs = Wall(lambda: dpl.reduce(dpl.par, x)), Wall(x.sum)
+        compare(ours, {"NumPy": theirs}, floor=1)
+        assert ours.result == theirs.result
+
+Only benchmarks that need a GPU have "gpu" in their names, so that `-k gpu` selects them.
+"""
+
+import time
+
+import pytest
+
+import pydpl as dpl
+
+from .peers.build import UnavailableError
+from .peers.cub import Cub
+from .peers.onedpl import OneDpl
+from .report import Footprint, Speed, table
+
+# Long enough for one side's idle threads to stop spinning before the other side starts.
+_PAUSE_SECONDS = 0.003
+
+
+@pytest.fixture(autouse=True)
+def _without_debug_checks(monkeypatch):
+    monkeypatch.delenv("PYDPL_DEBUG", raising=False)
+
+
+@pytest.fixture
+def compare(benchmark, request):
+    """Time our clock and the named peers' in turns, so that a change in load falls on all.
+
+    `floor` is the least ratio wanted against the first peer.
+    """
+
+    def run(ours, peers, *, floor=None, rounds=15):
+        def run_peers():
+            for peer in peers.values():
+                time.sleep(_PAUSE_SECONDS)
+                peer()
+            time.sleep(_PAUSE_SECONDS)
+
+        benchmark.pedantic(ours, setup=run_peers, rounds=rounds, warmup_rounds=1)
+        benchmark.extra_info["best_seconds"] = {name: clock.best for name, clock in {"pydpl": ours, **peers}.items()}
+        for position, (name, peer) in enumerate(peers.items()):
+            request.node.user_properties.append(
+                ("figure", Speed(ours.best, name, peer.best, None if position else floor))
+            )
+
+    return run
+
+
+@pytest.fixture
+def limit_memory(request):
+    """Record the bytes that a call used, and fail if they are more than `most`."""
+
+    def check(used, *, most):
+        request.node.user_properties.append(("figure", Footprint(used, most)))
+        assert used <= most
+
+    return check
+
+
+def _policy_or_skip(target):
+    try:
+        return dpl.device_policy(target)
+    except dpl.DeviceError as error:
+        pytest.skip(str(error))
+
+
+@pytest.fixture(scope="session")
+def gpu():
+    return _policy_or_skip("cuda:0")
+
+
+@pytest.fixture(scope="session")
+def sycl():
+    return _policy_or_skip("opencl:cpu")
+
+
+@pytest.fixture
+def cupy(gpu):
+    module = pytest.importorskip("cupy")
+    yield module
+    module.get_default_memory_pool().free_all_blocks()
+
+
+def _peer_or_skip(peer, tmp_path_factory):
+    try:
+        return peer(tmp_path_factory.mktemp("peer"))
+    except UnavailableError as error:
+        pytest.skip(str(error))
+
+
+@pytest.fixture(scope="session")
+def cub(gpu, tmp_path_factory):
+    return _peer_or_skip(Cub, tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def onedpl(tmp_path_factory):
+    return _peer_or_skip(OneDpl, tmp_path_factory)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_terminal_summary(terminalreporter):
+    stats = terminalreporter.stats
+    rows = [
+        (report.head_line.removeprefix("test_"), figure, report.passed)
+        for report in [*stats.get("passed", []), *stats.get("failed", [])]
+        for name, figure in getattr(report, "user_properties", [])
+        if name == "figure"
+    ]
+    for kind, title in ((Speed, "speed, best of each"), (Footprint, "working memory")):
+        if chosen := [row for row in rows if isinstance(row[1], kind)]:
+            terminalreporter.section(title)
+            terminalreporter.write_line("\n".join(table(kind, chosen)))
+    for reason in sorted({report.longrepr[2] for report in stats.get("skipped", [])}):
+        terminalreporter.write_line(reason)

@@ -1,0 +1,1 @@
+"""C++ libraries that pydpl is measured against, built on the spot and called through ctypes."""
