@@ -1,7 +1,8 @@
 """`dpl.Array`, and the functions that make arrays where a policy runs."""
 
+import functools
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -145,8 +146,10 @@ class Array:
 
     def _pydpl_buffer(self, label: str) -> Buffer:
         buffer = self._buffer.labelled(label)
-        if buffer.library != "pydpl" or getattr(buffer.owner, "exported", False):
-            buffer.library, buffer.pending = "pydpl", lambda: self._place.wait_for_other_libraries(everything=False)
+        if type(buffer.owner) is not Allocation or buffer.owner.exported:
+            self._place.check_usable()
+            waits = [*filter(None, [buffer.pending]), *self._place.borrowers_work()]
+            buffer.library, buffer.pending = "pydpl", functools.partial(_wait_for_each, waits)
         return buffer
 
     def _exported(self) -> Buffer:
@@ -187,6 +190,11 @@ class Array:
             raise BufferError(f"This array is on DLPack device {device}, and cannot be exported to {dl_device}.")
         exported = _copied(Policy(self._place.queue), ranges.as_input(self), self.dtype, self.memory) if copy else self
         return dlpack.lend(exported._exported(), device, max_version)
+
+
+def _wait_for_each(waits: list[Callable[[], None]]) -> None:
+    for wait in waits:
+        wait()
 
 
 class Conversion(Node):

@@ -30,11 +30,7 @@ def copy(policy: Policy, source: Range, sink: Range) -> None:
     """`for_each`, except that plain arrays in different places go straight from one to the other."""
     if type(source.type) is Stream and source.type is sink.type and not policy._is_strict and source.size:
         (origin,), (target,) = source.leaves, sink.leaves
-        place = policy._queue.place
-        if origin.place is not target.place and not (
-            origin.repeats or (place.reaches(origin) and place.reaches(target))
-        ):
-            binding.deliver(origin, target)
+        if binding.copy_by_route(policy._queue, origin, target):
             return
     for_each(policy, source, sink)
 

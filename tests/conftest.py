@@ -57,3 +57,23 @@ def sycl(named_policy):
 def cuda(request, named_policy):
     """Parametrised so that `-k cuda` selects every test that needs a GPU."""
     return named_policy(request.param)
+
+
+@functools.cache
+def _policy_in_new_cuda_context():
+    from cuda.bindings import driver
+
+    device = driver.cuDeviceGet(0)[1]
+    # CUDA 13 added a first parameter.
+    status, _ = driver.cuCtxCreate(*[None] * (driver.CUDA_VERSION >= 13000), 0, device)
+    assert not status
+    status, stream = driver.cuStreamCreate(driver.CUstream_flags.CU_STREAM_NON_BLOCKING)
+    assert not status
+    driver.cuCtxPopCurrent()
+    return dpl.device_policy(stream)
+
+
+@pytest.fixture
+def other_context(cuda):
+    """A policy in a second context on the GPU."""
+    return _policy_in_new_cuda_context()

@@ -7,6 +7,7 @@ from ..errors import AccessError
 from ..jobs import Job
 from ..memory.buffer import Buffer
 from ..memory.overlap import in_step, overlap, same_view
+from ..memory.routes import route_of
 from ..memory.transfer import transfer
 from ..queue import Queue
 from ..slots import Slot
@@ -22,10 +23,15 @@ def run(queue: Queue[Any], job: Job, strict: bool) -> Any:
     distant = False
     for slot in plan.used:
         buffer = leaves[slot.position]
-        if buffer.place is not place and buffer.size and not place.reaches(buffer):
+        if buffer.place is place or not buffer.size:
+            continue
+        if not place.reaches(buffer):
             if strict:
                 raise unreachable(buffer, place)
+            buffer.place.check_usable()
             distant = True
+        elif buffer.place.device.kind == "gpu":
+            buffer.place.check_usable()  # A forked child does not inherit a GPU's pinned or shared memory.
     if not job.size:
         return None
     if ordering.pending:
@@ -37,6 +43,17 @@ def run(queue: Queue[Any], job: Job, strict: bool) -> Any:
     if plan.written:
         job = _with_inputs_read_first(job)
     return run_staged(queue, job) if distant else getattr(queue, plan.primitive)(job)
+
+
+def copy_by_route(queue: Queue[Any], source: Buffer, target: Buffer) -> bool:
+    """Deliver a plain copy between two places, and return True, unless it is better left to a kernel."""
+    if source.place is target.place or source.repeats:
+        return False
+    if queue.place.reaches(source) and queue.place.reaches(target) and route_of(source, target).name == "direct":
+        return False
+    queue.wait()
+    deliver(source, target)
+    return True
 
 
 def deliver(source: Buffer, target: Buffer) -> None:

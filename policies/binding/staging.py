@@ -5,6 +5,7 @@ so that uploads, kernels and downloads overlap and the data may be larger than t
 in order, each starting from the carry of the one before.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from ..queue import Queue
 from ..slots import Slot
 
 _ALIGNMENT = 16
+_FEWEST_BYTES = 1024
 
 
 def _copied_to(place: Place, buffer: Buffer) -> Buffer:
@@ -94,6 +96,7 @@ def _brought_whole(place: Place, group: list[_Operand]) -> list[Buffer]:
 
 def run_staged(queue: Queue[Any], job: Job) -> Any:
     place, leaves = queue.place, list(job.leaves)
+    queue.wait()  # Transfers do not go through the queue, so its owner's work on the operands would not come first.
     streams, whole = [], []
     for group in _entangled(_distant_operands(place, job)):
         first = group[0]
@@ -130,15 +133,15 @@ class _Pipeline:
         self.uploads = [Shipment(operand.buffer.label) for operand in streams]
         self.downloads = [Shipment(operand.buffer.label) for operand in streams]
         self.bytes_per_element = sum(operand.buffer.dtype.itemsize for operand in streams)
+        # Half of what is left, for packing strided chunks and for the kernels' own memory.
+        self.room = queue.place.pool.room() / 2 if isinstance(queue.place, DevicePlace) else math.inf
+        most_bytes = int(min(2 * chunk_bytes(), max(self.room, _FEWEST_BYTES)))
         # A power of two, which keeps the chunks of nearby arrays aligned.
-        self.step = 1 << max(0, (2 * chunk_bytes() // self.bytes_per_element).bit_length() - 1)
+        self.step = 1 << max(0, (most_bytes // self.bytes_per_element).bit_length() - 1)
         self.turns = Turns()
 
     def run(self) -> Any:
-        threads, place = MOST_THREADS, self.queue.place
-        if isinstance(place, DevicePlace):
-            # Half of what is left, for packing strided chunks and for the kernels' own memory.
-            threads = int(max(1, min(threads, place.pool.room() / 2 / (self.step * self.bytes_per_element))))
+        threads = int(max(1, min(MOST_THREADS, self.room / (self.step * self.bytes_per_element))))
         try:
             run_chunks(self._run_chunk, -(-self.job.size // self.step), self.turns, threads)
         finally:

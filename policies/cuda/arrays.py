@@ -1,6 +1,5 @@
 """Other libraries' CUDA arrays, as buffers that know their context and their owner's stream."""
 
-import functools
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from ..memory import dlpack
 from ..memory.buffer import Buffer, dense_strides
 from . import runtime
-from .place import LEGACY_STREAM, PER_THREAD_STREAM
+from .place import LEGACY_STREAM
 
 
 def located(buffer: Buffer, stream: int | None, ordinal: int = 0) -> Buffer:
@@ -18,10 +17,8 @@ def located(buffer: Buffer, stream: int | None, ordinal: int = 0) -> Buffer:
         raise ValueError(f"{buffer.label} says that it is a CUDA array, but CUDA does not know its address.")
     place, buffer.kind = found
     buffer.place = place
-    if stream == PER_THREAD_STREAM:
-        place.wait_for_stream(stream)  # No other thread could.
-    elif stream is not None:
-        buffer.pending = functools.partial(place.wait_for_stream, stream or LEGACY_STREAM)
+    if stream is not None:
+        buffer.pending = place.work_on(stream or LEGACY_STREAM)
     return buffer
 
 

@@ -1,6 +1,10 @@
 """One CUDA context: its memory, and copies to, from and within it."""
 
+import ctypes
 import functools
+import sys
+import weakref
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from ..errors import DeviceError
@@ -17,7 +21,7 @@ if TYPE_CHECKING:
     from .queue import CudaQueue
 
 LEGACY_STREAM, PER_THREAD_STREAM = 1, 2
-_PEER_ALREADY_ENABLED = 704
+_NOT_READY, _PEER_ALREADY_ENABLED = 600, 704
 _PEER_REFUSALS = ("PEER_ACCESS_UNSUPPORTED", "PEER_ACCESS_NOT_ENABLED", "NOT_SUPPORTED", "NOT_PERMITTED")
 
 
@@ -31,7 +35,6 @@ class CudaPlace(DevicePlace):
         self.api, self.handle, self.ordinal = driver.api(), handle, device._native
         self.kernels: dict[Any, Any] = {}
         self.stations: list[Station] = []
-        self._peer_refusals: dict[DevicePlace, str | None] = {}
 
     def __enter__(self) -> None:
         check(self.api.cuCtxPushCurrent(self.handle), "entering a context")
@@ -95,7 +98,10 @@ class CudaPlace(DevicePlace):
         self._finish("copying", self.api.cuMemcpyAsync, target.address, source.address, source.nbytes)
 
     def fill(self, target: Buffer, byte: int) -> None:
-        self._finish("filling memory", self.api.cuMemsetD8Async, target.address, byte, target.nbytes)
+        if target.kind == "host":  # Without a station, since making one allocates such memory.
+            ctypes.memset(target.address, byte, target.nbytes)
+        else:
+            self._finish("filling memory", self.api.cuMemsetD8Async, target.address, byte, target.nbytes)
 
     def recognises(self, address: int) -> bool:
         from .runtime import place_of_address
@@ -109,13 +115,8 @@ class CudaPlace(DevicePlace):
         found = place_of_address(address)
         return found[1] if found and found[0] is self and self.recognises(address + nbytes - 1) else None
 
-    def peer_refusal(self, source: DevicePlace) -> str | None:
-        if source not in self._peer_refusals:
-            assert isinstance(source, CudaPlace)
-            self._peer_refusals[source] = self._enable_peer(source)
-        return self._peer_refusals[source]
-
-    def _enable_peer(self, source: "CudaPlace") -> str | None:
+    def enable_peer(self, source: DevicePlace) -> str | None:
+        assert isinstance(source, CudaPlace)
         if source.ordinal == self.ordinal:
             return None
         if not check(self.api.cuDeviceCanAccessPeer(self.ordinal, source.ordinal), "asking about peer access"):
@@ -138,10 +139,43 @@ class CudaPlace(DevicePlace):
         with self:
             check(self.api.cuStreamSynchronize(stream), "waiting for a stream")
 
-    def wait_for_other_libraries(self, *, everything: bool) -> None:
+    def work_on(self, stream: int) -> Callable[[], None] | None:
+        """Return a wait for what is on a stream now, or None if it is idle.
+
+        The wait is on an event, because by then the stream may be gone, or mean another thread's.
+        """
+        api = self.api
         with self:
-            outcome = self.api.cuCtxSynchronize() if everything else self.api.cuStreamSynchronize(LEGACY_STREAM)
-            check(outcome, "waiting for other libraries")
+            outcome = api.cuStreamQuery(stream)
+            if outcome[0] != _NOT_READY:
+                check(outcome, "asking about a stream")
+                return None
+            event = check(api.cuEventCreate(api.CUevent_flags.CU_EVENT_DISABLE_TIMING), "creating an event")
+
+            def wait() -> None:
+                with self:
+                    check(api.cuEventSynchronize(event), "waiting for a stream")
+
+            weakref.finalize(wait, self._destroy_event, event).atexit = False
+            if api.cuEventRecord(event, stream)[0]:  # The stream is another context's.
+                check(api.cuStreamSynchronize(stream), "waiting for a stream")
+        return wait
+
+    def _destroy_event(self, event: Any) -> None:
+        if not self.is_inherited:
+            self.api.cuEventDestroy(event)
+
+    def borrowers_work(self) -> list[Callable[[], None]]:
+        streams = {LEGACY_STREAM}
+        if (cupy := sys.modules.get("cupy")) is not None:
+            streams.add(cupy.cuda.get_current_stream(self.ordinal).ptr or LEGACY_STREAM)
+        if (torch := sys.modules.get("torch")) is not None and torch.cuda.is_initialized():
+            streams.add(torch.cuda.current_stream(self.ordinal).cuda_stream or LEGACY_STREAM)
+        return [wait for wait in map(self.work_on, streams) if wait is not None]
+
+    def wait_for_other_libraries(self) -> None:
+        with self:
+            check(self.api.cuCtxSynchronize(), "waiting for other libraries")
 
     def interface(self, buffer: Buffer) -> dict[str, Any]:
         return {

@@ -4,6 +4,8 @@ import abc
 import dataclasses
 import functools
 import os
+import threading
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from ..errors import DeviceError
@@ -85,6 +87,8 @@ class DevicePlace(Place, abc.ABC):
         self.device, self.name, self.context = device, name, context
         self.pool = Pool(self)
         self._process = os.getpid()
+        self._peer_refusals: dict[DevicePlace, str | None] = {}
+        self._peer_lock = threading.Lock()
 
     def reaches(self, buffer: "Buffer") -> bool:
         return buffer.place is self or (buffer.kind != "device" and buffer.place.context == self.context)
@@ -124,16 +128,31 @@ class DevicePlace(Place, abc.ABC):
     def kind_at(self, address: int, nbytes: int) -> str | None:
         """Ask the driver what kind of memory these bytes are. None means that they are not all this context's."""
 
-    @abc.abstractmethod
     def peer_refusal(self, source: "DevicePlace") -> str | None:
         """Return why the driver cannot copy from `source`, a place of the same back end, or None if it can."""
+        self.check_usable()
+        with self._peer_lock:
+            if source not in self._peer_refusals:
+                self._peer_refusals[source] = self.enable_peer(source)
+            return self._peer_refusals[source]
+
+    def remember_peer_refusal(self, source: "DevicePlace", reason: str) -> None:
+        self._peer_refusals[source] = reason
+
+    @abc.abstractmethod
+    def enable_peer(self, source: "DevicePlace") -> str | None:
+        """Ask for peer access, which is done once for each pair. Return why it was not given, or None."""
 
     @abc.abstractmethod
     def copy_from_peer(self, source: "Buffer", target: "Buffer") -> None: ...
 
     @abc.abstractmethod
-    def wait_for_other_libraries(self, *, everything: bool) -> None:
-        """Wait for work that others may have queued on exported memory: the usual queue's, or all of it."""
+    def borrowers_work(self) -> list[Callable[[], None]]:
+        """Return waits for what other libraries have queued on their current queues, in this thread."""
+
+    @abc.abstractmethod
+    def wait_for_other_libraries(self) -> None:
+        """Wait for all the work that others may have queued on exported memory."""
 
     @abc.abstractmethod
     def interface(self, buffer: "Buffer") -> dict[str, Any]:

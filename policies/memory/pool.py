@@ -108,7 +108,7 @@ class Pool:
         pinned = block.kind == "host"
         most = _MOST_IDLE_PINNED if pinned else self.place.device.memory // _IDLE_SHARE_OF_DEVICE
         if exported:
-            self._attempt(self.place.wait_for_other_libraries, everything=True)
+            self._attempt(self.place.wait_for_other_libraries)
         with _lock:
             self.used_bytes[pinned] -= block.nbytes
             keep = block.nbytes <= most
@@ -134,9 +134,9 @@ class Pool:
         for pool in self._on_same_device():
             pool.empty()
 
-    def _attempt(self, step: Any, *arguments: Any, **keywords: Any) -> None:
+    def _attempt(self, step: Any, *arguments: Any) -> None:
         try:
-            step(*arguments, **keywords)
+            step(*arguments)
         except Exception as error:
             log.warning("Could not free memory on %s: %s", self.place, error)
 

@@ -106,6 +106,8 @@ def _move(source: Window, target: Window, by_peer: bool) -> None:
         source.exchange(sent, packing=True)
     landing = received or _scratch(receiver or driver, target, "device" if receiver else "host")
     if by_peer:
+        check_pointers(sender or driver, [sent])
+        check_pointers(driver, [landing])
         driver.copy_from_peer(sent, landing)
     else:
         check_pointers(driver, [each for each in (sent, landing) if each.place is not HOST])
@@ -125,18 +127,20 @@ class Shipment:
     def __init__(self, label: str) -> None:
         self.label = label
         self._totals: dict[tuple[Route, str, str], list[float]] = {}
-        self._refusal: Route | None = None
         self._lock = threading.Lock()
 
     def move(self, source: Window, target: Window) -> None:
         for each in (source, target):
             each.buffer.place.check_usable()
-        route = self._refusal or route_of(source.buffer, target.buffer)
+        route = route_of(source.buffer, target.buffer)
         began = time.perf_counter()
         try:
             _move(source, target, route.name == "peer")
         except PeerRefusedError as refusal:
-            route = self._refusal = Route("host", f"the peer copy was refused ({refusal})")
+            route = Route("host", f"the peer copy was refused ({refusal})")
+            sender, receiver = _device_of(source), _device_of(target)
+            assert sender and receiver
+            receiver.remember_peer_refusal(sender, route.reason)
             _move(source, target, False)
         with self._lock:
             key = (route, source.buffer.place.name, target.buffer.place.name)
@@ -146,7 +150,7 @@ class Shipment:
 
     def report(self) -> None:
         for (route, source, target), (nbytes, began, ended) in self._totals.items():
-            if source != target:
+            if route.name != "direct":
                 record = tracing.TransferRecord(route.name, int(nbytes), ended - began, source, target)
                 tracing.record_transfer(record, self.label, route.reason)
 

@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import mmap
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -36,7 +37,6 @@ class SyclPlace(DevicePlace):
         self.kernels: dict[Any, Any] = {}
         # Out of order, so that copies made by different threads overlap. Each is waited for.
         self.copier = dpctl.SyclQueue(context, device._native)
-        self._peer_refusals: dict[DevicePlace, str | None] = {}
 
     @functools.cached_property
     def queue(self) -> "SyclQueue":
@@ -90,12 +90,7 @@ class SyclPlace(DevicePlace):
         is_own = self.recognises(address) and self.recognises(address + nbytes - 1)
         return self.usm(address, 1).get_usm_type() if is_own else None
 
-    def peer_refusal(self, source: DevicePlace) -> str | None:
-        if source not in self._peer_refusals:
-            self._peer_refusals[source] = self._enable_peer(source)
-        return self._peer_refusals[source]
-
-    def _enable_peer(self, source: DevicePlace) -> str | None:
+    def enable_peer(self, source: DevicePlace) -> str | None:
         if source.context != self.context:
             return "a SYCL copy cannot cross from one context to another"
         sender, receiver = source.device._native, self.device._native
@@ -115,7 +110,10 @@ class SyclPlace(DevicePlace):
         except DeviceError as error:
             raise PeerRefusedError(str(error)) from error
 
-    def wait_for_other_libraries(self, *, everything: bool) -> None:
+    def borrowers_work(self) -> list[Callable[[], None]]:
+        return [self.wait_for_other_libraries]
+
+    def wait_for_other_libraries(self) -> None:
         """Those that take pydpl's arrays adopt the queue that the interface names."""
         self.exported_queue.wait()
 
