@@ -27,6 +27,7 @@ class Dialect:
     float32_suffix: str
     atomics: Mapping[tuple[str, str], str]
     """By operation and type, a format for the pointer and the operands."""
+    store: str = "*{} = {};"
 
 
 def c_type(machine: str) -> str:
@@ -144,7 +145,7 @@ class Source:
 
     def _store(self, pointer: str, value: str, machine: str, aligned: bool) -> str:
         if aligned:
-            return f"*{self._at(pointer, machine)} = {value};"
+            return self.dialect.store.format(self._at(pointer, machine), value)
         bits = self.dialect.bitcasts[f"uint{machine[5:]}"].format(value) if "float" in machine else value
         writes = (
             f"{self._at(pointer, 'uint8')}[{at}] = (uint8_t)({bits} >> {8 * at});" for at in range(size_of(machine))

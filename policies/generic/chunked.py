@@ -9,7 +9,7 @@ from typing import Any
 from .serial import fold_range, map_range, read_cell, scan_range, write_cell
 
 FOLD_CHUNKS, CHAIN_TOTALS, SCAN_CHUNKS = range(3)
-_RUN = 8
+RUN = 8
 
 
 def for_each_item(job: Any, size: int, chunk: int, item: int) -> None:
@@ -18,35 +18,42 @@ def for_each_item(job: Any, size: int, chunk: int, item: int) -> None:
 
 def _fold_chunk(job: Any, start: int, stop: int) -> Any:
     """Runs are folded apart from the carry, so that a processor can overlap them."""
-    fold, runs = job.fold, (stop - start - 1) // _RUN
-    rest = stop - runs * _RUN
+    fold, runs = job.fold, (stop - start - 1) // RUN
+    rest = stop - runs * RUN
     carry = fold_range(job, start, rest, job.seed, False)
-    for first in range(rest, stop, _RUN):
-        carry = fold.chain(carry, fold.widen(_fold_run(job, first + 1, _RUN - 1, job.load(first))))
+    for first in range(rest, stop, RUN):
+        carry = fold.chain(carry, fold.widen(fold_run(job, first)))
     return carry
 
 
-def _fold_run(job: Any, start: int, count: int, total: Any) -> Any:
+def fold_run(job: Any, start: int) -> Any:
+    return _fold_steps(job, start + 1, RUN - 1, job.load(start))
+
+
+def _fold_steps(job: Any, start: int, count: int, total: Any) -> Any:
     """By recursion, which unrolls it."""
-    return _fold_run(job, start + 1, count - 1, job.fold.combine(total, job.load(start))) if count else total
+    return _fold_steps(job, start + 1, count - 1, job.fold.combine(total, job.load(start))) if count else total
 
 
 def _scan_chunk(job: Any, start: int, stop: int, carry: Any, has_carry: bool) -> Any:
-    fold, runs = job.fold, (stop - start - 1) // _RUN
-    rest = stop - runs * _RUN
+    rest = stop - (stop - start - 1) // RUN * RUN
     carry = scan_range(job, start, rest, carry, has_carry)
-    for first in range(rest, stop, _RUN):
-        before = fold.narrow(carry)
-        carry = fold.chain(carry, fold.widen(_scan_run(job, first, _RUN, before, before, job.load(first))))
+    for first in range(rest, stop, RUN):
+        carry = scan_run(job, first, carry)
     return carry
 
 
-def _scan_run(job: Any, i: int, count: int, before_run: Any, before: Any, within_run: Any) -> Any:
+def scan_run(job: Any, start: int, carry: Any) -> Any:
+    fold, before = job.fold, job.fold.narrow(carry)
+    return fold.chain(carry, fold.widen(_scan_steps(job, start, RUN, before, before, job.load(start))))
+
+
+def _scan_steps(job: Any, i: int, count: int, before_run: Any, before: Any, within_run: Any) -> Any:
     after = job.fold.combine(before_run, within_run)
     job.store(i, before if job.exclusive else after)
     if count == 1:
         return within_run
-    return _scan_run(job, i + 1, count - 1, before_run, after, job.fold.combine(within_run, job.load(i + 1)))
+    return _scan_steps(job, i + 1, count - 1, before_run, after, job.fold.combine(within_run, job.load(i + 1)))
 
 
 def fold_item(job: Any, size: int, chunk: int, memory: Any, phase: int, item: int) -> None:

@@ -2,6 +2,7 @@
 
 import ctypes
 import time
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,9 +11,10 @@ from .. import tracing
 from ..compiler import ir
 from ..compiler.types import ADDRESS, PY_INT, Instance, Type
 from ..errors import CompileError, DeviceError
-from ..generic import chunked
+from ..generic import chunked, waves
 from ..jobs import Job, Plan
 from ..memory.checks import check_pointers
+from ..memory.overlap import overlap
 from ..memory.pool import allocate
 from ..queue import Binary, Queue, compiled
 from ..slots import Packer
@@ -30,16 +32,35 @@ class _Schedule(NamedTuple):
     smallest_chunk: int
     most_chunks: int
     most_map_items: int
+    scans_in_waves: bool
 
 
 # A CPU runs a work-item with a long loop fastest, and only if it is alone in its group.
-_SCHEDULES = {"cpu": _Schedule(1, 8192, 256, 1024), "gpu": _Schedule(64, 256, 8192, 1 << 30)}
+_SCHEDULES = {"cpu": _Schedule(1, 8192, 256, 1024, True), "gpu": _Schedule(64, 256, 8192, 1 << 30, False)}
+# A wave of four-byte elements is then 8 MiB, which stays in a last-level cache until the next launch.
+_LARGEST_WAVE_CHUNK = 32768
+_NARROWEST_WAVE = 64
+# A smaller output may still be in the cache when it is next read.
+_SMALLEST_PAST_CACHE = 32 << 20
+# A core combines the non-temporal stores of only a few lines at a time.
+_MOST_STREAMS_PAST_CACHE = 2
 
 
 class _Kernel(NamedTuple):
     binary: Binary
     native: Any
     packer: Packer
+
+
+def _gains_past_cache(job: Job) -> bool:
+    """Non-temporal stores pay where they fill whole lines of a large output. Reading those lines too is very slow."""
+    outputs = [job.leaves[slot.position] for slot in job.plan.written]
+    if sum(each.nbytes for each in outputs) < _SMALLEST_PAST_CACHE or len(outputs) > _MOST_STREAMS_PAST_CACHE:
+        return False
+    inputs = [job.leaves[slot.position] for slot in job.plan.used if slot.position in job.plan.reads]
+    return job.plan.independent and all(
+        output.is_dense and not any(overlap(output, each) for each in inputs) for output in outputs
+    )
 
 
 class SyclQueue(Queue[_Kernel]):
@@ -49,6 +70,7 @@ class SyclQueue(Queue[_Kernel]):
         super().__init__()
         self.place, self.kernels, self.schedule = place, place.kernels, _SCHEDULES[place.device.kind]
         self.widens = place.device._native.has_aspect_fp64
+        self.wave_width = max(_NARROWEST_WAVE, 4 * place.device._native.max_compute_units)
         properties = ["in_order", "enable_profiling"]
         self.native = native or place.dpctl.SyclQueue(place.context, place.device._native, property=properties)
 
@@ -60,10 +82,16 @@ class SyclQueue(Queue[_Kernel]):
         self.native.wait()
 
     def build(self, plan: Plan, kind: Instance) -> _Kernel:
-        is_map = plan.primitive == "for_each"
-        function = chunked.for_each_item if is_map else chunked.fold_item
-        more: tuple[Type, ...] = (PY_INT, PY_INT) if is_map else (PY_INT, PY_INT, ADDRESS, PY_INT)
-        binary = compiled(plan.primitive, ("opencl", kind), lambda: source.generate(function, (kind, *more)))
+        function: Callable[..., None]
+        more: tuple[Type, ...]
+        if plan.primitive == "for_each":
+            function, more = chunked.for_each_item, (PY_INT, PY_INT)
+        elif plan.primitive == "scan" and self.schedule.scans_in_waves:
+            function, more = waves.scan_item, (PY_INT, PY_INT, ADDRESS, PY_INT, PY_INT)
+        else:
+            function, more = chunked.fold_item, (PY_INT, PY_INT, ADDRESS, PY_INT)
+        key = ("opencl", function.__name__, kind)
+        binary = compiled(plan.primitive, key, lambda: source.generate(function, (kind, *more)))
         return _Kernel(binary, self._load(binary.code), Packer(kind, more))
 
     def _load(self, text: str) -> Any:
@@ -89,18 +117,37 @@ class SyclQueue(Queue[_Kernel]):
         self._launch(kernel, job, [(-(-job.size // chunk), (chunk,))])
 
     def reduce(self, job: Job) -> tuple[Any, ...]:
-        kernel, schedule = self.kernel_for(job), self.schedule
-        chunk = max(schedule.smallest_chunk // (16 if job.plan.loops else 1), -(-job.size // schedule.most_chunks))
+        chunk = self._fold_chunk(job)
         chunks = -(-job.size // chunk)
-        cell = ir.cell_packing(job.plan.fold_type("carry").parts)
-        memory = allocate(self.place, ((1 + chunks) * cell.size,), _BYTE, "shared")
         phases = [(chunks, chunked.FOLD_CHUNKS), (1, chunked.CHAIN_TOTALS)]
         if job.plan.primitive == "scan":
             phases = [*phases * (chunks > 1), (chunks, chunked.SCAN_CHUNKS)]
-        self._launch(kernel, job, [(items, (chunk, memory.address, phase)) for items, phase in phases])
-        return cell.unpack(ctypes.string_at(memory.address, cell.size))
+        return self._fold(self.kernel_for(job), job, chunk, 1 + chunks, phases)
 
-    scan = reduce
+    def scan(self, job: Job) -> tuple[Any, ...]:
+        if not self.schedule.scans_in_waves:
+            return self.reduce(job)
+        kernel = self.kernel_for(job)
+        if _gains_past_cache(job):
+            text = source.PAST_CACHE + kernel.binary.code
+            kernel = self.kernels.get(text) or self.kernels.setdefault(text, kernel._replace(native=self._load(text)))
+        chunk = min(self._fold_chunk(job), _LARGEST_WAVE_CHUNK) // waves.PIECE * waves.PIECE
+        chunks = -(-job.size // chunk)
+        launches = [(items, self.wave_width, wave) for items, wave in waves.launches(chunks, self.wave_width)]
+        return self._fold(kernel, job, chunk, waves.FIRST_TOTAL + chunks, launches)
+
+    def _fold_chunk(self, job: Job) -> int:
+        schedule = self.schedule
+        return max(schedule.smallest_chunk // (16 if job.plan.loops else 1), -(-job.size // schedule.most_chunks))
+
+    def _fold(
+        self, kernel: _Kernel, job: Job, chunk: int, cells: int, launches: Sequence[tuple[int, ...]]
+    ) -> tuple[Any, ...]:
+        """Run launches of (work-items, *further arguments) over working memory, and return its first cell."""
+        cell = ir.cell_packing(job.plan.fold_type("carry").parts)
+        memory = allocate(self.place, (cells * cell.size,), _BYTE, "shared")
+        self._launch(kernel, job, [(items, (chunk, memory.address, *more)) for items, *more in launches])
+        return cell.unpack(ctypes.string_at(memory.address, cell.size))
 
     def _launch(self, kernel: _Kernel, job: Job, steps: list[tuple[int, tuple[int, ...]]]) -> None:
         """Run steps of (work-items, further arguments) in turn, stopping at the first that fails."""

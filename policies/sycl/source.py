@@ -10,6 +10,8 @@ from ..compiler.types import PY_INT, Type
 from ..queue import Binary
 
 KERNEL_NAME = "run_items"
+PAST_CACHE = "#define PAST_CACHE\n"
+"""Put before a kernel's text, makes its stores non-temporal."""
 
 
 def _atomics() -> dict[tuple[str, str], str]:
@@ -33,6 +35,7 @@ OPENCL = render_c.Dialect(
     },
     float32_suffix="",
     atomics=_atomics(),
+    store="STORE({}, {});",
 )
 
 
@@ -47,7 +50,7 @@ kernel void {KERNEL_NAME}(Packed packed, long items, volatile global int* status
   const long item = get_global_id(0);
   if (item >= items) return;
   const int failure = {source.names[entry]}({arguments});
-  if (failure && !*status) atomic_cmpxchg(status, 0, failure);
+  if (STORES_NEED_FENCE || (failure && !*status)) atomic_cmpxchg(status, 0, failure);
 }}"""
     prelude = resources.files(__package__).joinpath("prelude.cl").read_text()
     # A kernel's arguments may not contain pointers, so addresses travel as integers.
