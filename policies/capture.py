@@ -5,15 +5,15 @@ which become kernel arguments. This runs on every call, so it never compiles and
 """
 
 import builtins
-import dataclasses
 import functools
 import operator
 import types
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .compiler.code import Usage, code_of
+from .compiler.code import Code, Usage, code_of
 from .compiler.constants import number_of, static_type
 from .compiler.program import MOST_FIELDS
 from .compiler.types import (
@@ -21,6 +21,7 @@ from .compiler.types import (
     PY_FLOAT,
     PY_INT,
     Array,
+    Builtin,
     ExceptionClass,
     Function,
     Layout,
@@ -35,7 +36,7 @@ from .compiler.types import (
 from .errors import CompileError
 from .memory.buffer import Buffer
 from .memory.foreign import as_buffer, is_array
-from .nodes import Getter, Indexed, Records
+from .nodes import Indexed, Records
 
 MOST_CAPTURES = 4096
 _DEEPEST = 100
@@ -57,8 +58,13 @@ def capture(value: Any, label: str = "a function") -> Captured:
             return Captured(Function((), (), code), [])
     elif type(value) is types.BuiltinFunctionType and (known := static_type(value)) is not None:
         return Captured(known, [])
-    walk = _Walk()
-    return Captured(walk.visit(value, _WHOLE, label), walk.leaves)
+    mentioned: set[str] = set()
+    while True:
+        walk = _Walk(mentioned)
+        found = walk.visit(value, _WHOLE, label)
+        if not (overlooked := walk.handed_on and walk.overlooked_attributes()):
+            return Captured(found, walk.leaves)
+        mentioned |= overlooked
 
 
 def capture_function(function: Any, name: str) -> Captured:
@@ -68,10 +74,23 @@ def capture_function(function: Any, name: str) -> Captured:
 
 
 class _Walk:
-    def __init__(self) -> None:
+    """Of an object, only the attributes that are used are captured.
+
+    One that is handed on whole may end up in any function, so it gives every attribute in `mentioned`. Those
+    are known only once the functions have been seen, so such an object takes another walk.
+    """
+
+    def __init__(self, mentioned: set[str]) -> None:
+        self.mentioned = mentioned
+        self.handed_on: list[Any] = []
+        self.functions: list[tuple[Code, bool]] = []
         self.leaves: list[Any] = []
         self.open: list[int] = []
         self.visits = 0
+
+    def overlooked_attributes(self) -> set[str]:
+        names = set().union(*(code.attributes_of_arguments(is_method) for code, is_method in self.functions))
+        return {name for name in names - self.mentioned if any(_has(owner, name) for owner in self.handed_on)}
 
     def visit(self, value: Any, usage: Usage, name: str) -> Type:
         cls = type(value)
@@ -86,7 +105,7 @@ class _Walk:
                 f"A function is too large to compile: it reaches more than {MOST_CAPTURES} functions and objects, "
                 f"or nests them more than {_DEEPEST} deep (at `{name}`). Put its data in arrays."
             )
-        if id(value) in self.open and not isinstance(value, types.ModuleType) and usage.whole:
+        if id(value) in self.open and usage.whole:
             return Unsupported(f"`{name}` refers to itself, and recursion is not supported. Use a loop")
         self.open.append(id(value))
         try:
@@ -107,13 +126,16 @@ class _Walk:
             return number[0]
         if (known := static_type(value)) is not None:
             return known
-        if isinstance(value, tuple):
-            return self._tuple(value, getattr(value, "_fields", None), name)
+        if isinstance(value, tuple) and not callable(value):
+            fields = getattr(value, "_fields", None)
+            if fields and not usage.whole and not usage.attributes.keys() <= {*fields, "_replace"}:
+                return self._namespace(value, usage, name)  # For its class's own methods and properties.
+            return self._tuple(value, fields, name)
         if isinstance(value, np.void) and value.dtype.names:
-            fields = [
+            values = [
                 tuple(field) if isinstance(field := value[each], np.ndarray) else field for each in value.dtype.names
             ]
-            return Tuple(self._tuple(fields, None, name).items, value.dtype.names, value.dtype)
+            return Tuple(self._tuple(values, None, name).items, value.dtype.names, value.dtype)
         if isinstance(value, range):
             self.leaves.append(value)
             return PROGRESSION
@@ -132,7 +154,7 @@ class _Walk:
         if isinstance(value, type):
             return self._class(value, usage, name)
         if callable(value) and usage.whole:
-            return self._callable(value, name)
+            return self._callable(value, usage, name)
         return self._namespace(value, usage, name)
 
     def _tuple(self, items: Any, names: tuple[str, ...] | None, name: str) -> Any:
@@ -157,6 +179,7 @@ class _Walk:
     def _function(self, function: types.FunctionType, owner: Any) -> Type:
         code = code_of(function.__code__)
         source = function.__code__
+        self.functions.append((code, owner is not None))
         names, items = [], []
         for name, usage in code.globals.items():
             value = function.__globals__.get(name, _MISSING)
@@ -183,7 +206,8 @@ class _Walk:
         return Partial((made, self._owner(owner, code.variables.get(first, Usage()), first)))
 
     def _owner(self, owner: Any, usage: Usage, name: str) -> Type:
-        return self.visit(owner, usage, name) if isinstance(owner, tuple) else self._namespace(owner, usage, name)
+        is_plain_tuple = isinstance(owner, tuple) and not callable(owner)
+        return self.visit(owner, usage, name) if is_plain_tuple else self._namespace(owner, usage, name)
 
     def _variable(self, value: Any, usage: Usage, name: str) -> Type:
         return Unsupported(f"`{name}` is not defined") if value is _MISSING else self.visit(value, usage, name)
@@ -199,7 +223,7 @@ class _Walk:
             return Unsupported(f"the class `{cls.__name__}` cannot be used in a kernel. Use a named tuple")
         return self._namespace(cls, usage, name)
 
-    def _callable(self, value: Any, name: str) -> Type:
+    def _callable(self, value: Any, usage: Usage, name: str) -> Type:
         if isinstance(value, functools.partial):
             items = (value.func, *value.args, *value.keywords.values())
             return Partial(tuple(self.visit(item, _WHOLE, name) for item in items), tuple(value.keywords))
@@ -209,11 +233,15 @@ class _Walk:
             return self.visit(value.py_func, _WHOLE, name)
         if isinstance(value, operator.itemgetter | operator.attrgetter):
             keys = value.__reduce__()[1]
-            if len(keys) == 1 and isinstance(keys[0], int | str):
-                return Getter.of(Literal(keys[0]))
-            return Unsupported("a getter of several keys is not supported. Use a lambda that returns a tuple")
+            if all(isinstance(key, int | str) for key in keys):
+                is_dotted = isinstance(value, operator.attrgetter)
+                paths = (Tuple(tuple(map(Literal, key.split(".") if is_dotted else [key]))) for key in keys)
+                return Partial((Builtin("getter"), Tuple(tuple(paths))))
         if isinstance(call := type(value).__call__, types.FunctionType):
-            return self._method(call, value, name)
+            method, attributes = self._method(call, value, name), self._attributes(value, usage, name)
+            if not attributes:
+                return method
+            return Namespace((method, *attributes.values()), ("__call__", *attributes), _described(value, name))
         return Unsupported(f"`{getattr(value, '__name__', name)}` is not a function that a kernel can call")
 
     def _method(self, function: types.FunctionType, owner: Any, name: str) -> Type:
@@ -228,21 +256,27 @@ class _Walk:
             self.open.pop()
 
     def _namespace(self, owner: Any, usage: Usage, name: str) -> Type:
+        if usage.whole and isinstance(owner, Collection) and not isinstance(owner, tuple):
+            return Unsupported(f"{_described(owner, name)} cannot be used in a kernel. Use numbers, tuples and arrays")
+        attributes = self._attributes(owner, usage, name)
+        return Namespace(tuple(attributes.values()), tuple(attributes), _described(owner, name))
+
+    def _attributes(self, owner: Any, usage: Usage, name: str) -> dict[str, Type]:
         wanted = usage.attributes
-        description = f"`{name}` (a {type(owner).__name__})"
-        if usage.whole and not isinstance(owner, types.ModuleType | type):
-            # It is handed on, so which of its attributes will be used is not known here.
-            wanted = {**dict.fromkeys(_data_attributes(owner), _WHOLE), **wanted}
-            if not wanted:
-                return Unsupported(f"{description} cannot be used in a kernel. Use numbers, tuples and arrays")
-        found = {
-            attribute: value for attribute in wanted if (value := getattr(owner, attribute, _MISSING)) is not _MISSING
+        if usage.whole:
+            self.handed_on.append(owner)
+            wanted = wanted | {each: _WHOLE for each in sorted(self.mentioned) if _has(owner, each)}
+        return {
+            attribute: self.visit(value, inner, f"{name}.{attribute}")
+            for attribute, inner in wanted.items()
+            if (value := getattr(owner, attribute, _MISSING)) is not _MISSING
         }
-        items = tuple(self.visit(value, wanted[attribute], f"{name}.{attribute}") for attribute, value in found.items())
-        return Namespace(items, tuple(found), description)
 
 
-def _data_attributes(owner: Any) -> list[str]:
-    if dataclasses.is_dataclass(owner):
-        return [field.name for field in dataclasses.fields(owner)]
-    return [*getattr(owner, "__dict__", ()), *getattr(type(owner), "__slots__", ())]
+def _has(owner: Any, attribute: str) -> bool:
+    """`hasattr`, without running a property."""
+    return attribute in getattr(owner, "__dict__", ()) or hasattr(type(owner), attribute)
+
+
+def _described(owner: Any, name: str) -> str:
+    return f"`{name}` (a {type(owner).__name__})"

@@ -150,12 +150,3 @@ class Records(Node):
     @property
     def size(self) -> Any:
         return self.arrays[0].size
-
-
-class Getter(Node):
-    """`operator.itemgetter` or `attrgetter` of one key, which is spelt as an index or a name."""
-
-    key: Any
-
-    def __call__(self, element: Any) -> Any:
-        return element[self.key]

@@ -139,9 +139,11 @@ class Builder:
             self.routine.can_fail = True
             self.append("require", (), [condition], Failure(exception, (message,), self.where))
 
-    def fail(self, exception: str | int, arguments: tuple[Any, ...]) -> UnreachableError:
+    def fail(
+        self, exception: str | int, arguments: tuple[Any, ...], keywords: tuple[Any, ...] = ()
+    ) -> UnreachableError:
         self.routine.can_fail = True
-        self.append("fail", detail=Failure(exception, arguments, self.where))
+        self.append("fail", detail=Failure(exception, arguments, self.where, keywords))
         return UnreachableError()
 
     def invoke(self, callee: Routine, operands: Sequence[Operand]) -> Value:

@@ -6,28 +6,35 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from . import library, machine, objects, ufuncs
+import numpy as np
+
+from . import library, machine, messages, objects, ufuncs
 from .builder import Builder, compose, index, tuple_of
-from .constants import literal
+from .constants import is_supported, literal
 from .conversion import as_index, convert, present, truth
 from .diagnostics import RefusalError
 from .ir import Value
-from .promotion import promote
+from .promotion import promote, smallest_float
 from .types import (
-    FLOAT32,
     FLOAT64,
+    INT32,
     NONE,
     PROGRESSION,
     PY_COMPLEX,
     PY_FLOAT,
     PY_INT,
     PY_UINT,
+    Array,
     Builtin,
-    Raisable,
+    Instance,
+    Namespace,
+    Progression,
     Scalar,
     Slice,
     Static,
     Tuple,
+    map_scalars,
+    scalar_type,
 )
 
 Lowering = Callable[..., Value]
@@ -38,6 +45,8 @@ _UFUNC_OF_MATH = {
     **{f"a{name}": f"arc{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "tan2")},
     **{"pow": "power", "remainder": "ieee_remainder"},
 }
+_CMATH = ("exp", "log", "log10", "sqrt", "sin", "cos", "tan", "sinh", "cosh", "tanh", "isnan", "isinf", "isfinite")
+_LIMITS = ("min", "max", "bits", "eps", "tiny", "smallest_normal", "smallest_subnormal")
 _UNARY_OPERATORS = ("neg", "pos", "invert", "inv", "abs", "not_", "truth")
 
 
@@ -50,7 +59,7 @@ def _with_arity(name: str, arity: int, lower: Lowering) -> Lowering:
 
 def _real(builder: Builder, value: Value) -> Value:
     """Return an argument of a `math` function: a float as it is, an integer as a float64."""
-    (value,) = ufuncs.numbers(builder, "math", [value])
+    (value,) = ufuncs.numbers(builder, "math", [objects.huge_as_float(value)])
     if value.type.kind in "cmM":
         raise RefusalError(f"`math` functions take real numbers, not {value.type}")
     return value if value.type.kind == "f" else convert(builder, value, PY_FLOAT if value.type.weak else FLOAT64)
@@ -71,8 +80,9 @@ def _log(builder: Builder, x: Value, base: Value | None = None, /) -> Value:
     return _math(builder, "log", x) if base is None else builder.call(library.floats.logarithm, x, base)
 
 
-def _hypot(builder: Builder, x: Value, y: Value, /, *more: Value) -> Value:
-    return functools.reduce(functools.partial(_math, builder, "hypot"), (y, *more), x)
+def _hypot(builder: Builder, first: Value, /, *others: Value) -> Value:
+    x, *more = first.items if isinstance(first.type, Tuple) and not others else (first, *others)
+    return functools.reduce(functools.partial(_math, builder, "hypot"), more, x) if more else _math(builder, "fabs", x)
 
 
 def _int(builder: Builder, x: Value = literal(0), /) -> Value:  # noqa: B008
@@ -103,8 +113,32 @@ def _round(builder: Builder, number: Value, ndigits: Value | None = None) -> Val
 
 
 def _integers(builder: Builder, name: str, *arguments: Value) -> Value:
-    operands = [objects.python_int(as_index(builder, each, f"an argument of `{name}`")) for each in arguments]
+    values = ufuncs.numbers(builder, name, arguments)
+    if any(value.type.kind not in "biu" for value in values):
+        raise RefusalError(f"`{name}` takes integers, not {' and '.join(str(value.type) for value in values)}")
+    operands = [_int(builder, value) for value in values]
+    if name in ("gcd", "lcm"):
+        # Magnitudes, because a uint64 and a negative number have no type in common.
+        magnitudes = [objects.operate(builder, "abs", each) for each in operands]
+        common = promote(*(each.type for each in operands))
+        operands = [convert(builder, each, common) for each in magnitudes]
     return _int(builder, builder.call(getattr(library.integers, name), *operands))
+
+
+def _divisors(name: str) -> Lowering:
+    def lower(builder: Builder, a: Value, b: Value, /, *more: Value) -> Value:
+        return functools.reduce(functools.partial(_integers, builder, name), (b, *more), a)
+
+    return lower
+
+
+def _pow(builder: Builder, base: Value, exp: Value, mod: Value | None = None) -> Value:
+    if mod is None or mod.type is NONE:
+        return objects.operate(builder, "pow", base, exp)
+    operands = ufuncs.numbers(builder, "pow", [base, exp, mod])
+    if any(each.type.kind not in "iu" for each in operands):
+        raise RefusalError("`pow` with a modulus takes integers")
+    return builder.call(library.integers.modular_power, *(_int(builder, each) for each in operands))
 
 
 def _items(builder: Builder, name: str, sequence: Value) -> list[Value]:
@@ -119,6 +153,9 @@ def _extreme(comparison: str) -> Lowering:
         def rank(item: Value) -> Value:
             return item if key is None or key.type is NONE else builder.call(key, item)
 
+        if not others and isinstance(first.type, Array | Instance | Progression):
+            beats = Value(Builtin(f"operator.{comparison}"))
+            return builder.call(library.sequences.extreme, beats, first, key or Value(NONE))
         best, *rest = (first, *others) if others else _items(builder, "min/max", first)
         for item in rest:
             wins = objects.operate(builder, comparison, rank(item), rank(best))
@@ -139,6 +176,9 @@ def _total(operator_name: str, first: int) -> Lowering:
 
 
 def _quantifier(builder: Builder, name: str, items: Value) -> Value:
+    if not isinstance(items.type, Tuple):
+        found = builder.call(library.sequences.has_truth, items, literal(name == "any"))
+        return found if name == "any" else objects.operate(builder, "not_", found)
     truths = [truth(builder, item) for item in _items(builder, name, items)]
     combine = functools.partial(builder.compute, "and" if name == "all" else "or")
     return objects.python_bool(functools.reduce(combine, truths, literal(name == "all").parts[0]))
@@ -168,19 +208,29 @@ def _where(builder: Builder, condition: Value, x: Value, y: Value, /) -> Value:
 def _reversed(builder: Builder, sequence: Value, /) -> Value:
     if isinstance(sequence.type, Tuple):
         return tuple_of(sequence.items[::-1])
+    if isinstance(sequence.type, Array):
+        return objects.subscript(builder, sequence, literal(slice(None, None, -1)))
     if sequence.type is not PROGRESSION:
-        raise RefusalError(f"`reversed` takes a range or a tuple, not {sequence.type}")
+        raise RefusalError(f"`reversed` takes an array, a range or a tuple, not {sequence.type}")
     start, step, count = sequence.parts
     last = builder.compute("add", start, builder.compute("mul", step, builder.compute("sub", count, index(1))))
     return Value(sequence.type, (last, builder.compute("neg", step), count))
 
 
 def _enumerate(builder: Builder, items: Value, start: Value = literal(0)) -> Value:  # noqa: B008
+    if not isinstance(items.type, Tuple):
+        stop = objects.operate(builder, "add", start, objects.length(builder, items))
+        return _zip(builder, objects.make_range(builder, start, stop), items)
     numbered = enumerate(_items(builder, "enumerate", items))
     return tuple_of([tuple_of([objects.operate(builder, "add", start, literal(n)), item]) for n, item in numbered])
 
 
 def _zip(builder: Builder, *sequences: Value, strict: Value | None = None) -> Value:
+    if len(sequences) == 2 and not all(isinstance(each.type, Tuple) for each in sequences):
+        if strict is not None and strict.known:
+            same = builder.compute("eq", *(objects.length(builder, each).parts[0] for each in sequences))
+            builder.require(same, "ValueError", "zip() arguments differ in length")
+        return compose(library.sequences.Zip.of(), sequences)
     rows = [_items(builder, "zip", sequence) for sequence in sequences]
     if strict is not None and strict.known and len({len(row) for row in rows}) > 1:
         raise builder.fail("ValueError", ("zip() arguments differ in length",))
@@ -191,14 +241,50 @@ def _slice(builder: Builder, *bounds: Value) -> Value:
     return compose(Slice(()), [Value(NONE), *bounds] if len(bounds) == 1 else bounds)
 
 
+def _named_type(dtype: Value) -> Scalar:
+    """Return the type that a NumPy function would take this argument for."""
+    named = dtype.type.name if isinstance(dtype.type, Builtin) else objects.static_value(dtype, "a dtype")
+    if isinstance(named, Scalar):
+        return named
+    if not is_supported(found := _evaluated(np.dtype, named)):
+        raise RefusalError(f"kernels cannot use the dtype {found}")
+    return scalar_type(found)
+
+
+def _limits(builder: Builder, name: str, dtype: Value) -> Value:
+    limits = _evaluated(getattr(np, name), _named_type(dtype).dtype)
+    names = tuple(each for each in _LIMITS if hasattr(limits, each))
+    return compose(Namespace((), names, f"np.{name}"), [literal(getattr(limits, each)) for each in names])
+
+
+def _float(builder: Builder, x: Value = literal(0.0), /) -> Value:  # noqa: B008
+    if messages.is_text(x):
+        return literal(_evaluated(float, x.type.value))
+    return convert(builder, ufuncs.numbers(builder, "float", [objects.huge_as_float(x)])[0], PY_FLOAT)
+
+
+def _replace(builder: Builder, original: Value, /, **changes: Value) -> Value:
+    names = original.type.names
+    if unknown := sorted(set(changes) - set(names)):
+        raise RefusalError(f"this named tuple has no field `{unknown[0]}`")
+    return compose(original.type, [changes.get(*field) for field in zip(names, original.items, strict=True)])
+
+
+def _get(builder: Builder, paths: Value, element: Value, /) -> Value:
+    """`operator.itemgetter` or `attrgetter`: each path is a tuple of indices or names, applied in turn."""
+    follow = functools.partial(objects.subscript, builder)
+    found = [functools.reduce(follow, map(objects.usable, path.items), element) for path in paths.items]
+    return found[0] if len(found) == 1 else tuple_of(found)
+
+
 def _view(builder: Builder, value: Value, dtype: Value, /) -> Value:
-    target = objects.static_value(dtype, "the type to view as")
+    target = _named_type(dtype)
     if not {value.type.kind, target.kind} <= set("iufmM") or "float16" in (value.type.name, target.name):
         raise RefusalError(f"viewing {value.type} as {target} is not supported")
     if value.type.dtype.itemsize != target.dtype.itemsize:
         raise RefusalError(f"{value.type} and {target} differ in size, so one cannot be viewed as the other")
     same_class = (value.type.kind == "f") == (target.kind == "f")
-    return builder.call(machine.cast if same_class else machine.bitcast, value, dtype)
+    return builder.call(machine.cast if same_class else machine.bitcast, value, Value(Static(target)))
 
 
 def _item(builder: Builder, value: Value, /) -> Value:
@@ -216,9 +302,25 @@ def _in_library(function: Callable[..., Any], prepare: Lowering | None = None) -
     return lower
 
 
-def _firm_real(builder: Builder, value: Value) -> Value:
-    real = _real(builder, value)
-    return convert(builder, real, FLOAT32 if real.type.name == "float16" else Scalar(real.type.name))
+def _math_in_library(function: Callable[..., Any]) -> Lowering:
+    def lower(builder: Builder, x: Value, /, *others: Value) -> Value:
+        real = _real(builder, x)
+        result = builder.call(function, Value(Scalar(real.type.name), real.parts), *others)
+        return Value(
+            map_scalars(result.type, lambda each: Scalar(each.name, each.weak or real.type.weak)), result.parts
+        )
+
+    return lower
+
+
+def _ufunc_real(builder: Builder, value: Value) -> Value:
+    (value,) = ufuncs.numbers(builder, "this function", [value])
+    return _real(builder, convert(builder, value, Scalar(smallest_float(value.type).name)))
+
+
+def _frexp(builder: Builder, x: Value, /) -> Value:
+    fraction, exponent = builder.call(library.floats.frexp, _ufunc_real(builder, x)).items
+    return tuple_of([fraction, convert(builder, exponent, INT32)])
 
 
 def _part(builder: Builder, name: str, value: Value) -> Value:
@@ -230,9 +332,17 @@ _CALLS: dict[str, Lowering] = {
     **{f"np.{name}": _with_arity(name, 2, ufuncs.ufunc) for name in ufuncs.BINARY},
     **{f"math.{name}": _with_arity(to, 1 + (to in ufuncs.BINARY), _math) for name, to in _UFUNC_OF_MATH.items()},
     **{f"math.{name}": _with_arity(name, 1, _rounded) for name in ("floor", "ceil", "trunc")},
-    **{f"math.{name}": _with_arity(name, 1 + (name != "isqrt"), _integers) for name in ("gcd", "lcm", "isqrt")},
-    **{f"math.{name}": _in_library(getattr(library.floats, name), _firm_real) for name in ("modf", "frexp", "ldexp")},
-    **{f"cmath.{name}": _with_arity(name, 1, _cmath) for name in ("exp", "log", "sqrt", "sin", "cos", "sinh", "cosh")},
+    **{f"math.{name}": _divisors(name) for name in ("gcd", "lcm")},
+    **{f"math.{name}": _with_arity(name, 1, _integers) for name in ("isqrt", "factorial")},
+    **{f"math.{name}": _with_arity(name, 2, _integers) for name in ("comb", "perm")},
+    **{f"math.{name}": _in_library(getattr(library.sequences, name)) for name in ("dist", "sumprod")},
+    **{
+        f"np.{name}": _in_library(getattr(library.floats, name))
+        for name in ("nan_to_num", "isposinf", "isneginf", "sinc")
+    },
+    **{f"np.{name}": _in_library(getattr(library.floats, name), _ufunc_real) for name in ("modf", "ldexp")},
+    **{f"math.{name}": _math_in_library(getattr(library.floats, name)) for name in ("modf", "frexp", "ldexp", "ulp")},
+    **{f"cmath.{name}": _with_arity(name, 1, _cmath) for name in _CMATH},
     **{
         f"operator.{name}": _with_arity(name, 1 if name in _UNARY_OPERATORS else 2, objects.operate)
         for name in (*objects.UFUNC_OF_OPERATOR, "not_", "truth", "getitem", "contains", "is_", "is_not")
@@ -250,31 +360,38 @@ _CALLS: dict[str, Lowering] = {
     "bool": _with_arity("truth", 1, objects.operate),
     "complex": _complex,
     "enumerate": _enumerate,
-    "float": lambda builder, x, /: convert(builder, x, PY_FLOAT),
+    "float": _float,
     "int": _int,
     "len": objects.length,
     "max": _extreme("gt"),
     "min": _extreme("lt"),
-    "pow": _with_arity("pow", 2, objects.operate),
+    "pow": _pow,
     "range": objects.make_range,
     "reversed": _reversed,
     "round": _round,
     "slice": _slice,
-    "str": lambda builder, x, /: literal(objects.describe(x)),
+    **dict.fromkeys(("str", "repr", "format"), messages.formatted),
+    "str.format": messages.filled,
+    "tuple._replace": _replace,
+    "getter": _get,
+    **{f"np.{name}": _with_arity(name, 1, _limits) for name in ("iinfo", "finfo")},
     "sum": _total("add", 0),
     "tuple": lambda builder, items, /: tuple_of(_items(builder, "tuple", items)),
     "type": lambda builder, x, /: Value(Static(ufuncs.numbers(builder, "type", [x])[0].type)),
     "zip": _zip,
+    "math.fsum": _in_library(library.floats.fsum),
     "math.hypot": _hypot,
     "math.isclose": _in_library(library.floats.isclose),
     "math.log": _log,
     "math.prod": _total("mul", 1),
     "np.clip": _in_library(library.sequences.clip),
-    "np.ldexp": _in_library(library.floats.ldexp, _firm_real),
-    "np.modf": _in_library(library.floats.modf, _firm_real),
+    "np.fix": _with_arity("trunc", 1, ufuncs.ufunc),
+    "np.frexp": _frexp,
+    "np.isclose": _in_library(library.floats.is_close_to),
+    "np.spacing": _in_library(library.floats.spacing, _ufunc_real),
     "np.where": _where,
     "operator.index": lambda builder, x, /: objects.python_int(as_index(builder, x, "an index")),
-    "scalar.astype": lambda builder, x, dtype, /: builder.call(dtype, x),
+    "scalar.astype": lambda builder, x, dtype, /: convert(builder, x, Scalar(_named_type(dtype).name)),
     "scalar.bit_count": lambda builder, x, /: _int(builder, ufuncs.ufunc(builder, "bitwise_count", x)),
     "scalar.bit_length": _with_arity("bit_length", 1, _integers),
     "scalar.is_integer": _in_library(library.floats.is_integer),
@@ -283,9 +400,30 @@ _CALLS: dict[str, Lowering] = {
 }
 
 
-def raisable(exception: str | int, arguments: list[Value]) -> Value:
-    texts = [objects.describe(each) if each.known is None else each.known for each in arguments]
-    return Value(Raisable(exception, tuple(texts)))
+def construct(builder: Builder, target: Scalar, arguments: list[Value]) -> Value:
+    """Call one of NumPy's scalar types."""
+    if not arguments:
+        return literal(target.dtype.type())
+    first, *rest = arguments
+    if target.kind in "mM" and all(map(messages.is_text, rest)):
+        texts = [each.type.value for each in arguments if messages.is_text(each)]
+        if messages.is_text(first):
+            return literal(_evaluated(target.dtype.type, *texts))
+        target = scalar_type(_evaluated(target.dtype.type, 0, *texts).dtype) if rest else target
+    elif rest:
+        raise RefusalError(f"`{target}` takes one argument")
+    elif messages.is_text(first):
+        return literal(_evaluated(target.dtype.type, first.type.value))
+    first = objects.huge_as_float(first) if target.kind in "fc" else first
+    (first,) = ufuncs.numbers(builder, str(target), [first])
+    return first if first.type.name.startswith(f"{target.name}[") else convert(builder, first, target)
+
+
+def _evaluated(function: Callable[..., Any], *constants: Any) -> Any:
+    try:
+        return function(*constants)
+    except (TypeError, ValueError) as mismatch:
+        raise RefusalError(f"`{function.__name__}` cannot take these arguments: {mismatch}") from None
 
 
 def is_exception(name: str) -> bool:
@@ -303,7 +441,7 @@ def _signature(name: str) -> tuple[inspect.Signature, int]:
 
 def call_builtin(builder: Builder, name: str, arguments: list[Value], keywords: dict[str, Value]) -> Value:
     if is_exception(name):
-        return raisable(name, arguments)
+        return messages.raisable(name, arguments, keywords)
     if name not in _CALLS:
         raise RefusalError(f"`{name}` is not among the functions that a kernel can call")
     signature, required = _signature(name)

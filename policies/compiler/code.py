@@ -17,6 +17,9 @@ class Usage:
     attributes: dict[str, "Usage"] = dataclasses.field(default_factory=dict)
     whole: bool = False
 
+    def names(self) -> set[str]:
+        return set(self.attributes).union(*(inner.names() for inner in self.attributes.values()))
+
 
 class Code:
     """All code objects that compute the same thing, wherever they were written.
@@ -32,6 +35,7 @@ class Code:
         self.parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
         self.globals: dict[str, Usage] = {}
         self.variables: dict[str, Usage] = {}
+        self._unowned: set[str] = set()
         self.stores = False
         """Whether it assigns to any subscript."""
         self._collect_usage(code, frozenset((*self.parameters, *code.co_freevars)))
@@ -43,6 +47,8 @@ class Code:
             self.stores |= operation == "STORE_SUBSCR"
             if operation == "EXTENDED_ARG":
                 continue
+            if operation in ("LOAD_ATTR", "LOAD_METHOD") and (chain is None or instruction.is_jump_target):
+                self._unowned.add(argument)
             if chain is not None and operation in ("LOAD_ATTR", "LOAD_METHOD"):
                 # At a jump target the attribute may be another value's, as in `(a if c else b).x`.
                 chain.whole |= instruction.is_jump_target
@@ -51,7 +57,7 @@ class Code:
             if chain is not None:
                 chain.whole = True
             chain = None
-            if operation == "LOAD_GLOBAL":
+            if operation == "LOAD_GLOBAL" and not is_injected(argument):
                 chain = self.globals.setdefault(argument, Usage())
             elif "LOAD_FAST" in operation or operation == "LOAD_DEREF":
                 *others, last = argument if isinstance(argument, tuple) else (argument,)
@@ -62,9 +68,18 @@ class Code:
         for inner in inner_code(code):
             self._collect_usage(inner, visible.intersection(inner.co_freevars))
 
+    def attributes_of_arguments(self, skipping: int) -> set[str]:
+        """Return the attributes that it may take of objects passed to it, after so many leading parameters."""
+        passed = (self.variables.get(name, Usage()) for name in self.parameters[skipping:])
+        return self._unowned.union(*(usage.names() for usage in passed))
+
     @property
     def takes_varargs(self) -> bool:
         return bool(self.latest.co_flags & inspect.CO_VARARGS)
+
+    @property
+    def takes_keywords(self) -> bool:
+        return bool(self.latest.co_flags & inspect.CO_VARKEYWORDS)
 
     def __repr__(self) -> str:
         return self.digest
@@ -96,6 +111,11 @@ def code_of(code: CodeType) -> Code:
             code_of(inner)
     known.latest = code
     return known
+
+
+def is_injected(name: str) -> bool:
+    """Whether pytest made this name while rewriting an `assert`. No Python source can spell one."""
+    return name.startswith("@py")
 
 
 def inner_code(code: CodeType) -> Iterator[CodeType]:

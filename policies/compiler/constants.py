@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .builder import Intrinsic, constant, tuple_of
+from .builder import Intrinsic, compose, constant, tuple_of
 from .diagnostics import RefusalError
 from .ir import Value
 from .types import (
@@ -18,7 +18,9 @@ from .types import (
     PY_INT,
     PY_UINT,
     Builtin,
+    Huge,
     Scalar,
+    Slice,
     Static,
     Type,
     scalar_type,
@@ -78,7 +80,7 @@ def _builtin_type(value: Any) -> Type | None:
             return static_type(np.dtype(value))
         except TypeError:
             return None
-    if getattr(np, name, None) is value:
+    if vars(np).get(name) is value:
         return Builtin(f"np.{name}")
     prefix = _PREFIXES.get(_module_of(value))
     if prefix is None or (not prefix and getattr(builtins, name, None) is not value):
@@ -88,9 +90,13 @@ def _builtin_type(value: Any) -> Type | None:
 
 def literal(value: Any) -> Value:
     """Return a constant of a user's function, or a global of one of pydpl's own."""
+    if type(value) is int and not -(2**63) <= value < 2**64:
+        return Value(Huge(value))
     if (number := number_of(value)) is not None:
         scalar, parts = number
         return Value(scalar, tuple(map(constant, scalar.parts, parts)))
+    if isinstance(value, slice):
+        return compose(Slice(()), [literal(value.start), literal(value.stop), literal(value.step)])
     if isinstance(value, tuple | frozenset):
         return tuple_of([literal(item) for item in value])
     if (known := static_type(value)) is not None:

@@ -21,12 +21,15 @@ from .types import (
     Composite,
     Maybe,
     Memory,
+    Namespace,
     Progression,
     Scalar,
     Static,
     Tuple,
     Type,
 )
+
+_DAYS, _MONTHS = Scalar("datetime64[D]"), Scalar("datetime64[M]")
 
 
 def assigned(builder: Builder, value: Value, name: str) -> Value:
@@ -61,7 +64,7 @@ def truth(builder: Builder, value: Value) -> Operand:
             return builder.compute("ne", value.parts[2], index(0))
         case Static():
             return Constant("bool", bool(value.type.value))
-        case Composite() if not isinstance(value.type, Tuple):
+        case Composite() if not isinstance(value.type, Tuple | Namespace):
             return Constant("bool", True)
     raise RefusalError(f"the truth value of a {value.type} is ambiguous")
 
@@ -167,6 +170,10 @@ def _to_half(builder: Builder, part: Operand) -> Operand:
     return builder.call(library.halves.round_to_half, single).parts[0]
 
 
+def is_calendar(time: Scalar) -> bool:
+    return np.datetime_data(time.dtype)[0] in ("Y", "M")
+
+
 def _time_parts(builder: Builder, value: Value, target: Scalar) -> tuple[Operand, ...]:
     source = value.type
     if source.kind in "mM" and target.kind not in "mM":
@@ -176,8 +183,18 @@ def _time_parts(builder: Builder, value: Value, target: Scalar) -> tuple[Operand
     units = [np.datetime_data(each.dtype) for each in (source, target)]
     if units[0] == units[1] or units[0][0] == "generic":
         return value.parts
-    if len({unit in "YM" for unit, _ in units}) > 1:
-        raise RefusalError(f"{source} and {target} differ in calendar units. Convert the arrays with `astype` first")
+    if units[1][0] == "generic":
+        raise RefusalError(f"{source} cannot be converted to {target}, which has no unit")
+    if is_calendar(source) != is_calendar(target):
+        if "m" in (source.kind, target.kind):
+            raise RefusalError(f"{source} cannot be converted to {target}, because months differ in length")
+        before, after, bridge = (
+            (_MONTHS, _DAYS, library.times.days_of_months)
+            if is_calendar(source)
+            else (_DAYS, _MONTHS, library.times.months_of_days)
+        )
+        ticks_after = builder.call(bridge, Value(INT64, convert(builder, value, before).parts))
+        return convert(builder, Value(after, ticks_after.parts), target).parts
     finest = np.promote_types(*(np.dtype(f"m8[{count}{unit}]") for unit, count in units))
     ticks = [int(np.timedelta64(count, unit).astype(finest).view(np.int64)) for unit, count in units]  # type: ignore[call-overload]
     ratio = [Value(PY_INT, (index(each // math.gcd(*ticks)),)) for each in ticks]

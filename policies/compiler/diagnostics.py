@@ -31,10 +31,16 @@ class Failure(NamedTuple):
     """The name of a built-in class, or the slot of a captured one."""
     arguments: tuple[Any, ...]
     where: Location | None
+    keywords: tuple[tuple[str, Any], ...] = ()
 
     def instance(self, operands: Sequence[Any]) -> BaseException:
         cls = getattr(builtins, self.exception) if isinstance(self.exception, str) else operands[self.exception]
-        error: BaseException = cls(*self.arguments)
+        error: BaseException
+        try:
+            error = cls(*self.arguments, **dict(self.keywords))
+        except Exception:
+            # Its constructor wanted a number that stayed in the kernel. The class is what callers catch.
+            error = cls.__new__(cls, *self.arguments)
         if self.where is not None:
             error.add_note(f"Raised in a kernel by\n  {self.where}")
         return error

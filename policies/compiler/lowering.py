@@ -6,19 +6,33 @@ back edges will bring, so it assumes that nothing changes; if that proves wrong,
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
-from . import builtin_calls, objects
+from . import builtin_calls, messages, objects
 from .builder import Builder, UnreachableError, compose, tuple_of
+from .bytecode import Statement
 from .code import Code, Location
 from .constants import literal
-from .conversion import assigned, convert, truth
+from .conversion import assigned, convert, present, truth
 from .diagnostics import RefusalError
-from .frontend import Statement, flow_of
-from .ir import Constant, Operand, Routine, Value, Variable
+from .frontend import flow_of
+from .ir import Constant, Instruction, Operand, Routine, Value, Variable
 from .promotion import UNBOUND, NoCommonTypeError, join
-from .types import NONE, Builtin, Composite, ExceptionClass, Function, Raisable, Tuple, Type
+from .types import (
+    NONE,
+    Builtin,
+    Composite,
+    ExceptionClass,
+    Function,
+    Maybe,
+    Namespace,
+    Raisable,
+    Slice,
+    Tuple,
+    Type,
+    Unsupported,
+)
 
 if TYPE_CHECKING:
     from .program import Program
@@ -70,7 +84,8 @@ class Lowering:
             parts = tuple(p if isinstance(p, Constant) else builder.variable(p.machine) for p in argument.parts)
             routine.parameters += [part for part in parts if isinstance(part, Variable)]
             self.inputs[name] = Value(argument.type, parts)
-        self.edges: dict[int, list[_Edge]] = {next(iter(self.flow.blocks)): [_Edge(0, {}, builder.where)]}
+        parameters = {name: value for name, value in self.inputs.items() if not name.startswith("outside ")}
+        self.edges: dict[int, list[_Edge]] = {0: [_Edge(0, parameters, builder.where)]}
         self.headers: dict[int, _Edge] = {}
         try:
             for label, statements in self.flow.blocks.items():
@@ -172,9 +187,7 @@ class Lowering:
             operands = [assigned(builder, *pair) for pair in zip(operands, statement.operands, strict=True)]
         match statement.operation:
             case "copy":
-                return operands[0]
-            case "argument":
-                return self.inputs[detail]
+                return objects.usable(operands[0]) if isinstance(operands[0].type, Unsupported) else operands[0]
             case "outside":
                 return objects.usable(
                     self.inputs[f"outside {detail}"] if self.outside is None else self.outside(detail)
@@ -182,13 +195,22 @@ class Lowering:
             case "constant":
                 return literal(detail)
             case "operator":
-                return objects.operate(builder, detail, *operands)
+                result = objects.operate(builder, detail, *operands)
+                return self.program.limited(result) if detail in ("add", "mul") else result
             case "item":
                 return objects.subscript(builder, operands[0], literal(detail))
             case "attribute":
                 return objects.attribute(builder, operands[0], detail)
             case "tuple":
                 return self.program.limited(tuple_of(operands))
+            case "concatenate":
+                return self.program.limited(tuple_of([item for each in operands for item in self._starred(each)]))
+            case "slice":
+                return compose(Slice(()), operands)
+            case "format":
+                return messages.formatted(builder, *operands)
+            case "text":
+                return messages.joined(operands)
             case "unpack":
                 return objects.unpack(builder, operands[0], detail)
             case "getiter":
@@ -199,7 +221,10 @@ class Lowering:
             case "setitem":
                 objects.assign_item(builder, *operands)
             case "call":
-                return self._call(operands, *detail)
+                split = len(operands) - len(detail)
+                return builder.call(*operands[:split], keywords=dict(zip(detail, operands[split:], strict=True)))
+            case "apply":
+                return self._apply(*operands)
             case "function":
                 return self._inner_function(operands, *detail)
             case "jump":
@@ -222,18 +247,23 @@ class Lowering:
             return
         blocks = builder.new_block(), builder.new_block()
         builder.append("branch", (), [outcome], blocks)
-        for builder.block, label in zip(blocks, targets, strict=True):
-            self._leave(label, variables)
+        instructions = builder.routine.blocks[builder.block]
+        definitions = {each.results[0]: each for each in instructions if each.operation in ("and", "xor")}
+        for builder.block, label, taken in zip(blocks, targets, (True, False), strict=True):
+            flags = set(_implied(outcome, taken, definitions))
+            self._leave(label, {name: _narrowed(value, flags) for name, value in variables.items()})
 
-    def _call(self, operands: list[Value], starred: bool, keywords: tuple[str, ...]) -> Value:
-        function, *positional = operands[: len(operands) - len(keywords)]
-        if starred:
-            rest = positional.pop()
-            if not isinstance(rest.type, Tuple):
-                raise RefusalError(f"only a tuple can be unpacked with `*`, not {rest.type}")
-            positional += rest.items
-        named = dict(zip(keywords, operands[len(operands) - len(keywords) :], strict=True))
-        return self.builder.call(function, *positional, keywords=named)
+    def _starred(self, sequence: Value) -> list[Value]:
+        sequence = present(self.builder, sequence)
+        if not isinstance(sequence.type, Tuple):
+            raise RefusalError(f"only a tuple can be unpacked with `*`, not {sequence.type}")
+        return sequence.items
+
+    def _apply(self, function: Value, arguments: Value, keywords: Value | None = None) -> Value:
+        if keywords and not isinstance(keywords.type, Namespace):
+            raise RefusalError("only a `**` parameter can be unpacked with `**`")
+        named = dict(zip(keywords.type.names, keywords.items, strict=True)) if keywords else {}
+        return self.builder.call(function, *self._starred(arguments), keywords=named)
 
     def _inner_function(self, operands: list[Value], code: Code, present: tuple[bool, bool]) -> Value:
         source = code.latest
@@ -255,4 +285,21 @@ class Lowering:
             raised = self.builder.call(exception).type
         if not isinstance(raised, Raisable):
             raise RefusalError(f"`raise` needs an exception, not {raised}")
-        raise self.builder.fail(raised.exception, raised.arguments)
+        raise self.builder.fail(raised.exception, raised.arguments, raised.keywords)
+
+
+def _implied(condition: Operand, outcome: bool, definitions: dict[Variable, Instruction]) -> Iterator[Operand]:
+    """Yield the flags that must be true if a condition has this outcome."""
+    if outcome:
+        yield condition
+    if isinstance(condition, Variable) and (made := definitions.get(condition)):
+        if made.operation == "xor" and made.operands[1] == Constant("bool", True):
+            yield from _implied(made.operands[0], not outcome, definitions)
+        elif made.operation == "and" and outcome:
+            for operand in made.operands:
+                yield from _implied(operand, True, definitions)
+
+
+def _narrowed(value: Value, true_flags: set[Operand]) -> Value:
+    """After `if x is not None`, `x` has its plain type."""
+    return value.items[0] if isinstance(value.type, Maybe) and value.parts[0] in true_flags else value

@@ -15,6 +15,7 @@ from .types import (
     FLOAT16,
     FLOAT32,
     INT64,
+    NONE,
     PY_BOOL,
     PY_COMPLEX,
     PY_FLOAT,
@@ -23,6 +24,7 @@ from .types import (
     Memory,
     Progression,
     Scalar,
+    Slice,
     Tuple,
     scalar_type,
 )
@@ -136,16 +138,33 @@ def checked_position(builder: Builder, subscript: Value, extent: Operand, what: 
 
 
 def locate(builder: Builder, array: Value, subscript: Value) -> Value:
-    """Return what remains of an array once its leading axes are indexed: with none left, one element's address."""
+    """Return what remains of an array once its leading axes are indexed or sliced: with none left, one element's address."""
     subscript = present(builder, subscript)
     subscripts = subscript.items if isinstance(subscript.type, Tuple) else [subscript]
-    rank, used = array.type.layout.rank, len(subscripts)
-    if used > rank:
+    used = len(subscripts)
+    if used > array.type.layout.rank:
         raise RefusalError(f"{used} indices are too many for a {array.type}")
-    sizes = extents(array)
-    position = [checked_position(builder, *pair, "a captured array") for pair in zip(subscripts, sizes, strict=False)]
-    rest = array.type.placed(array.type.layout._replace(rank=rank - used), array.type.slots)
-    return Value(rest, (_address_at(builder, array, position), *sizes[used:], *_strides(array)[used:]))
+    position, sizes, strides = [], [], []
+    for key, extent, stride in zip(subscripts, extents(array), _strides(array), strict=False):
+        if isinstance(key.type, Slice):
+            start, step, count = _sliced(builder, key, extent)
+            position.append(start)
+            sizes.append(count)
+            strides.append(builder.compute("mul", stride, step))
+        else:
+            position.append(checked_position(builder, key, extent, "a captured array"))
+    sizes += extents(array)[used:]
+    rest = array.type.placed(array.type.layout._replace(rank=len(sizes)), array.type.slots)
+    return Value(rest, (_address_at(builder, array, position), *sizes, *strides, *_strides(array)[used:]))
+
+
+def _sliced(builder: Builder, key: Value, extent: Operand) -> tuple[Operand, ...]:
+    """Return the start, step and length of a slice of one axis."""
+    bounds = [
+        bound if bound.type is NONE else Value(PY_INT, (as_index(builder, bound, "a bound of a slice"),))
+        for bound in key.items
+    ]
+    return builder.call(library.sequences.slice_span, Value(PY_INT, (extent,)), *bounds).parts
 
 
 def get_element(builder: Builder, array: Value, subscript: Value) -> Value:
@@ -166,7 +185,7 @@ def locate_element(builder: Builder, array: Value, subscript: Value) -> Value:
         raise RefusalError(f"expected a captured array, not {array.type}")
     found = locate(builder, array, subscript)
     if found.type.layout.rank:
-        raise RefusalError(f"writing to a {array.type} takes {array.type.layout.rank} indices")
+        raise RefusalError(f"a {array.type} is written one element at a time, with an integer for each axis")
     return found
 
 

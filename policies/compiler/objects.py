@@ -1,10 +1,11 @@
 """Python's object protocols on compiled values: operators, attributes, subscripts and iteration."""
 
 import functools
+import operator
 import types
 from typing import Any
 
-from . import library, memory_access, ufuncs
+from . import library, memory_access, messages, ufuncs
 from .builder import Builder, Intrinsic, compose, index, tuple_of, zero_of
 from .constants import literal
 from .conversion import as_index, convert, present, truth
@@ -12,6 +13,7 @@ from .diagnostics import RefusalError
 from .ir import Constant, Operand, Value
 from .promotion import NoCommonTypeError, join
 from .types import (
+    BOOL,
     NONE,
     PROGRESSION,
     PY_BOOL,
@@ -19,6 +21,7 @@ from .types import (
     Array,
     Builtin,
     Cursor,
+    Huge,
     Instance,
     Literal,
     Maybe,
@@ -85,23 +88,24 @@ def operate(builder: Builder, name: str, *operands: Value) -> Value:
         left, right = (operand.type for operand in operands)
         if name in ("eq", "ne"):
             return python_bool(Constant("bool", (left is right) == (name == "eq")))
-        if name in ("add", "mod") and isinstance(text := getattr(left, "value", None), str):
-            return Value(Static(text + (describe(operands[1]) if name == "add" else "")))
+        if name == "add" and all(map(messages.is_text, operands)):
+            return messages.joined(operands)
+        if name == "mod" and messages.is_text(operands[0]):
+            return messages.interpolated(*operands)
     if any(isinstance(operand.type, Tuple) for operand in operands) and len(operands) == 2:
         return _operate_on_tuples(builder, name, *operands)
-    return ufuncs.python_operator(builder, UFUNC_OF_OPERATOR[name], *(_as_number(builder, each) for each in operands))
+    inexact = any(isinstance(each.type, Scalar) and each.type.kind in "fc" for each in operands)
+    if inexact or name == "truediv":
+        operands = tuple(map(huge_as_float, operands))
+    elif name in _COMPARISONS and any(isinstance(each.type, Huge) for each in operands):
+        # Every 64-bit integer is on the same side of it as 0.
+        ufuncs.numbers(builder, name, [each for each in operands if not isinstance(each.type, Huge)])
+        return literal(getattr(operator, name)(*(getattr(each.type, "value", 0) for each in operands)))
+    return ufuncs.python_operator(builder, UFUNC_OF_OPERATOR[name], *operands)
 
 
-def _as_number(builder: Builder, value: Value) -> Value:
-    zero_dimensional = isinstance(value.type, Array) and value.type.layout.rank == 0
-    return memory_access.only_element(builder, value) if zero_dimensional else value
-
-
-def describe(value: Value) -> str:
-    """Return a value as text for an exception's message. What is known only to the kernel is left out."""
-    if isinstance(value.type, Static):
-        return str(value.type.value)
-    return "..." if value.known is None else str(value.known)
+def huge_as_float(value: Value) -> Value:
+    return literal(float(value.type.value)) if isinstance(value.type, Huge) else value
 
 
 def _identical(builder: Builder, left: Value, right: Value) -> Operand:
@@ -176,6 +180,10 @@ def _attribute(builder: Builder, owner: Value, name: str) -> Value | None:
             return _scalar_attribute(owner, name)
         case Static(value=types.ModuleType() as module) if hasattr(module, name):
             return literal(getattr(module, name))
+        case Static(value=str()) if name == "format":
+            return bound(Value(Builtin("str.format")), owner)
+        case Tuple(names=tuple(), record=None) if name == "_replace":
+            return bound(Value(Builtin("tuple._replace")), owner)
         case Static(value=Scalar() as scalar) if name in ("type", "kind", "itemsize"):
             return owner if name == "type" else literal(getattr(scalar.dtype, name))
     return None
@@ -224,11 +232,11 @@ def length(builder: Builder, sequence: Value) -> Value:
 
 def subscript(builder: Builder, sequence: Value, key: Value) -> Value:
     sequence = present(builder, sequence)
-    if isinstance(key.type, Static) and isinstance(key.type.value, str):
+    if messages.is_text(key) and not isinstance(sequence.type, Instance):
         return attribute(builder, sequence, key.type.value)
     if isinstance(sequence.type, Tuple):
         return _tuple_item(builder, sequence, key)
-    if isinstance(key.type, Slice):
+    if isinstance(key.type, Slice) and not isinstance(sequence.type, Array):
         raise RefusalError(f"a {sequence.type} cannot be sliced in a kernel. Index it one element at a time")
     match sequence.type:
         case Array():
@@ -258,6 +266,8 @@ def _tuple_item(builder: Builder, sequence: Value, key: Value) -> Value:
         if any(known is None and bound.type is not NONE for known, bound in zip(bounds, key.items, strict=True)):
             raise RefusalError("a tuple can only be sliced by constants")
         return tuple_of(items[slice(*bounds)])
+    if key.type is BOOL:
+        key = python_bool(key.parts[0])
     position = memory_access.checked_position(builder, key, index(len(items)), "a tuple")
     if isinstance(position, Constant):
         if not 0 <= position.number < len(items):

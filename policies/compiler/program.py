@@ -1,17 +1,18 @@
 """The routines of one kernel: each function is compiled once for each list of argument types it is called with."""
 
 import builtins
+import functools
 import types
 from collections.abc import Sequence
 from typing import Any
 
-from . import builtin_calls, objects, ufuncs
-from .builder import Builder, Intrinsic, UnreachableError, compose, tuple_of, zero_of
+from . import builtin_calls, messages, objects
+from .builder import Builder, Intrinsic, UnreachableError, compose, tuple_of
 from .code import Code, Location, code_of
 from .constants import literal
-from .conversion import convert, present
+from .conversion import present
 from .diagnostics import RefusalError
-from .ir import Constant, Routine, Value, Variable
+from .ir import Constant, Routine, Value, Variable, inlined_size
 from .lowering import Lowering
 from .types import (
     NONE,
@@ -19,6 +20,7 @@ from .types import (
     ExceptionClass,
     Function,
     Instance,
+    Namespace,
     Partial,
     Scalar,
     Static,
@@ -29,6 +31,7 @@ from .types import (
 
 MOST_FIELDS = 256
 MOST_STATEMENTS = 400_000
+MOST_INSTRUCTIONS = 50_000
 _DEEPEST_CALL = 64
 
 
@@ -63,8 +66,8 @@ class Program:
             raise RefusalError(f"it is too large: typing it takes more than {MOST_STATEMENTS} steps")
 
     def limited(self, value: Value) -> Value:
-        if len(value.parts) > MOST_FIELDS:
-            raise RefusalError(f"a tuple may hold {MOST_FIELDS} numbers at most, and this has {len(value.parts)}")
+        if isinstance(value.type, Tuple) and (size := _field_count(value.type)) > MOST_FIELDS:
+            raise RefusalError(f"a tuple may hold {MOST_FIELDS} values at most, and this has {size}")
         return value
 
     def call(self, builder: Builder, function: Value, arguments: list[Value], keywords: dict[str, Value]) -> Value:
@@ -78,10 +81,8 @@ class Program:
                 return self._call_python(builder, code, _bind(code, _defaults(own), arguments, keywords), own)
             case Static(value=Intrinsic() as intrinsic):
                 return _call_intrinsic(builder, intrinsic, arguments, keywords)
-            case Static(value=Scalar() as target) if len(arguments) < 2 and not keywords:
-                if not arguments:
-                    return zero_of(target)
-                return convert(builder, ufuncs.numbers(builder, str(target), arguments)[0], target)
+            case Static(value=Scalar() as target) if not keywords:
+                return builtin_calls.construct(builder, target, arguments)
             case Builtin(name=name):
                 return builtin_calls.call_builtin(builder, name, arguments, keywords)
             case Partial(keywords=names):
@@ -93,10 +94,12 @@ class Program:
                 return self.call(builder, inner, fixed[:leading] + arguments, keywords)
             case Instance(cls=cls) if "__call__" in vars(cls):
                 return builder.call(vars(cls)["__call__"], function, *arguments, keywords=keywords)
+            case Namespace(names=("__call__", *_)):
+                return self.call(builder, function.items[0], arguments, keywords)
             case TupleClass(names=names):
                 return _named_tuple(function, objects.spread(arguments, len(names) - len(function.items)), keywords)
             case ExceptionClass(slot=slot):
-                return builtin_calls.raisable(slot, arguments)
+                return messages.raisable(slot, arguments, keywords)
         raise RefusalError(f"{function.type} cannot be called with these arguments")
 
     def _call_python(
@@ -118,10 +121,18 @@ class Program:
                 routine = self._routines[key] = Lowering(self, code, arguments, outside, builder.where).run()
             finally:
                 self._callers.pop()
+            if own is None and inlined_size(routine) > MOST_INSTRUCTIONS:
+                reason = f"it is too large: with its calls expanded it has more than {MOST_INSTRUCTIONS} operations"
+                raise RefusalError(reason, Location(code.digest, 0))
             routine.independent = getattr(own, "independent", False)
             routine.inline = getattr(own, "inline", True)
         passed = [part for value in arguments.values() for part in value.parts if isinstance(part, Variable)]
         return builder.invoke(routine, passed)
+
+
+@functools.cache
+def _field_count(held: Type) -> int:
+    return max(1, sum(map(_field_count, held.items))) if isinstance(held, Tuple) else 1
 
 
 def _global_of(own: types.FunctionType, name: str) -> Value:
@@ -155,6 +166,11 @@ def _bind(
         given[code.latest.co_varnames[len(code.parameters)]] = tuple_of(arguments[len(positional) :])
     elif len(arguments) > len(positional):
         raise _wrong_call(code, f"takes {len(positional)} positional arguments but is given {len(arguments)}")
+    if code.takes_keywords:
+        others = {name: value for name, value in keywords.items() if name not in code.parameters}
+        keywords = {name: value for name, value in keywords.items() if name not in others}
+        collected = compose(Namespace((), tuple(others), "a `**` parameter"), list(others.values()))
+        given[code.latest.co_varnames[len(code.parameters) + code.takes_varargs]] = collected
     for name in keywords:
         if name in given or name not in code.parameters:
             raise _wrong_call(code, f"cannot take the keyword `{name}` here")

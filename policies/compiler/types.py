@@ -265,6 +265,15 @@ class Literal(Type):
     value: Any
 
 
+class Huge(Type):
+    """An integer literal that needs more than 64 bits. It can only be used where it would become a float."""
+
+    value: int
+
+    def __str__(self) -> str:
+        return "an integer of more than 64 bits"
+
+
 class Builtin(Type):
     """A function of Python or NumPy, known by a name such as "np.add" or "math.sin"."""
 
@@ -291,6 +300,7 @@ class Raisable(Type):
 
     exception: str | int
     arguments: tuple[Any, ...] = ()
+    keywords: tuple[tuple[str, Any], ...] = ()
 
 
 class Unsupported(Type):

@@ -4,13 +4,13 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from . import library
+from . import library, memory_access
 from .builder import Builder, constant
-from .conversion import convert, fits, present, truth
+from .conversion import convert, fits, is_calendar, present, truth
 from .diagnostics import RefusalError
 from .ir import Constant, Value
 from .promotion import NoCommonTypeError, promote, smallest_float
-from .types import BOOL, FLOAT16, FLOAT32, FLOAT64, INT8, INT64, PY_BOOL, PY_FLOAT, PY_INT, UINT64, Scalar
+from .types import BOOL, FLOAT16, FLOAT32, FLOAT64, INT8, INT64, PY_BOOL, PY_FLOAT, PY_INT, UINT64, Array, Huge, Scalar
 
 _COMPARISONS = {"equal": "eq", "not_equal": "ne", "less": "lt", "less_equal": "le"}
 _MIRRORED = {"greater": "less", "greater_equal": "less_equal"}
@@ -40,6 +40,7 @@ _C_FUNCTIONS = {
 }
 _FLOAT_ONLY = {*_C_UNARY, *_C_BINARY, "degrees", "radians", "logaddexp", "logaddexp2", "heaviside", "signbit"}
 _BOOL_AS_INT8 = {"floor_divide", "remainder", "fmod", "power", "left_shift", "right_shift", "square", "bit_count"}
+_BOOL_AS_INT8 |= {"reciprocal", "conjugate"}
 _TESTS = {"isnan": False, "isinf": False, "isfinite": True}
 _ALIASES = {"deg2rad": "radians", "rad2deg": "degrees", "bitwise_count": "bit_count", "true_divide": "divide"}
 _LIBRARIES = {"i": library.integers, "f": library.floats, "c": library.complexes}
@@ -56,10 +57,18 @@ UNARY = {
 
 
 def numbers(builder: Builder, name: str, arguments: Sequence[Value]) -> list[Value]:
-    values = [present(builder, argument) for argument in arguments]
+    values = [_as_number(builder, argument) for argument in arguments]
     if not all(isinstance(value.type, Scalar) for value in values):
         raise _not_defined(name, values)
     return values
+
+
+def _as_number(builder: Builder, value: Value) -> Value:
+    value = present(builder, value)
+    if isinstance(value.type, Huge):
+        raise builder.fail("OverflowError", (f"Python integer {value.type.value} does not fit in 64 bits",))
+    zero_dimensional = isinstance(value.type, Array) and value.type.layout.rank == 0
+    return memory_access.only_element(builder, value) if zero_dimensional else value
 
 
 def _not_defined(name: str, values: Sequence[Value]) -> RefusalError:
@@ -116,7 +125,8 @@ def _apply(builder: Builder, name: str, values: list[Value]) -> Value:
     if working is not FLOAT16:
         return _carry_out(builder, name, values)
     if name == "nextafter":
-        raise _not_defined(name, values)
+        singles = [Value(FLOAT32, value.parts) for value in values]
+        return Value(FLOAT16, builder.call(library.halves.nextafter, *singles).parts)
     result = _carry_out(builder, name, [Value(FLOAT32, value.parts) for value in values])
     return convert(builder, result, FLOAT16) if result.type is FLOAT32 else result
 
@@ -205,8 +215,10 @@ def _on_times(builder: Builder, name: str, values: list[Value]) -> Value:
     }.get(name, ("mm", "MM", "mi", "im") if ordering else ())
     if kinds not in allowed:
         raise _not_defined(name, values)
-    spans = [_as_kind(value.type, "m") for value in values if value.type.kind in "mM"]
-    span = functools.reduce(promote, spans)
+    times = [value.type for value in values if value.type.kind in "mM"]
+    # A date in months is also a date in days, but a span of months is no span of days.
+    as_kind = "m" if any(each.kind == "m" and is_calendar(each) for each in times) else "M"
+    span = functools.reduce(promote, (_as_kind(each, as_kind) for each in times))
     ticks = [
         Value(INT64, convert(builder, value, _as_kind(span, "M" if value.type.kind == "M" else "m")).parts)
         for value in values

@@ -1,5 +1,6 @@
 """Complex arithmetic over pairs of floats. Operands share one type, complex64 or complex128."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -117,6 +118,40 @@ def exp(a: Any) -> Any:
 
 def log(a: Any) -> Any:
     return make_complex(np.log(abs(a)), angle(a))
+
+
+def exp2(a: Any) -> Any:
+    return exp(a * math.log(2))
+
+
+def log2(a: Any) -> Any:
+    return log(a) / math.log(2)
+
+
+def log10(a: Any) -> Any:
+    return log(a) / math.log(10)
+
+
+def log1p(a: Any) -> Any:
+    return log(a + 1)
+
+
+def tanh(a: Any) -> Any:
+    # Past this the quotient is 1 to the last bit, and soon its terms overflow.
+    return make_complex(np.sign(a.real), 0) if abs(a.real) > 20 else sinh(a) / cosh(a)
+
+
+def tan(a: Any) -> Any:
+    turned = tanh(make_complex(-a.imag, a.real))
+    return make_complex(turned.imag, -turned.real)
+
+
+def fmin(a: Any, b: Any) -> Any:
+    return machine.select(less_equal(a, b) | isnan(b), a, b)
+
+
+def fmax(a: Any, b: Any) -> Any:
+    return machine.select(less_equal(b, a) | isnan(b), a, b)
 
 
 def sqrt(a: Any) -> Any:

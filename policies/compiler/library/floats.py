@@ -139,5 +139,58 @@ def isclose(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> bool:
     return bool(a == b or (gap < math.inf and (gap <= rel_tol * max(abs(a), abs(b)) or gap <= abs_tol)))
 
 
+def is_close_to(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
+    """`np.isclose`, which unlike `math.isclose` measures against `b` alone."""
+    reference = b * 1.0
+    near = (abs(a - reference) <= atol + rtol * abs(reference)) & np.isfinite(b)
+    return near | (a == b) | (np.isnan(a) & np.isnan(b) & equal_nan)
+
+
+def nan_to_num(a: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+    if a.dtype.kind != "f":
+        return a
+    if a == math.inf:
+        return a.dtype.type(np.finfo(a.dtype).max if posinf is None else posinf)
+    if a == -math.inf:
+        return a.dtype.type(np.finfo(a.dtype).min if neginf is None else neginf)
+    return a.dtype.type(nan if a != a else a)
+
+
+def isposinf(a: Any) -> Any:
+    return np.equal(a, math.inf)
+
+
+def isneginf(a: Any) -> Any:
+    return np.equal(a, -math.inf)
+
+
+def sinc(a: Any) -> Any:
+    angle = math.pi * a
+    return np.sin(angle) / angle if angle else angle + 1
+
+
+def spacing(a: Any) -> Any:
+    return np.nextafter(a, -math.inf if a < 0 else math.inf) - a
+
+
+def ulp(a: Any) -> Any:
+    size = abs(a)
+    if not isfinite(size):
+        return size
+    above = np.nextafter(size, math.inf)
+    return above - size if isfinite(above) else size - np.nextafter(size, 0)
+
+
+def fsum(items: Any) -> Any:
+    """Neumaier's compensated sum, which is as accurate as a sum carried in twice the precision."""
+    total = lost = 0.0
+    for item in items:
+        term = float(item)
+        rounded = total + term
+        lost += (total - rounded) + term if abs(total) >= abs(term) else (term - rounded) + total
+        total = rounded
+    return total + lost if math.isfinite(total) else total
+
+
 def is_integer(a: Any) -> bool:
     return bool(np.isfinite(a) and a == np.floor(a))

@@ -37,6 +37,15 @@ def to_bits(single: Any) -> Any:
     return np.uint16(machine.select(magnitude < _SMALLEST_NORMAL, subnormal, normal) | ((bits >> 16) & 0x8000))
 
 
+def nextafter(single: Any, toward: Any) -> Any:
+    if single == toward or single != single or toward != toward:
+        return single if toward == toward else toward
+    if single == 0:
+        return np.copysign(np.float32(2.0**-24), toward)
+    bits = to_bits(single)
+    return from_bits(bits + 1 if (single < toward) == (single > 0) else bits - 1)
+
+
 def from_bits(half: Any) -> Any:
     magnitude = np.uint32(half & 0x7FFF)
     subnormal = machine.bitcast(np.float32(magnitude) * 2.0**-24, np.uint32)

@@ -80,6 +80,10 @@ def maximum(a: Any, b: Any) -> Any:
     return machine.select(b < a, a, b)
 
 
+def reciprocal(a: Any) -> Any:
+    return machine.select(absolute(a) == 1, a, machine.like(a, 0))
+
+
 def gcd(a: Any, b: Any) -> Any:
     while b:
         a, b = b, fmod(a, b)
@@ -87,7 +91,7 @@ def gcd(a: Any, b: Any) -> Any:
 
 
 def lcm(a: Any, b: Any) -> Any:
-    return absolute(floor_divide(a, gcd(a, b)) * b)
+    return absolute(floor_divide(a, gcd(a, b))) * absolute(b)
 
 
 def bit_count(a: Any) -> Any:
@@ -112,7 +116,66 @@ def isqrt(a: Any) -> Any:
     for bit in range(31, -1, -1):
         trial = root | (1 << bit)
         root = machine.select(trial * trial <= square, trial, root)
-    return int(root)
+    return machine.cast(root, PY_INT)
+
+
+def _add_modulo(a: Any, b: Any, modulus: Any) -> Any:
+    return machine.select(a >= modulus - b, a - (modulus - b), a + b)
+
+
+def _multiply_modulo(a: Any, b: Any, modulus: Any) -> Any:
+    if modulus <= 2**32:
+        return a * b % modulus
+    product = np.uint64(0)
+    while b:
+        if b & 1:
+            product = _add_modulo(product, a, modulus)
+        a, b = _add_modulo(a, a, modulus), b >> 1
+    return product
+
+
+def modular_power(base: Any, exponent: Any, modulus: Any) -> Any:
+    if exponent < 0 or modulus <= 0:
+        raise ValueError("pow() with a modulus needs an exponent of 0 or more, and a positive modulus")
+    span = np.uint64(modulus)
+    factor, result = np.uint64(base % modulus), 1 % span
+    while exponent:
+        if exponent & 1:
+            result = _multiply_modulo(result, factor, span)
+        factor, exponent = _multiply_modulo(factor, factor, span), exponent >> 1
+    return machine.cast(result, modulus)
+
+
+def _exact_product(a: int, b: int) -> int:
+    if b and a > (2**63 - 1) // b:
+        raise OverflowError("the result does not fit in 64 bits")
+    return a * b
+
+
+def perm(n: int, k: int) -> int:
+    if n < 0 or k < 0:
+        raise ValueError("factorials are not defined for negative values")
+    if k > n:
+        return 0
+    result = 1
+    for taken in range(k):
+        result = _exact_product(result, n - taken)
+    return result
+
+
+def factorial(n: int) -> int:
+    return perm(n, n)
+
+
+def comb(n: int, k: int) -> int:
+    if n < 0 or k < 0:
+        raise ValueError("comb() is not defined for negative values")
+    result = int(k <= n)
+    for taken in range(min(k, n - k)):
+        # Dividing first keeps every step no larger than the result.
+        shared = int(gcd(np.int64(result), np.int64(taken + 1)))
+        result = _exact_product(result // shared, (n - taken) // ((taken + 1) // shared))
+    return result
 
 
 def round_to_digits(a: Any, digits: Any) -> Any:

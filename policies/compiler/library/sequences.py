@@ -1,10 +1,12 @@
 """Python's built-in functions that are simplest to state in Python."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from .. import machine
+from ..types import Node
 
 
 def range_length(start: int, stop: int, step: int) -> int:
@@ -15,6 +17,51 @@ def range_length(start: int, stop: int, step: int) -> int:
     if step > 0:
         return (stop - start - 1) // step + 1 if start < stop else 0
     return (start - stop - 1) // -step + 1 if stop < start else 0
+
+
+def _clamped(bound: int, extent: int, lowest: int) -> int:
+    return max(lowest, min(bound + extent if bound < 0 else bound, extent + lowest))
+
+
+def slice_span(extent: int, start: int | None, stop: int | None, step: int | None = None) -> tuple[int, int, int]:
+    """Return the start, step and length of a slice."""
+    stride = 1 if step is None else step
+    if stride == 0:
+        raise ValueError("slice step cannot be zero")
+    low, high = (0, extent) if stride > 0 else (extent - 1, -1)
+    first = low if start is None else _clamped(start, extent, -(stride < 0))
+    last = high if stop is None else _clamped(stop, extent, -(stride < 0))
+    return first, stride, range_length(first, last, stride)
+
+
+def extreme(beats: Any, items: Any, key: Any) -> Any:
+    if len(items) == 0:
+        raise ValueError("min() or max() of an empty sequence")
+    best = items[0]
+    for item in items:
+        if beats(item, best) if key is None else beats(key(item), key(best)):
+            best = item
+    return best
+
+
+def has_truth(items: Any, wanted: bool) -> bool:
+    for item in items:  # noqa: SIM110 (kernels have no generators)
+        if bool(item) == wanted:
+            return True
+    return False
+
+
+class Zip(Node):
+    """`zip` of two sequences that are not both tuples. `enumerate` is one with a range."""
+
+    left: Any
+    right: Any
+
+    def __len__(self) -> int:
+        return min(len(self.left), len(self.right))
+
+    def __getitem__(self, position: int) -> Any:
+        return self.left[position], self.right[position]
 
 
 def range_contains(start: int, step: int, length: int, value: Any) -> bool:
@@ -38,6 +85,24 @@ def fold(combine: Any, items: Any, start: Any) -> Any:
     for item in items:
         start = combine(start, item)
     return start
+
+
+def sumprod(left: Any, right: Any) -> Any:
+    if len(left) != len(right):
+        raise ValueError("Inputs are not the same length")
+    total = 0
+    for position in range(len(left)):
+        total += left[position] * right[position]
+    return total
+
+
+def dist(left: Any, right: Any) -> Any:
+    if len(left) != len(right):
+        raise ValueError("both points must have the same number of dimensions")
+    total = 0.0
+    for position in range(len(left)):
+        total = math.hypot(total, left[position] * 1.0 - right[position] * 1.0)
+    return total
 
 
 def contains(items: Any, wanted: Any) -> bool:

@@ -7,6 +7,10 @@ import numpy as np
 from .. import machine
 
 NAT = np.int64(-(2**63))
+# Counted from March of the year 0, so that a leap day is the last of its year.
+_MONTHS_BEFORE_1970 = 1969 * 12 + 10
+_DAYS_BEFORE_1970 = 719_468
+_DAYS_IN_400_YEARS = 146_097
 
 
 def isnat(a: Any) -> Any:
@@ -23,6 +27,20 @@ def _either_nat(a: Any, b: Any) -> Any:
 
 def rescale(ticks: Any, numerator: Any, denominator: Any) -> Any:
     return machine.select(ticks == NAT, NAT, ticks * numerator // denominator)
+
+
+def days_of_months(months: Any) -> Any:
+    """Return the first day of a month, both counted from 1970."""
+    year, month = divmod(months + _MONTHS_BEFORE_1970, 12)
+    days = year * 365 + year // 4 - year // 100 + year // 400 + (153 * month + 2) // 5
+    return machine.select(months == NAT, NAT, days - _DAYS_BEFORE_1970)
+
+
+def months_of_days(days: Any) -> Any:
+    era, day = divmod(days + _DAYS_BEFORE_1970, _DAYS_IN_400_YEARS)
+    year = (day - day // 1460 + day // 36524 - day // 146096) // 365
+    month = (5 * (day - (year * 365 + year // 4 - year // 100)) + 2) // 153
+    return machine.select(days == NAT, NAT, (era * 400 + year) * 12 + month - _MONTHS_BEFORE_1970)
 
 
 def add(a: Any, b: Any) -> Any:

@@ -1,0 +1,114 @@
+"""Seeded generators of Python source: expressions of mixed types, and functions full of control flow."""
+
+from differential import REALS, function_of, in_python
+
+_FORMS = [
+    *(f"({{}} {symbol} {{}})" for symbol in ["+", "-", "*", "+", "-", "*", "/", "//", "%", "&", "|", "^", "<<", ">>", "<", "<=", "==", "!=", ">", ">="]),
+    *("(-{})", "(~{})", "abs({})", "(not {})", "np.sqrt({})", "np.sign({})", "np.fmod({}, {})", "np.square({})"),
+    *("np.float16({})", "np.float32({})", "np.float64({})", "bool({})", "float({})"),
+]
+_INTEGER_FORMS = [*(f"np.{name}({{}})" for name in REALS[1:-2]), "np.minimum({}, {})", "np.maximum({}, {})", "int({})"]
+_CHOICES = ["({1} if {0} else {2})", "({1} and {2})", "({1} or {2})", "min({1}, {2})", "({1}, {2})[bool({0})]"]
+CAPTURED = {"count": 5, "ratio": -1.25, "flag": True}
+
+
+def expressions(rng, columns, how_many):
+    """Grow expressions from smaller ones, keeping those to which Python gives one type on every row."""
+    leaves = ["a", "b"] * 4 + ["1", "2", "-3", "100", "0.5", "True", *CAPTURED]
+    types = {leaf: type(in_python(function_of(leaf, CAPTURED), columns)[0]) for leaf in leaves}
+    grown = []
+    while len(grown) < how_many:
+        operands = [rng.choice(rng.choice([leaves, grown or leaves])) for _ in range(3)]
+        forms = list(_FORMS)
+        if not any("float" in types[each].__name__ for each in operands[:2]):
+            forms += _INTEGER_FORMS
+        if types[operands[1]] is types[operands[2]]:
+            forms += _CHOICES * 3
+        candidate = rng.choice(forms).format(*operands)
+        is_long_shift = "<<" in candidate and types[operands[0]] in (int, bool) and types[operands[1]] is int
+        if candidate not in types and len(candidate) < 200 and not is_long_shift:
+            if found := _only_type(candidate, columns):
+                types[candidate] = found
+                grown.append(candidate)
+    return grown
+
+
+def _only_type(expression, columns):
+    try:
+        values = in_python(function_of(expression, CAPTURED), columns)
+    except (TypeError, ArithmeticError, ValueError):
+        return None
+    # Python's integers have no width, and `int` of a uint64 is unsigned in a kernel.
+    too_wide = any(type(value) is int and abs(value) >= 2**31 for value in values)
+    return type(values[0]) if len(set(map(type, values))) == 1 and not too_wide else None
+
+
+HELPERS = """
+def mix(x, y, z=3, *, flip=False):
+    return (y - x if flip else x - y) + z
+
+def ordered(x, y):
+    if x < y:
+        return x, y
+    return y, x
+"""
+
+
+class Programs:
+    """Writes functions of `a` and `b` whose variables all keep the type of `a`, and whose loops all end."""
+
+    def __init__(self, rng):
+        self.rng = rng
+
+    def function(self, name):
+        body = ["c, d, fuel = a + b, a - b, 40", *self._block(3, False), "return a + 2 * b + 3 * c + 5 * d"]
+        return "\n".join([f"def {name}(a, b):", *_indented(body)])
+
+    def _fill(self, forms, depth):
+        makers = {
+            "V": lambda: self.rng.choice("abcd"),
+            "N": lambda: str(self.rng.randint(1, 5)),
+            "E": lambda: self._value(depth - 1),
+            "C": lambda: self._condition(depth - 1),
+        }
+        head, *fields = self.rng.choice(forms).split("$")
+        return head + "".join(makers[field[0]]() + field[1:] for field in fields)
+
+    def _value(self, depth):
+        if depth <= 0:
+            return self._fill(["$V", "$V", "($V + $N)"], 0)
+        forms = ["$V", "($E + $E)", "($E - $E)", "($E * $N)", "($E % $N)", "($E // $N)", "($E if $C else $E)"]
+        forms += ["($V := $E)", "($E and $E)", "($E or $E)", "min($E, $E)", "mix($E, $E if $C else $E)"]
+        forms += ["mix(y=$E, x=$E, flip=$C)", "mix(*ordered($E, $E), $E)", "($E, $E, $E)[bool($C) - 2]"]
+        return self._fill([*forms, "(lambda v, w=$E: v - w)($E)", "(*ordered($E, $E), $E)[1:][0]"], depth)
+
+    def _condition(self, depth):
+        forms = ["($E < $E)", "($E != $E)", "($E % 2 == 0)", "($E < $E <= $E)", "($E in ($E, $N))"]
+        return self._fill(forms + ["(not $C)", "($C and $C)", "($C or $C)", "($C if $C else $C)"] * (depth > 0), depth)
+
+    def _block(self, depth, in_loop):
+        return [line for _ in range(self.rng.randint(1, 3)) for line in self._statement(depth, in_loop)]
+
+    def _statement(self, depth, in_loop):
+        kind = self.rng.choice(["simple", "simple", "exit", *["if", "for", "while"] * (depth > 0)])
+        if kind == "simple":
+            forms = ["$V = $E", "$V += $E", "$V = $V = $E", "$V, $V = $V, $V", "$V, $V, $V = $V, $E, $V"]
+            return [self._fill([*forms, "$V, ($V, $V) = $E, ordered($E, $E)", "a, b, c, d = b, c, d, a"], 3)]
+        if kind == "exit":
+            return [self._fill(["if $C: return $E", *["if $C: break", "if $C: continue"] * 2 * in_loop], 2)]
+        body = self._block(depth - 1, in_loop or kind != "if")
+        if kind == "if":
+            head = self._fill(["if $C:", "if $E:"], 3)
+        elif kind == "for":
+            ranges = ["range($N)", "range(int($E % 4))", "range($N, int($V % 3), -2)", "reversed(range(3))", "(4, 1)"]
+            head = f"for i{depth} in {self._fill(ranges, 2)}:"
+            body.insert(0, self._fill([f"$V += i{depth}"], 0))
+        else:
+            head = self._fill(["while $C:", "while True:", "while ($V := $E) != $V:"], 2)
+            body = ["if (fuel := fuel - 1) < 0: break", *body]
+        otherwise = ["else:", *_indented(self._block(depth - 1, in_loop))] if self.rng.random() < 0.4 else []
+        return [head, *_indented(body), *otherwise]
+
+
+def _indented(lines):
+    return [f"    {line}" for line in lines]

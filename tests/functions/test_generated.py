@@ -1,0 +1,28 @@
+"""Generated functions, against Python on NumPy scalars. PYDPL_STRESS multiplies their number."""
+
+import random
+
+import generated
+import numpy as np
+import pytest
+from differential import REALS, STRESS, compare, edge_values, every_pair, needs_numpy_2
+
+pytestmark = needs_numpy_2
+
+
+@pytest.mark.parametrize("seed", range(len(REALS) * STRESS))
+def test_expressions(backend, seed):
+    rng = random.Random(seed)
+    columns = every_pair(edge_values(REALS[seed % len(REALS)]), edge_values(rng.choice(REALS)))
+    compare(backend, generated.expressions(rng, columns, 60), columns, names=generated.CAPTURED)
+
+
+@pytest.mark.parametrize("seed", range(6 * STRESS))
+def test_control_flow(backend, seed):
+    programs = generated.Programs(random.Random(seed))
+    sources = {f"program{number}": programs.function(f"program{number}") for number in range(4)}
+    print(*sources.values(), sep="\n\n")
+    names = {}
+    exec("\n".join([generated.HELPERS, *sources.values()]), names)
+    values = np.array([0, 1, 2, 3, 5, 8, 13, 100, -1, -6]).astype(["int32", "uint8", "int64"][seed % 3])
+    compare(backend, [f"{name}(a, b)" for name in sources], every_pair(values, values), names=names)
