@@ -9,8 +9,11 @@ The carry into a chunk is always the totals before it, chained left to right, so
 
 from typing import Any
 
+from ..compiler.builder import Builder, Intrinsic
+from ..compiler.ir import Constant, Value
+from ..compiler.types import PY_BOOL
 from .chunked import RUN, fold_run, scan_run
-from .serial import read_cell, scan_range, write_cell
+from .serial import fold_range, read_cell, scan_range, write_cell
 
 FIRST_TOTAL = 3
 # An item alternates between its two chunks this often, so that reads and writes are in flight together.
@@ -32,11 +35,22 @@ def _carry_before(job: Any, memory: Any, width: int, wave: int, item: int) -> An
     return carry
 
 
-def _fold_piece(job: Any, start: int) -> Any:
+@Intrinsic
+def _is_integral(builder: Builder, element: Value) -> Value:
+    return Value(PY_BOOL, (Constant("bool", all("int" in part for part in element.type.value.parts)),))
+
+
+def _fold_piece(job: Any, start: int, carry: Any) -> Any:
+    fold = job.fold
+    if fold.commutes and _is_integral(fold.carry):
+        # The compiler may regroup this plain loop itself, and makes SIMD of it.
+        for step in range(PIECE):
+            carry = fold.chain(carry, job.load(start + step))
+        return carry
     total = fold_run(job, start)
     for run in range(1, PIECE // RUN):
-        total = job.fold.combine(total, fold_run(job, start + run * RUN))
-    return job.fold.widen(total)
+        total = fold.combine(total, fold_run(job, start + run * RUN))
+    return fold.chain(carry, fold.widen(total))
 
 
 def scan_item(job: Any, size: int, chunk: int, memory: Any, width: int, wave: int, item: int) -> None:
@@ -53,10 +67,11 @@ def scan_item(job: Any, size: int, chunk: int, memory: Any, width: int, wave: in
             write_cell(memory, 1 + (wave + 1) % 2, fold.carry, through)
         rest = start + (stop - start - 1) % PIECE + 1
         carry = scan_range(job, start, rest, carry, job.seeded or number > 0)
-    for done in range(0, chunk, PIECE):
+    if folds:
+        total = fold_range(job, ahead, ahead + PIECE, total, False)
+    for done in range(0, chunk - PIECE, PIECE):
         if folds:
-            piece = _fold_piece(job, ahead + done)
-            total = fold.chain(total, piece) if done else piece
+            total = _fold_piece(job, ahead + PIECE + done, total)
         if rest + done < stop:
             for run in range(PIECE // RUN):
                 carry = scan_run(job, rest + done + run * RUN, carry)
