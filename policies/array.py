@@ -9,9 +9,9 @@ import numpy as np
 
 from . import binding, primitives, ranges, results
 from .asynchrony import ordering
-from .asynchrony.freezing import original
+from .asynchrony.freezing import original, resolved
 from .capture import Captured
-from .compiler.types import Node, Static, Type, strong
+from .compiler.types import Node, Static, Tuple, Type, strong
 from .folds import convert
 from .memory import dlpack
 from .memory.buffer import Buffer, NDArray, dense_strides
@@ -99,7 +99,7 @@ class Array:
         return Array(view).__array__(copy=True)[()] if is_scalar else Array(view)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        target = Array(self._selected(key)[0])
+        target, value = Array(self._selected(key)[0]), resolved(value)
         on_host = not is_array(value) or isinstance(value, list)
         source = as_buffer(np.array(value, target.dtype) if on_host else value, "the assigned value")
         if source.place is HOST and source.dtype != target.dtype:
@@ -128,6 +128,16 @@ class Array:
 
     def __bool__(self) -> bool:
         return bool(self.__array__())
+
+    def item(self) -> Any:
+        """Return the only element as a Python number."""
+        return self.__array__().item()
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
 
     def __eq__(self, other: object) -> Any:
         """Compare on the host, element by element, as a NumPy array would."""
@@ -248,7 +258,7 @@ def _asarray(policy: Policy, x: Any, dtype: Any, memory: str) -> Any:
     if isinstance(given, list) and dtype is not None:
         x = np.array(given, dtype)
     source = ranges.as_input(x)
-    if isinstance(given, tuple) and source.home is not None and hasattr(source.type, "cls"):
+    if isinstance(given, tuple) and isinstance(source.element, Tuple):
         return tuple(_asarray(policy, item, dtype, memory) for item in given)
     if not is_array(given) and not isinstance(given, tuple):
         element = strong(source.element if dtype is None else primitives.dtype_type(dtype))

@@ -5,10 +5,11 @@ from types import ModuleType
 from typing import Any
 
 from .errors import DeviceError
+from .host.queue import HostQueue
 from .memory.foreign import as_buffer
 from .memory.place import HOST, Device, Place
 from .memory.routes import route_between
-from .policy import Policy, par
+from .policy import Policy
 from .ranges import as_range
 
 BACKENDS = ("cuda", "sycl")
@@ -45,8 +46,8 @@ def device_policy(target: Any = None, *, compiler: str | None = None) -> Policy:
     `target` is a `Device`, its id ("host", "cuda:0", or a SYCL filter such as "opencl:cpu"), a `dpctl.SyclQueue`
     or `SyclDevice`, a CUDA stream, or another policy. With none it is the best GPU, or else the host.
 
-    >>> device_policy("host")
-    dpl.par
+    >>> device_policy("host").device.backend
+    'host'
     """
     if compiler is not None:
         raise ValueError(f"There is no compiler {compiler!r}. Leave `compiler` out to use pydpl's own.")
@@ -55,7 +56,7 @@ def device_policy(target: Any = None, *, compiler: str | None = None) -> Policy:
     if target is None:
         target = _best_device()
     name = _backend_of(target)
-    return par if name == "host" else Policy(backend(name).queue_on(target))
+    return Policy(HostQueue("par", None) if name == "host" else backend(name).queue_on(target))
 
 
 def _best_device() -> Device:
@@ -73,7 +74,9 @@ def _backend_of(target: Any) -> str:
     package = type(target).__module__.partition(".")[0]
     if package == "dpctl":
         return "sycl"
-    if package == "cuda" or any(hasattr(target, name) for name in ("__cuda_stream__", "cuda_stream", "ptr")):
+    # The driver crashes on a handle that is no stream's, and much else has a `ptr`.
+    is_named_stream = any(cls.__name__.lower().endswith("stream") for cls in type(target).__mro__)
+    if hasattr(target, "__cuda_stream__") or (is_named_stream and package in ("cuda", "cupy", "torch")):
         return "cuda"
     raise TypeError(
         f"device_policy cannot use a {type(target).__name__}. Pass a Device from dpl.devices(), an id such as "

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection
 from typing import Any, NoReturn, ParamSpec, TypeVar
 
 from .asynchrony import future, ordering
-from .asynchrony.freezing import FrozenCall, resolved
+from .asynchrony.freezing import FrozenCall, ready
 from .host.queue import HostQueue, host_queue
 from .memory.place import Device
 from .queue import Queue
@@ -64,6 +64,7 @@ class Policy:
     def wait(self) -> None:
         """Wait for all work on the queue, and raise the first error of a `nowait` call that nobody has collected."""
         self._queue.lane.drain()
+        self._queue.lane.callbacks.flush()
         self._queue.wait()
         self._queue.lane.raise_uncollected()
 
@@ -82,7 +83,7 @@ class Policy:
     def __reduce__(self) -> tuple[Any, ...]:
         if not isinstance(self._queue, HostQueue):
             raise TypeError(f"{self} belongs to this process. Send its `device.id`, and call device_policy there.")
-        return Policy, self._key()
+        return _host_policy, (self._queue.name, self._queue.threads, self._is_strict, self._is_nowait)
 
     def __copy__(self, memo: Any = None) -> "Policy":
         return self
@@ -90,7 +91,11 @@ class Policy:
     __deepcopy__ = __copy__
 
 
-seq, unseq, par, par_unseq = (Policy(host_queue(name, None)) for name in ("seq", "unseq", "par", "par_unseq"))
+def _host_policy(name: str, threads: int | None = None, strict: bool = False, nowait: bool = False) -> Policy:
+    return Policy(host_queue(name, threads), strict, nowait)
+
+
+seq, unseq, par, par_unseq = (_host_policy(name) for name in ("seq", "unseq", "par", "par_unseq"))
 
 
 def require_policy(policy: Any) -> Policy:
@@ -104,10 +109,10 @@ def schedule(function: Callable[..., R], arguments: dict[str, Any], written: Col
     policy = require_policy(arguments.pop("policy"))
     if not policy._is_nowait:
         policy._queue.lane.drain()
-        return function(policy=policy, **{name: resolved(argument) for name, argument in arguments.items()})
+        return function(policy=policy, **ready(arguments))
     policy._queue.place.check_usable()
-    call, blocking = FrozenCall(arguments, written), Policy(policy._queue, policy._is_strict)
-    return policy._queue.lane.submit(lambda: function(policy=blocking, **call.arguments()), call.accesses)
+    blocking = functools.partial(function, policy=Policy(policy._queue, policy._is_strict))
+    return policy._queue.lane.submit(FrozenCall(blocking, arguments, written))
 
 
 def algorithm(*written: str) -> Callable[[Callable[P, R]], Callable[P, R]]:

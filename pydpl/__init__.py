@@ -1,6 +1,6 @@
 """Parallel algorithms that run plain Python functions on CPU cores, SYCL devices and CUDA GPUs."""
 
-from . import stl, views
+from . import atomic, stl, views
 from .algorithms.folds import (
     exclusive_scan,
     inclusive_scan,
@@ -31,6 +31,7 @@ __all__ = [
     "Policy",
     "Trace",
     "asarray",
+    "atomic",
     "copy",
     "device_policy",
     "devices",

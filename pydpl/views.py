@@ -3,17 +3,19 @@
 Views are flat, and have `len` and slices. Their arrays and functions are read when an algorithm is called.
 """
 
+import builtins
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from .algorithms.maps import copy
-from .policies import ranges
+from .policies import ranges, results
 from .policies.array import converted
 from .policies.capture import capture_function
 from .policies.compiler.types import scalar_type
+from .policies.memory.place import HOST
 from .policies.policy import par
 from .policies.ranges import Range
 
@@ -29,6 +31,8 @@ __all__ = [
     "transform_output",
     "zip",
 ]
+
+_ELEMENTS_AT_ONCE = 1 << 16
 
 
 class View:
@@ -51,18 +55,31 @@ class View:
         positions = range(self._size)[key]
         if isinstance(positions, range):
             return View(f"a slice of {self._description}", lambda label: self._pydpl_range(label)[key], len(positions))  # type: ignore[index]
-        return _only(copy(par, self[positions : positions + 1]))
+        return next(iter(self[positions : positions + 1]))
+
+    def _on_host(self) -> Any:
+        source = ranges.as_input(self)
+        output = results.new_output(results.stored_type(source.element), source.shape, None, HOST)
+        copy(par, self, out=output.range)
+        return output.result()
+
+    def __iter__(self) -> Iterator[Any]:
+        for start in range(0, self._size, _ELEMENTS_AT_ONCE):
+            yield from _elements(self[start : start + _ELEMENTS_AT_ONCE]._on_host())
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        """Compute the elements on the host. Tuples become rows."""
+        if copy is False:
+            raise ValueError("A view holds no elements, so NumPy can only have a copy.")
+        elements = self._on_host()
+        return np.asarray(np.transpose(elements) if isinstance(elements, tuple) else elements, dtype)
 
     def __repr__(self) -> str:
         return f"<dpl view: {self._description}, {self._size} elements>"
 
 
-def _only(result: Any) -> Any:
-    return tuple(map(_only, result)) if isinstance(result, tuple) else copy(par, result, out=_host_cell(result))[0]
-
-
-def _host_cell(array: Any) -> Any:
-    return np.empty(1, ranges.as_input(array).home.dtype)  # type: ignore[union-attr]
+def _elements(result: Any) -> Iterator[Any]:
+    return builtins.zip(*map(_elements, result), strict=True) if isinstance(result, tuple) else iter(result)
 
 
 def _count(n: int) -> int:

@@ -1,6 +1,9 @@
 """Policies as fixtures. A missing CUDA GPU skips a test; a missing SYCL device fails it."""
 
 import functools
+import subprocess
+import sys
+import textwrap
 
 import pytest
 
@@ -77,3 +80,52 @@ def _policy_in_new_cuda_context():
 def other_context(cuda):
     """A policy in a second context on the GPU."""
     return _policy_in_new_cuda_context()
+
+
+@functools.cache
+def _sycl_places():
+    import dpctl
+
+    root = dpctl.SyclDevice("opencl:cpu")
+    found = {
+        name: dpl.device_policy(dpctl.SyclQueue(dpctl.SyclContext([root]), root, property="in_order")) for name in "BCD"
+    }
+    if root.max_compute_units > 1:
+        parts = root.create_sub_devices(partition=(1, 1))
+        shared = dpctl.SyclContext(parts)
+        found["part"] = dpl.device_policy(parts[0])
+        found |= {f"sibling{i}": dpl.device_policy(dpctl.SyclQueue(shared, part)) for i, part in enumerate(parts)}
+    return {"A": _device_policy("sycl"), **found}
+
+
+@pytest.fixture
+def named_place(request, named_policy):
+    """A function from a name to a policy in that place.
+
+    "A" to "D" are SYCL contexts on one device. "part" is a sub-device, and "sibling0" and "sibling1" are two
+    that share a context. "cuda" and "cuda2" are contexts on one GPU.
+    """
+
+    def find(name):
+        if name in ("host", "cuda"):
+            return named_policy("par" if name == "host" else name)
+        named_policy("cuda" if name == "cuda2" else "sycl")
+        if name == "cuda2":
+            return _policy_in_new_cuda_context()
+        return _sycl_places().get(name) or pytest.skip("one core cannot be divided")
+
+    return find
+
+
+@pytest.fixture
+def run_script():
+    """A function that runs source in a new interpreter, with `np` and `dpl` imported, and expects it to succeed."""
+
+    def run(source, *arguments, **options):
+        program = "import sys, numpy as np, pydpl as dpl\n" + textwrap.dedent(source)
+        options = options or {"capture_output": True}
+        done = subprocess.run([sys.executable, "-c", program, *arguments], text=True, timeout=120, **options)
+        assert done.returncode == 0, done.stderr
+        return done
+
+    return run

@@ -1,6 +1,6 @@
 """Snapshots a call's arguments, so that it means the same when it runs later and on another thread."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,8 @@ from ..compiler.types import Composite, Function, Static, Type
 from ..memory.buffer import Buffer
 from ..ranges import Range, as_input, as_output, as_range
 from ..slots import slots_of
-from .future import Future
+from . import ordering
+from .future import Future, Uncollected
 from .ordering import Access
 
 RANGES = frozenset(("x", "y", "out", "keys", "values", "indices", "offsets", "weights"))
@@ -45,21 +46,36 @@ def has_future(argument: Any) -> bool:
     return isinstance(argument, Future) or (isinstance(argument, tuple) and any(map(has_future, argument)))
 
 
-def resolved(argument: Any) -> Any:
+def resolved(argument: Any, result: Callable[[Future[Any]], Any] = Future.result) -> Any:
     if isinstance(argument, Future):
-        return argument.result()
-    return _like(argument, [resolved(item) for item in argument]) if has_future(argument) else argument
+        return result(argument)
+    return _like(argument, [resolved(item, result) for item in argument]) if has_future(argument) else argument
 
 
-def _may_write(kind: Type) -> bool:
+def _cells(value: Any) -> list[Access]:
+    """Return the arrays in an argument such as `init`, which are read as numbers and not by a kernel."""
+    if isinstance(value, tuple):
+        return [cell for item in value for cell in _cells(item)]
+    return [(Buffer.of_numpy(value), False)] if isinstance(value, np.ndarray) else []
+
+
+def ready(arguments: Mapping[str, Any], result: Callable[[Future[Any]], Any] = Future.result) -> dict[str, Any]:
+    """Return the arguments with futures replaced by their results, once those that are numbers have been written."""
+    found = {name: resolved(argument, result) for name, argument in arguments.items()}
+    if cells := [cell for name, argument in found.items() if name not in RANGES for cell in _cells(argument)]:
+        ordering.wait_for_conflicts(cells)
+    return found
+
+
+def may_write(kind: Type) -> bool:
     if isinstance(kind, Static):
         return isinstance(kind.value, Intrinsic)
     stores = isinstance(kind, Function) and kind.code.stores
-    return stores or (isinstance(kind, Composite) and any(map(_may_write, kind.items)))
+    return stores or (isinstance(kind, Composite) and any(map(may_write, kind.items)))
 
 
 def _accesses(kind: Type, leaves: list[Any], written: bool, callable_: bool = False) -> list[Access]:
-    captures_written = _may_write(kind)
+    captures_written = may_write(kind)
     return [
         (leaf, leaf.writable and (captures_written if slot.captured or callable_ else written))
         for slot in slots_of(kind)
@@ -70,7 +86,9 @@ def _accesses(kind: Type, leaves: list[Any], written: bool, callable_: bool = Fa
 class FrozenCall:
     """`written` names the parameters that the algorithm may write, besides `out`."""
 
-    def __init__(self, arguments: Mapping[str, Any], written: Collection[str]) -> None:
+    def __init__(self, function: Callable[..., Any], arguments: Mapping[str, Any], written: Collection[str]) -> None:
+        self._function = function
+        self._consulted: list[Future[Any]] = []
         self._known: list[Access] = []
         self._awaited: list[tuple[Future[Any], bool]] = []
         self._arguments = {
@@ -85,6 +103,10 @@ class FrozenCall:
             self._known += _accesses(function.type, function.leaves, False, callable_=True)
             return function
         if name not in RANGES:
+            cells = _cells(argument)
+            if cells and ordering.has_conflicts(cells):
+                self._known += cells
+                return argument
             return argument.copy() if isinstance(argument, np.ndarray | np.void | list) else argument
         if isinstance(argument, Future):
             self._awaited.append((argument, written))
@@ -101,8 +123,16 @@ class FrozenCall:
         self._known += _accesses(snapshot.type, snapshot.leaves, written)
         return Frozen(argument, snapshot)
 
-    def arguments(self) -> dict[str, Any]:
-        return {name: resolved(argument) for name, argument in self._arguments.items()}
+    def run(self) -> Any:
+        return self._function(**ready(self._arguments, self._consult))
+
+    def _consult(self, future: Future[Any]) -> Any:
+        """Return a future's result. Its error is passed on, which is not collecting it."""
+        self._consulted.append(future)
+        return future._outcome.result()
+
+    def inherited(self, error: BaseException) -> Uncollected | None:
+        return next((each._uncollected for each in self._consulted if each._outcome.exception() is error), None)
 
     def accesses(self) -> list[Access]:
         found = list(self._known)

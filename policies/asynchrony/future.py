@@ -1,14 +1,16 @@
 """The result of a `nowait` call."""
 
 import concurrent.futures
+import os
 import weakref
 from collections.abc import Callable, Generator
 from typing import Any, Generic, TypeVar
 
+from ..errors import DeviceError
 from ..tracing import log
+from .worker import Worker
 
 T = TypeVar("T")
-U = TypeVar("U")
 
 alive: weakref.WeakSet["Future[Any]"] = weakref.WeakSet()
 
@@ -38,7 +40,8 @@ class Future(Generic[T]):
     (6, True)
     """
 
-    def __init__(self) -> None:
+    def __init__(self, callbacks: Worker) -> None:
+        self._callbacks = callbacks
         self._outcome: concurrent.futures.Future[T] = concurrent.futures.Future()
         self._outcome.set_running_or_notify_cancel()
         self._uncollected: Uncollected | None = None
@@ -61,13 +64,14 @@ class Future(Generic[T]):
         return self._outcome.result()
 
     def add_done_callback(self, callback: Callable[["Future[T]"], object]) -> None:
-        """Call `callback(self)` when done: at once if it already is, else on a thread of pydpl's."""
-        from .submission import callbacks
-
-        if self.done():
+        """Call `callback(self)` when done: at once if it already is, else on a thread of pydpl's. Errors are logged."""
+        if not self.done():
+            self._outcome.add_done_callback(lambda _: self._callbacks.put(lambda: callback(self)))
+            return
+        try:
             callback(self)
-        else:
-            self._outcome.add_done_callback(lambda _: callbacks.put(lambda: callback(self)))
+        except Exception:
+            log.exception("A future's callback raised")
 
     def __await__(self) -> Generator[Any, None, T]:
         import asyncio
@@ -90,7 +94,7 @@ def then(outcome: Any, finish: Callable[[Any], Any]) -> Any:
     """Return `finish(outcome)` or, for a future, a future of `finish` of its result. `finish` must be quick."""
     if not isinstance(outcome, Future):
         return finish(outcome)
-    derived: Future[Any] = Future()
+    derived: Future[Any] = Future(outcome._callbacks)
 
     def settle(done: concurrent.futures.Future[Any]) -> None:
         derived._uncollected = outcome._uncollected
@@ -101,3 +105,15 @@ def then(outcome: Any, finish: Callable[[Any], Any]) -> Any:
 
     outcome._outcome.add_done_callback(settle)
     return derived
+
+
+def _fail_parents_futures() -> None:
+    """No thread of a forked child would ever finish them."""
+    for future in list(alive):
+        # Not `done()`, whose lock a thread of the parent may have held.
+        if future._outcome._state != "FINISHED":
+            future._outcome = concurrent.futures.Future()
+            future._outcome.set_exception(DeviceError("This call was still pending when the process was forked."))
+
+
+os.register_at_fork(after_in_child=_fail_parents_futures)

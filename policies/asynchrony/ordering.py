@@ -9,40 +9,89 @@ import itertools
 import math
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any, Protocol
 
 from ..memory.buffer import Buffer
 from ..memory.overlap import overlap
+from .future import Uncollected
 
 Access = tuple[Buffer, bool]
 """A buffer, and whether it is written."""
 
 
+class Call(Protocol):
+    def run(self) -> Any: ...
+
+    def accesses(self) -> Sequence[Access]:
+        """Asked anew each time, because the memory behind a future is known only once the future is done."""
+
+    def inherited(self, error: BaseException) -> Uncollected | None:
+        """If the error is that of a future among the arguments, return its record."""
+
+
 class Entry:
-    def __init__(self, accesses: Callable[[], Sequence[Access]]) -> None:
-        self.number = next(_numbers)
-        self.accesses = accesses
-        """A function, because the memory behind a future is known only once the future is done."""
+    """A call's place in the order. It holds the call, and so its operands, until the call is over."""
+
+    def __init__(self, number: int, call: Call) -> None:
+        self.number = number
+        self._call: Call | None = call
         self.finished = threading.Event()
+
+    def run(self) -> Any:
+        return self._call and self._call.run()
+
+    def accesses(self) -> Sequence[Access]:
+        call = self._call
+        return () if call is None else call.accesses()
+
+    def inherited(self, error: BaseException) -> Uncollected | None:
+        return None if self._call is None else self._call.inherited(error)
+
+    def leave(self) -> None:
+        pending.pop(self.number, None)
+        self._call = None
+        self.finished.set()
 
 
 _numbers = itertools.count()
+_numbering = threading.RLock()
 pending: dict[int, Entry] = {}
 """In the order made. While it is empty, ordering costs nothing."""
 running: contextvars.ContextVar[float] = contextvars.ContextVar("running", default=math.inf)
 """The number of the call that this thread is working on. A blocking call comes after them all."""
 os.register_at_fork(after_in_child=pending.clear)
+os.register_at_fork(after_in_child=_numbering._at_fork_reinit)  # type: ignore[attr-defined]
 
 
-def wait_for_conflicts(accesses: Sequence[Access]) -> None:
+def enter(call: Call) -> Entry:
+    with _numbering:
+        entry = Entry(next(_numbers), call)
+        pending[entry.number] = entry
+    return entry
+
+
+def _conflicts(accesses: Sequence[Access]) -> Iterator[Entry]:
+    """Lazy, because waiting for one call may reveal the memory of the next."""
     own = running.get()
     for entry in list(pending.values()):
-        if entry.number < own and any(
+        if entry.number >= own:
+            return
+        if any(
             (writes or other_writes) and overlap(buffer, other)
             for other, other_writes in entry.accesses()
             for buffer, writes in accesses
         ):
-            entry.finished.wait()
+            yield entry
+
+
+def has_conflicts(accesses: Sequence[Access]) -> bool:
+    return any(_conflicts(accesses))
+
+
+def wait_for_conflicts(accesses: Sequence[Access]) -> None:
+    for entry in _conflicts(accesses):
+        entry.finished.wait()
 
 
 def settle(buffer: Buffer, *, writing: bool) -> None:

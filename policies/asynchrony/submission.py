@@ -1,93 +1,60 @@
-"""Submission threads. One runs a queue's `nowait` calls in order, and ends when there are none."""
+"""Each queue's `nowait` calls: run in order on a submission thread, with their errors kept until collected."""
 
 import atexit
 import collections
 import os
-import threading
 import traceback
 import weakref
-from collections.abc import Callable, Sequence
 from typing import Any
 
 from .. import tracing
 from . import ordering
 from .future import Future, Uncollected
+from .worker import Worker
 
-_IDLE_SECONDS = 0.05
 _MOST_UNCOLLECTED = 64
 _lanes: weakref.WeakSet["Lane"] = weakref.WeakSet()
 
 
 class Lane:
-    """Runs functions one after another on a thread that exists only while there is work."""
-
     def __init__(self) -> None:
-        self._reset()
-        _lanes.add(self)
-
-    def _reset(self) -> None:
-        self.lock = threading.Condition()
-        self._work: collections.deque[Callable[[], object]] = collections.deque()
-        self._thread: threading.Thread | None = None
+        self._calls = Worker("pydpl-submission")
+        # Apart from the calls, so that a callback may make calls and wait for them.
+        self.callbacks = Worker("pydpl-callbacks")
         self.last: ordering.Entry | None = None
         self.errors: collections.deque[Uncollected] = collections.deque()
+        _lanes.add(self)
 
-    def put(self, work: Callable[[], object]) -> None:
-        with self.lock:
-            self._work.append(work)
-            self.lock.notify()
-            if self._thread is not None:
-                return
-            # Not a daemon, so that the interpreter finishes pending work before it tears anything down.
-            self._thread = threading.Thread(target=self._serve, name="pydpl-submission", daemon=False)
-            try:
-                self._thread.start()
-                return
-            except RuntimeError:  # The interpreter is shutting down, or is out of threads.
-                self._thread = threading.current_thread()
-        self._serve()
-
-    def _serve(self) -> None:
-        while True:
-            with self.lock:
-                if not self.lock.wait_for(lambda: self._work, _IDLE_SECONDS):
-                    self._thread = None
-                    return
-                work = self._work.popleft()
-            try:
-                work()
-            except BaseException:
-                tracing.log.exception("A future's callback raised")
-            del work
-
-    def submit(self, call: Callable[[], Any], accesses: Callable[[], Sequence[ordering.Access]]) -> Future[Any]:
-        future: Future[Any] = Future()
+    def submit(self, call: ordering.Call) -> Future[Any]:
+        future: Future[Any] = Future(self.callbacks)
         context = tracing.detached_context()
         # Under the lock, so that the order of the numbers is the order of the work.
-        with self.lock:
-            entry = self.last = ordering.Entry(accesses)
-            ordering.pending[entry.number] = entry
-            self.put(lambda: context.run(self._run, call, entry, future))
+        with self._calls.lock:
+            entry = self.last = ordering.enter(call)
+            self._calls.put(lambda: context.run(self._run, entry, future))
         return future
 
-    def _run(self, call: Callable[[], Any], entry: ordering.Entry, future: Future[Any]) -> None:
+    def _run(self, entry: ordering.Entry, future: Future[Any]) -> None:
+        """Only the entry refers to the call: an error's traceback keeps this frame, and must not keep the operands."""
         ordering.running.set(entry.number)
         try:
-            future._outcome.set_result(call())
+            future._outcome.set_result(entry.run())
         except BaseException as error:
-            # Its frames would keep the operands alive for as long as the error is.
-            traceback.clear_frames(error.__traceback__)
-            future._uncollected = Uncollected(error)
-            with self.lock:
-                self.errors = collections.deque(each for each in self.errors if each.error is not None)
-                self.errors.append(future._uncollected)
-                if len(self.errors) > _MOST_UNCOLLECTED:
-                    self.errors.popleft()
+            future._uncollected = entry.inherited(error)
+            if future._uncollected is None:
+                traceback.clear_frames(error.__traceback__)
+                future._uncollected = Uncollected(error)
+            self._remember(future._uncollected)
             future._outcome.set_exception(error)
         finally:
-            ordering.pending.pop(entry.number, None)
-            entry.accesses = tuple
-            entry.finished.set()
+            entry.leave()
+
+    def _remember(self, uncollected: Uncollected) -> None:
+        with self._calls.lock:
+            self.errors = collections.deque(each for each in self.errors if each.error is not None)
+            self.errors.append(uncollected)
+            if len(self.errors) > _MOST_UNCOLLECTED:
+                self.errors.popleft()
 
     def drain(self) -> None:
         """Wait for the calls submitted so far, unless this thread is running one of them."""
@@ -97,16 +64,12 @@ class Lane:
 
     def raise_uncollected(self) -> None:
         while True:
-            with self.lock:
+            with self._calls.lock:
                 if not self.errors:
                     return
                 error = self.errors.popleft().collect()
             if error is not None:
                 raise error
-
-
-callbacks = Lane()
-"""Users' callbacks run here, not on a queue's thread, so that they may make calls and wait for them."""
 
 
 @atexit.register
@@ -117,11 +80,11 @@ def _log_uncollected() -> None:
             each.log()
 
 
-def _forget_parents_work() -> None:
+def _forget_parents_calls() -> None:
     for lane in list(_lanes):
-        for each in lane.errors:
-            each.collect()
-        lane._reset()
+        lane.last = None
+        while lane.errors:
+            lane.errors.pop().collect()
 
 
-os.register_at_fork(after_in_child=_forget_parents_work)
+os.register_at_fork(after_in_child=_forget_parents_calls)

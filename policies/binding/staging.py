@@ -24,7 +24,7 @@ _ALIGNMENT = 16
 _FEWEST_BYTES = 1024
 
 
-def _copied_to(place: Place, buffer: Buffer) -> Buffer:
+def copied_to(place: Place, buffer: Buffer) -> Buffer:
     """Copy a buffer that is only read. What is broadcast stays so."""
     distinct = tuple(
         min(extent, 1) if stride == 0 else extent for extent, stride in zip(buffer.shape, buffer.strides, strict=True)
@@ -36,7 +36,7 @@ def _copied_to(place: Place, buffer: Buffer) -> Buffer:
 
 
 def snapshot(buffer: Buffer) -> Buffer:
-    return _copied_to(buffer.place, buffer)
+    return copied_to(buffer.place, buffer)
 
 
 class _Operand:
@@ -80,7 +80,7 @@ def _entangled(operands: list[_Operand]) -> list[list[_Operand]]:
 def _brought_whole(place: Place, group: list[_Operand]) -> list[Buffer]:
     first = group[0]
     if not first.is_written:
-        return [_copied_to(place, first.buffer)]
+        return [copied_to(place, first.buffer)]
     if len(group) == 1:
         copies = [allocate(place, first.buffer.shape, first.buffer.dtype)]
     else:

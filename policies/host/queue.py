@@ -58,9 +58,6 @@ class HostQueue(Queue[_Kernel]):
     def __repr__(self) -> str:
         return f"dpl.{self.name}" + (f".with_threads({self.threads})" if self.threads else "")
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return host_queue, (self.name, self.threads)
-
     def layout(self, buffer: Buffer, slot: Slot) -> Layout:
         # Loads here never assume alignment, so one kernel serves both.
         return DENSE if type(slot.type) is Stream and buffer.is_dense else Layout(len(buffer.shape))

@@ -122,7 +122,9 @@ class Buffer:
     @property
     def repeats(self) -> bool:
         """Whether it is broadcast along some axis."""
-        return 0 in self.strides and any(s == 0 and n > 1 for n, s in zip(self.shape, self.strides, strict=True))
+        if 0 not in self.strides or not self.size:
+            return False
+        return any(stride == 0 and extent > 1 for extent, stride in zip(self.shape, self.strides, strict=True))
 
     def bounds(self) -> tuple[int, int]:
         """Return the lowest address that it touches, and the first one above them all."""

@@ -19,7 +19,7 @@ _LIBRARIES = {"cupy": "cupy", "torch": "torch", "jax": "jax", "jaxlib": "jax", "
 def is_array(candidate: Any) -> bool:
     if isinstance(candidate, np.ndarray | list):
         return True
-    if isinstance(candidate, type | np.generic | str):
+    if isinstance(candidate, type | np.generic | str) or hasattr(type(candidate), "_pydpl_range"):
         return False
     attributes = getattr(candidate, "__dict__", ())
     if any(hasattr(type(candidate), name) or name in attributes for name in _PROTOCOLS):

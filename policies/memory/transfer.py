@@ -80,7 +80,8 @@ def _scratch(place: Place, like: Window, kind: str) -> Buffer:
 
 def _if_driver_takes(window: Window, driver: DevicePlace) -> Buffer | None:
     dense = window.if_dense()
-    if dense is None or dense.kind == "device" or driver.reaches(dense):
+    # Not a sibling device's shared memory, though kernels reach it: OpenCL can hang on such a copy.
+    if dense is None or dense.kind == "device" or dense.place is driver:
         return dense
     worth_pinning = driver.wants_pinned and dense.nbytes >= _WORTH_PINNING
     return dense if dense.place is HOST and not worth_pinning else None
@@ -126,7 +127,7 @@ class Shipment:
 
     def __init__(self, label: str) -> None:
         self.label = label
-        self._totals: dict[tuple[Route, str, str], list[float]] = {}
+        self._totals: dict[tuple[Route, Place, Place], list[float]] = {}
         self._lock = threading.Lock()
 
     def move(self, source: Window, target: Window) -> None:
@@ -143,7 +144,7 @@ class Shipment:
             receiver.remember_peer_refusal(sender, route.reason)
             _move(source, target, False)
         with self._lock:
-            key = (route, source.buffer.place.name, target.buffer.place.name)
+            key = (route, source.buffer.place, target.buffer.place)
             totals = self._totals.setdefault(key, [0, began, began])
             totals[0] += source.count * source.buffer.dtype.itemsize
             totals[1:] = min(totals[1], began), time.perf_counter()
@@ -151,8 +152,10 @@ class Shipment:
     def report(self) -> None:
         for (route, source, target), (nbytes, began, ended) in self._totals.items():
             if route.name != "direct":
-                record = tracing.TransferRecord(route.name, int(nbytes), ended - began, source, target)
+                record = tracing.TransferRecord(route.name, int(nbytes), ended - began, source.name, target.name)
                 tracing.record_transfer(record, self.label, route.reason)
+            elif source is not target:
+                tracing.record_kernel("copy", target.device, ended - began)
 
 
 class PeerRefusedError(DeviceError):

@@ -54,6 +54,7 @@ def test_a_view_gives_single_elements(backend):
     view = views.enumerate(dpl.asarray([5, 6, 7], backend))
     assert view[-1] == (2, 7)
     assert list(view) == [(0, 5), (1, 6), (2, 7)]
+    assert np.asarray(view).tolist() == [[0, 5], [1, 6], [2, 7]]
     with pytest.raises(IndexError):
         view[3]
 
