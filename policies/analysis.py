@@ -29,6 +29,7 @@ class Effects(NamedTuple):
     writes: frozenset[int]
     loops: bool
     """Whether the work for one element has no bound."""
+    can_fail: bool
 
 
 @functools.cache
@@ -37,7 +38,7 @@ def effects_of(function: Callable[..., Any], root: Type, *arguments: Type) -> Ef
 
     def build() -> Effects:
         routine = Program().entry(function, specialise(root, {}), *arguments)
-        return Effects(frozenset(routine.reads), frozenset(routine.writes), routine.loops)
+        return Effects(frozenset(routine.reads), frozenset(routine.writes), routine.loops, routine.can_fail)
 
     return cached(("effects", Static(function), root, arguments), build)
 

@@ -10,15 +10,14 @@ import numpy as np
 from . import binding, primitives, ranges, results
 from .asynchrony import ordering
 from .asynchrony.freezing import original, resolved
-from .capture import Captured
-from .compiler.types import Node, Static, Tuple, Type, strong
-from .folds import convert
+from .compiler.types import Tuple, strong
 from .memory import dlpack
 from .memory.buffer import Buffer, NDArray, dense_strides
 from .memory.foreign import as_buffer, check_dtype, is_array
 from .memory.place import HOST, Device, DevicePlace
 from .memory.pool import KINDS, Allocation, allocate
 from .policy import Policy, schedule
+from .primitives import converted
 from .ranges import Range
 
 _BASIC_INDEX = (int, np.integer, slice, type(None), type(Ellipsis))
@@ -205,18 +204,6 @@ class Array:
 def _wait_for_each(waits: list[Callable[[], None]]) -> None:
     for wait in waits:
         wait()
-
-
-class Conversion(Node):
-    target: Any
-
-    def __call__(self, value: Any) -> Any:
-        return convert(value, self.target)
-
-
-def converted(source: Range, element: Type) -> Range:
-    """Return a range that casts as `astype` does."""
-    return source if source.element is element else ranges.mapped(source, Captured(Conversion.of(Static(element)), []))
 
 
 def _copy_converting(policy: Policy, source: Range, sink: Range) -> None:

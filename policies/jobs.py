@@ -3,8 +3,8 @@
 import functools
 from typing import Any
 
-from .analysis import effects_of
-from .compiler.types import PY_INT, Instance, Memory, Node, Type
+from .analysis import effects_of, element_of
+from .compiler.types import PY_INT, Instance, Memory, Node, Tuple, Type, strong
 from .slots import slots_of
 
 
@@ -75,7 +75,7 @@ class Plan:
     def __init__(self, kind: Instance) -> None:
         self.type = kind
         self.primitive: str = kind.cls.primitive  # type: ignore[attr-defined]
-        self.reads, self.writes, self.loops = effects_of(_run, kind, PY_INT)
+        self.reads, self.writes, self.loops, self.can_fail = effects_of(_run, kind, PY_INT)
         self.slots = slots_of(kind)
         self.memory = [slot for slot in self.slots if isinstance(slot.type, Memory)]
         self.used = [slot for slot in self.memory if slot.position in self.reads | self.writes]
@@ -85,9 +85,16 @@ class Plan:
         self.overwritten = frozenset(
             slot.position
             for slot in self.written
-            if slot.streamed and slot.position not in self.reads and kind.cls.stores_everywhere  # type: ignore[attr-defined]
+            if slot.streamed and slot.position not in self.reads and getattr(kind.cls, "stores_everywhere", False)
         )
         """The arrays whose old contents do not matter."""
+
+    @property
+    def selected_type(self) -> Type:
+        """The type of the elements of a select."""
+        judged = element_of(self.type.field("source"))
+        assert isinstance(judged, Tuple)
+        return strong(judged.items[1])
 
     def fold_type(self, name: str) -> Type:
         """Return the "accumulator" or "carry" type of a reduce or scan."""
@@ -105,3 +112,52 @@ class Job:
         self.plan = plan
         self.leaves = leaves
         self.size = size
+
+
+class Select(Node):
+    """For a back end's own `select`. `seed` counts what earlier chunks kept, and `positions` numbers the source."""
+
+    seeded: bool
+    seed: Any
+    source: Any
+    fold: Any
+    positions: Any
+    kept: Any
+    kept_room: int
+    dropped: Any
+    dropped_room: int
+    streamed = ("source", "positions")
+    primitive = "select"
+
+    def load(self, i: int) -> Any:
+        return self.source.load(i)
+
+    def first_position(self) -> int:
+        return int(self.positions.load(0))
+
+    def keep(self, position: int, element: Any) -> None:
+        if position < self.kept_room:
+            self.kept.store(position, element)
+
+    def drop(self, position: int, element: Any) -> None:
+        if position < self.dropped_room:
+            self.dropped.store(position, element)
+
+    def run(self, i: int) -> None:
+        element = self.load(i)[1]
+        self.keep(i, element)
+        self.drop(i, element)
+
+
+class Find(Node):
+    """For a back end's own `find_first`. Its result is the size less the first true position, or 0 for none."""
+
+    source: Any
+    streamed = ("source",)
+    primitive = "find_first"
+
+    def load(self, i: int) -> bool:
+        return bool(self.source.load(i))
+
+    def run(self, i: int) -> None:
+        self.load(i)

@@ -7,7 +7,7 @@ import numpy as np
 
 from . import binding, folds, ranges
 from .capture import Captured, capture, capture_function
-from .compiler.types import PY_BOOL, Instance, Static, Stream, Tuple, Type, scalar_type
+from .compiler.types import PY_BOOL, Instance, Node, Static, Stream, Tuple, Type, scalar_type
 from .jobs import Copy, Job, Plan, Reduce, Scan, Update, plan_of
 from .memory.foreign import check_dtype
 from .nodes import Zipped
@@ -87,6 +87,12 @@ class Folding:
             raise ValueError(f"{situation} needs `init`, unless `op` is the built-in add or multiply.")
         self.has_init, self.seed = True, folds.encode(capture(self.types.identity), self.types.accumulator)
 
+    def commuting(self) -> "Folding":
+        """Declare that the operator commutes, though its code does not show it."""
+        fold = self.types.fold
+        self.types = self.types._replace(fold=fold.with_items((*fold.items[:-1], Static(True))))
+        return self
+
     def value(self, carry: Any) -> Any:
         """Return a carry as a NumPy scalar or a tuple of them."""
         return folds.decode(self.types.result, iter(carry))
@@ -139,3 +145,19 @@ def storable(value: Any, sink: Range, name: str) -> Captured:
     if declared is not None:
         element = folds.spread_over(element, declared, name)
     return element
+
+
+def fill(policy: Policy, sink: Range, value: Any) -> None:
+    for_each(policy, ranges.repeated(storable(value, sink, "value"), sink.size), sink)
+
+
+class Conversion(Node):
+    target: Any
+
+    def __call__(self, value: Any) -> Any:
+        return folds.convert(value, self.target)
+
+
+def converted(source: Range, element: Type) -> Range:
+    """Return a range that casts as `astype` does."""
+    return source if source.element is element else ranges.mapped(source, Captured(Conversion.of(Static(element)), []))

@@ -1,6 +1,7 @@
 """The interface of a back end: a queue runs jobs whose operands it can reach."""
 
 import abc
+import functools
 import time
 from collections.abc import Callable
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -46,11 +47,30 @@ class Queue(abc.ABC, Generic[Kernel]):
     native: Any = None
     widens = True
     """Whether float32 sums may be carried in float64."""
+    folds_in_order = False
+    """Whether folds must go strictly from left to right."""
+    replacements: str | None = None
+    """The module with this back end's own versions of derived primitives."""
     kernels: dict[Any, Kernel]
     """Shared by the queues that can run each other's kernels."""
 
     def __init__(self) -> None:
         self.lane = Lane()
+
+    @functools.cached_property
+    def grain(self) -> int:
+        """The neighbouring elements that one item of a generic primitive works on."""
+        return 1 << 14 if self.place.device.kind == "cpu" else 16
+
+    @functools.cached_property
+    def parallel_items(self) -> int:
+        """Enough items to keep the device busy. It decides the bits, so it ignores the number of threads."""
+        return 256 if self.place.device.kind == "cpu" else 1 << 17
+
+    @functools.cached_property
+    def worth_a_launch(self) -> int:
+        """The elements whose sorting outweighs the cost of launching its kernels."""
+        return 1 << 16 if self.place.device.kind == "cpu" else 1 << 23
 
     @abc.abstractmethod
     def for_each(self, job: Job) -> None: ...

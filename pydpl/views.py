@@ -12,11 +12,11 @@ import numpy as np
 
 from .algorithms.maps import copy
 from .policies import ranges, results
-from .policies.array import converted
 from .policies.capture import capture_function
 from .policies.compiler.types import scalar_type
 from .policies.memory.place import HOST
 from .policies.policy import par
+from .policies.primitives import converted
 from .policies.ranges import Range
 
 __all__ = [

@@ -102,7 +102,7 @@ class FrozenCall:
             function = capture_function(argument, name)
             self._known += _accesses(function.type, function.leaves, False, callable_=True)
             return function
-        if name not in RANGES:
+        if name not in RANGES or isinstance(argument, int | float | np.generic):
             cells = _cells(argument)
             if cells and ordering.has_conflicts(cells):
                 self._known += cells
@@ -111,7 +111,7 @@ class FrozenCall:
         if isinstance(argument, Future):
             self._awaited.append((argument, written))
             return argument
-        if has_future(argument):
+        if has_future(argument) or (name == "out" and isinstance(argument, tuple)):
             return _like(argument, [self._freeze(name, item, written) for item in argument])
         snapshot = (
             as_output(argument)

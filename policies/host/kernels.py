@@ -1,32 +1,23 @@
 """The host's kernels. Each call does one block of a job; `team` hands the blocks out in order.
 
 Scan, in one pass over memory: a block is folded, its total is published, the totals before it are chained
-from where this thread last stood, and the block is scanned again from cache. A total is published before
-any wait, and blocks have a fixed size and are chained left to right, so neither the number of threads nor
-their timing changes a single bit.
+(see cells.py), and the block is scanned again from cache.
 
 SIMD: a block is cut into runs of RUN neighbours, and LLVM vectorises the loops *across* runs. Within a run
 the operator sees real elements in order, so it needs no identity and need not commute.
-
-Working memory is a row of cells: the result, then one for each worker, then one for each block.
 """
 
 from typing import Any
 
 from ..compiler import machine
-from ..compiler.builder import Builder, Intrinsic, compose
-from ..compiler.ir import Value
-from ..compiler.memory_access import advance, peek, poke
-from ..compiler.types import Node
-from ..generic.serial import fold_range, map_independent_range, map_range, read_cell, scan_range, write_cell
-from .native import acquire, call_c, fetch_add, release, stack_table
-from .team import FAILURE
+from ..generic.serial import fold_range, map_independent_range, map_range, scan_range
+from .cells import carry_before, carry_in, cell, publish, stack_table
+from .native import fetch_add
 
 RUN = 8
 GROUP = RUN * RUN
 LANES = 64
 ROWS = 4
-_SPINS_BEFORE_YIELD = 200
 
 
 def map_block(job: Any, size: int, grain: int, independent: bool, team: Any, block: int, worker: int) -> None:
@@ -42,26 +33,9 @@ def serial_block(
 ) -> None:
     """A reduce or scan strictly from left to right, by one thread."""
     start = block * block_size
-    carry = _carry_in(memory, job.fold.carry) if block else job.seed
+    carry = carry_in(memory, job.fold.carry) if block else job.seed
     run = scan_range if job.primitive == "scan" else fold_range
-    _publish(memory, job.fold.carry, run(job, start, min(start + block_size, size), carry, job.seeded or block > 0), 0)
-
-
-class Table(Node):
-    """Partial results on the stack, loaded and stored as a job's elements are."""
-
-    table: Any
-
-    def load(self, i: int) -> Any:
-        return peek(self.table, i)
-
-    def store(self, i: int, value: Any) -> None:
-        poke(self.table, i, value)
-
-
-@Intrinsic
-def _as_range(builder: Builder, table: Value) -> Value:
-    return compose(Table.of(), [table])
+    publish(memory, job.fold.carry, run(job, start, min(start + block_size, size), carry, job.seeded or block > 0), 0)
 
 
 @machine.independent
@@ -112,7 +86,7 @@ def _add_rows(job: Any, start: int, lanes: Any, is_first: bool) -> None:
 def _fold_in_lanes(job: Any, start: int, tiles: int) -> Any:
     """For an operator that commutes, which needs no shuffling of elements."""
     fold = job.fold
-    lanes = _as_range((stack_table(LANES, fold.accumulator), LANES, fold.accumulator))
+    lanes = stack_table(LANES, fold.accumulator)
     _add_rows(job, start, lanes, True)
     for tile in range(1, tiles):
         _add_rows(job, start + tile * (ROWS * LANES), lanes, False)
@@ -120,20 +94,6 @@ def _fold_in_lanes(job: Any, start: int, tiles: int) -> Any:
     for lane in range(1, LANES):
         carry = fold.chain(carry, fold.widen(lanes.load(lane)))
     return carry
-
-
-def _slot(memory: Any, number: int, carry: Any) -> Any:
-    """A cell's address. Its first word is a flag or a position, and a carry follows."""
-    return advance(memory, number * (8 + machine.cell_bytes(carry)))
-
-
-def _carry_in(slot: Any, carry: Any) -> Any:
-    return read_cell(advance(slot, 8), 0, carry)
-
-
-def _publish(slot: Any, carry: Any, value: Any, word: int) -> None:
-    write_cell(advance(slot, 8), 0, carry, value)
-    release(slot, 0, word)
 
 
 def reduce_block(
@@ -147,36 +107,18 @@ def reduce_block(
     if tiles and fold.commutes:
         total = _fold_in_lanes(job, start, tiles)
     elif tiles:
-        runs = _as_range((stack_table(block_size // RUN, fold.accumulator), block_size // RUN, fold.accumulator))
-        groups = _as_range((stack_table(block_size // GROUP, fold.accumulator), block_size // GROUP, fold.accumulator))
+        runs = stack_table(block_size // RUN, fold.accumulator)
+        groups = stack_table(block_size // GROUP, fold.accumulator)
         total = _fold_groups(job, start, tiles, runs, groups)
     total = fold_range(job, start + tiles * tile, stop, total, tiles > 0)
-    _publish(_slot(memory, 1 + workers + block, fold.carry), fold.carry, total, 1)
+    publish(cell(memory, 1 + workers + block, fold.carry), fold.carry, total, 1)
     blocks = (size + block_size - 1) // block_size
     if fetch_add(memory, 0, 1) == blocks - 1:
         result = job.seed
         for each in range(blocks):
-            total = _carry_in(_slot(memory, 1 + workers + each, fold.carry), fold.carry)
+            total = carry_in(cell(memory, 1 + workers + each, fold.carry), fold.carry)
             result = fold.chain(result, total) if each or job.seeded else total
-        _publish(memory, fold.carry, result, 0)
-
-
-def _carry_before(fold: Any, memory: Any, workers: int, team: Any, block: int, worker: int) -> Any:
-    """Return the chain of the totals before `block`, or None if the job has failed."""
-    own = _slot(memory, 1 + worker, fold.carry)
-    carry = _carry_in(own, fold.carry)
-    for earlier in range(acquire(own, 0), block):
-        slot = _slot(memory, 1 + workers + earlier, fold.carry)
-        spins = 0
-        while not acquire(slot, 0):
-            spins += 1
-            if spins > _SPINS_BEFORE_YIELD:
-                if acquire(team, FAILURE):
-                    return None
-                call_c("sched_yield")
-        carry = fold.chain(carry, _carry_in(slot, fold.carry)) if earlier else _carry_in(slot, fold.carry)
-    _publish(own, fold.carry, carry, block)
-    return carry
+        publish(memory, fold.carry, result, 0)
 
 
 def scan_block(
@@ -190,15 +132,15 @@ def scan_block(
         start = min(GROUP, size)
         carry = scan_range(job, 0, start, carry, job.seeded)
     count = (stop - start) // GROUP
-    runs = _as_range((stack_table(block_size // RUN, fold.accumulator), block_size // RUN, fold.accumulator))
-    groups = _as_range((stack_table(block_size // GROUP, fold.accumulator), block_size // GROUP, fold.accumulator))
+    runs = stack_table(block_size // RUN, fold.accumulator)
+    groups = stack_table(block_size // GROUP, fold.accumulator)
     if count:
         total = _fold_groups(job, start, count, runs, groups)
         if stop < size:
-            slot = _slot(memory, 1 + workers + block, fold.carry)
-            _publish(slot, fold.carry, total if block else fold.chain(carry, total), 1)
+            slot = cell(memory, 1 + workers + block, fold.carry)
+            publish(slot, fold.carry, total if block else fold.chain(carry, total), 1)
     if block:
-        found = _carry_before(fold, memory, workers, team, block, worker)
+        found = carry_before(fold, memory, workers, team, block, worker)
         if found is None:
             return
         carry = machine.known_present(found)
@@ -209,4 +151,4 @@ def scan_block(
     _scan_runs(fold, runs, 0, count, groups, True)
     _scan_runs(fold, job, start, count * RUN, runs, job.exclusive)
     if stop == size:
-        _publish(memory, fold.carry, scan_range(job, start + count * GROUP, stop, carry, True), 0)
+        publish(memory, fold.carry, scan_range(job, start + count * GROUP, stop, carry, True), 0)

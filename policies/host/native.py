@@ -1,7 +1,7 @@
 """Intrinsics that only the host has. `word` counts 8-byte words from an address."""
 
 from ..compiler.builder import Builder, Intrinsic, index
-from ..compiler.ir import Operand, Value, size_of
+from ..compiler.ir import Operand, Value
 from ..compiler.objects import python_int
 from ..compiler.types import ADDRESS, POINTER
 
@@ -19,7 +19,7 @@ def _atomic(name: str) -> Intrinsic:
     return Intrinsic(lower)
 
 
-acquire, fetch_add, compare_exchange = map(_atomic, ("acquire", "add", "compare_exchange"))
+acquire, fetch_add, fetch_max, compare_exchange = map(_atomic, ("acquire", "add", "max", "compare_exchange"))
 
 
 @Intrinsic
@@ -41,10 +41,3 @@ def call_c(builder: Builder, function: Value, *arguments: Value) -> Value:
     else:
         status = builder.emit("foreign", "int32", *operands, detail=function.type.value)
     return python_int(builder.cast(status, "int64"))
-
-
-@Intrinsic
-def stack_table(builder: Builder, rows: Value, element: Value) -> Value:
-    """Return the address of room for a table, which lasts until the calling function returns."""
-    nbytes = rows.known * sum(map(size_of, element.type.value.parts))
-    return Value(ADDRESS, (builder.emit("stack", POINTER, detail=nbytes),))

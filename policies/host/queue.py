@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 from .. import settings, tracing
 from ..compiler import ir
 from ..compiler.program import Program
-from ..compiler.types import ADDRESS, PY_INT, Instance, Layout, Literal, Static, Stream, Type
+from ..compiler.types import ADDRESS, INT32, INT64, PY_INT, Instance, Layout, Literal, Static, Stream, Tuple, Type
 from ..jobs import Job, Plan
 from ..memory.buffer import Buffer
 from ..memory.place import HOST
+from ..nodes import Discarded
 from ..queue import DENSE, Binary, Queue, compiled
 from ..slots import Packer, Slot
-from . import jit, kernels, team
+from . import jit, kernels, searching, team
 
 _BLOCK_BYTES = 64 << 10
 """Of accumulators. A block must stay in the second-level cache between its two readings."""
@@ -34,12 +35,22 @@ class _Kernel(NamedTuple):
     carry: Any
 
 
-def block_size(plan: Plan) -> int:
-    """The elements in a block of a reduce or scan. It depends on the job's type alone, and so do the bits."""
-    if plan.loops:
-        return _SLOW_BLOCK
-    width = max(4, sum(map(ir.size_of, plan.fold_type("accumulator").parts)))
-    return max(_SLOW_BLOCK, _BLOCK_BYTES >> (width - 1).bit_length())
+def _block_size(plan: Plan, element: Type) -> int:
+    """It depends on the job's type alone, and so do the bits of a fold."""
+    width = max(4, sum(map(ir.size_of, element.parts)))
+    return _SLOW_BLOCK if plan.loops else max(_SLOW_BLOCK, _BLOCK_BYTES >> (width - 1).bit_length())
+
+
+def _recipe(plan: Plan, in_order: bool) -> tuple[Any, int, Type, tuple[Type, ...]]:
+    """Return a job's kernel, the size of its blocks, the type of its result, and the kernel's further constants."""
+    if plan.primitive == "find_first":
+        is_harmless = not (plan.loops or plan.can_fail or plan.writes)
+        return searching.find_first_block, _block_size(plan, INT32), INT64, (Static(is_harmless),)
+    if plan.primitive == "select":
+        shape = Tuple((Static(plan.selected_type), Static(plan.type.field("dropped") is not Discarded.of())))
+        return searching.select_block, _block_size(plan, plan.selected_type), INT64, (shape,)
+    function = kernels.serial_block if in_order else getattr(kernels, f"{plan.primitive}_block")
+    return function, _block_size(plan, plan.fold_type("accumulator")), plan.fold_type("carry"), ()
 
 
 _kernels: dict[bool, dict[Any, _Kernel]] = {True: {}, False: {}}
@@ -47,12 +58,14 @@ _kernels: dict[bool, dict[Any, _Kernel]] = {True: {}, False: {}}
 
 class HostQueue(Queue[_Kernel]):
     place = HOST
+    replacements = f"{__package__}.replacements"
 
     def __init__(self, name: str, threads: int | None) -> None:
         super().__init__()
         self.name, self.threads = name, threads
         self.is_parallel = name.startswith("par")
-        self.widens = name != "seq"
+        self.folds_in_order = name == "seq"
+        self.widens = not self.folds_in_order
         self.kernels = _kernels[self.widens]
 
     def __repr__(self) -> str:
@@ -69,9 +82,8 @@ class HostQueue(Queue[_Kernel]):
             size, carry = 0, None
             packed = (PY_INT, PY_INT, Static(plan.independent))
         else:
-            function = getattr(kernels, f"{plan.primitive}_block" if self.widens else "serial_block")
-            size, carry = block_size(plan), ir.cell_packing(plan.fold_type("carry").parts)
-            packed = (PY_INT, ADDRESS, PY_INT, Literal(size))
+            function, size, result, constants = _recipe(plan, self.folds_in_order)
+            carry, packed = ir.cell_packing(result.parts), (PY_INT, ADDRESS, PY_INT, Literal(size), *constants)
         binary = compiled(
             plan.primitive,
             ("host", jit.target(), Static(function), kind, packed),
@@ -80,9 +92,11 @@ class HostQueue(Queue[_Kernel]):
         address = jit.load(binary)
         return _Kernel(binary, address, _KernelFunction(address), Packer(kind, packed), size, carry)
 
-    def _workers(self, job: Job) -> int:
-        most = job.size if job.plan.loops else job.size // _ELEMENTS_PER_THREAD
+    def workers(self, most: int) -> int:
         return min(most, self.threads or settings.thread_count()) if self.is_parallel and most > 1 else 1
+
+    def _workers(self, job: Job) -> int:
+        return self.workers(job.size if job.plan.loops else job.size // _ELEMENTS_PER_THREAD)
 
     def for_each(self, job: Job) -> None:
         kernel, workers = self.kernel_for(job), self._workers(job)
@@ -94,14 +108,14 @@ class HostQueue(Queue[_Kernel]):
         kernel = self.kernel_for(job)
         blocks = -(-job.size // kernel.block_size)
         workers = 1 if blocks == 1 else min(blocks, self._workers(job))
-        cells = 1 + workers + blocks if self.widens else 1
+        cells = 1 if job.plan.primitive == "find_first" else 1 + workers + blocks
         memory = (ctypes.c_char * (1 << (cells * (8 + kernel.carry.size)).bit_length()))()
         self._launch(
             kernel, job, kernel.packer.pack(job.leaves, job.size, ctypes.addressof(memory), workers), blocks, workers
         )
         return kernel.carry.unpack_from(memory, 8)
 
-    scan = reduce
+    scan = select = find_first = reduce
 
     def _launch(self, kernel: _Kernel, job: Job, arguments: bytes, blocks: int, workers: int) -> None:
         began = time.perf_counter()

@@ -1,39 +1,48 @@
 """Reduce and scan. Operators must be associative; they need not commute or have an identity."""
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
 
-from ..policies import primitives, ranges, results
+from ..policies import derived, primitives, ranges
 from ..policies.policy import Policy, algorithm
 from ..policies.primitives import Folding
 from ..policies.ranges import Range
-from .operands import Operand, new_like, transformed
+from .operands import Operand, axis_of, folded_output, transformed
 
 Operator = Callable[[Any, Any], Any]
 
 
+def _grid(shape: tuple[int, ...], axis: int) -> tuple[derived.Grid, tuple[int, ...]]:
+    """Return the shape as seen from an axis, and the shape without that axis."""
+    axis = axis_of(shape, axis)
+    outer, inner = shape[:axis], shape[axis + 1 :]
+    return derived.Grid(math.prod(outer), shape[axis], math.prod(inner)), outer + inner
+
+
 def _reduce(policy: Policy, source: Range, op: Operator, init: Any, dtype: Any, axis: int | None, out: Any) -> Any:
-    if out is None:
+    grid, shape = (None, ()) if axis is None else _grid(source.shape, axis)
+    if out is None and not shape:
         return primitives.reduce(policy, source, Folding(policy, source.element, op, init, dtype))
-    output = results.given_output(out, 1)
-    folding = Folding(policy, source.element, op, init, dtype, output.range)
-    primitives.check_store(policy, folding.types.result, output.range)
-    total = ranges.as_element(primitives.reduce(policy, source, folding), "the result")
-    primitives.for_each(policy, ranges.repeated(total, 1), output.range)
+    folding, output = folded_output(policy, source, op, init, dtype, out, shape, source)
+    if grid is not None and shape:
+        derived.reduce_axis(policy, source, grid, folding, output.range)
+    else:
+        primitives.check_store(policy, folding.types.result, output.range)
+        primitives.fill(policy, output.range, primitives.reduce(policy, source, folding))
     return output.result()
 
 
 def _scan(
     policy: Policy, source: Range, op: Operator, init: Any, dtype: Any, axis: int | None, out: Any, exclusive: bool
 ) -> Any:
-    if out is None:
-        folding = Folding(policy, source.element, op, init, dtype)
-        output = new_like(policy, source, folding.types.result, (source.size,), folding.leaves)
+    shape = (source.size,) if axis is None else source.shape
+    folding, output = folded_output(policy, source, op, init, dtype, out, shape, source)
+    if axis is None:
+        primitives.scan(policy, source, folding, output.range, exclusive=exclusive)
     else:
-        output = results.given_output(out, source.size)
-        folding = Folding(policy, source.element, op, init, dtype, output.range)
-    primitives.scan(policy, source, folding, output.range, exclusive=exclusive)
+        derived.scan_axis(policy, source, _grid(shape, axis)[0], folding, output.range, exclusive)
     return output.result()
 
 

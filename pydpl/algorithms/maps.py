@@ -66,5 +66,17 @@ def fill(policy: Policy, x: Operand, value: Any) -> None:
     >>> x
     array([7., 7., 7.])
     """
+    primitives.fill(policy, ranges.as_output(x, "x"), value)
+
+
+@algorithm("x")
+def generate(policy: Policy, x: Operand, f: Callable[[Any], Any]) -> None:
+    """Set each element to `f` of its position, an int64. `f` runs once for each, in any order: n writes.
+
+    >>> x = np.empty(4, int)
+    >>> generate(dpl.par, x, lambda i: i * i)
+    >>> x
+    array([0, 1, 4, 9])
+    """
     sink = ranges.as_output(x, "x")
-    primitives.for_each(policy, ranges.repeated(primitives.storable(value, sink, "value"), sink.size), sink)
+    primitives.for_each(policy, transformed(ranges.counting(range(sink.size)), f), sink)

@@ -1,17 +1,26 @@
 """Argument handling that the families share."""
 
-from collections.abc import Iterable
+import math
+import operator
+from collections.abc import Callable, Iterable
 from typing import Any
 
-from ..policies import ranges, results
-from ..policies.capture import capture_function
+import numpy as np
+
+from ..policies import primitives, ranges, results
+from ..policies.capture import Captured, capture_function
 from ..policies.compiler.types import Type
+from ..policies.folds import as_operator
+from ..policies.own import own
 from ..policies.policy import Policy
+from ..policies.primitives import Folding
 from ..policies.ranges import Range
 from ..policies.results import Output
 
 Operand = Any
 """An array of any library, a list, a range, a view, or a tuple of those."""
+Key = Callable[..., Any] | None
+Comparison = Callable[[Any, Any], Any] | None
 
 
 def transformed(x: Operand, f: Any, name: str = "f") -> Range:
@@ -29,3 +38,109 @@ def output_for(policy: Policy, source: Range, out: Operand | None) -> Output:
     if out is not None:
         return results.given_output(out, source.size)
     return new_like(policy, source, results.stored_type(source.element), source.shape)
+
+
+def folded_output(
+    policy: Policy, source: Range, op: Any, init: Any, dtype: Any, out: Any, shape: tuple[int, ...], like: Range
+) -> tuple[Folding, Output]:
+    """Work out a fold's types, which depend on `out`, and its output, which without `out` depends on them."""
+    if out is None:
+        folding = Folding(policy, source.element, op, init, dtype)
+        return folding, new_like(policy, like, folding.types.result, shape, folding.leaves)
+    output = results.given_output(out, math.prod(shape))
+    return Folding(policy, source.element, op, init, dtype, output.range), output
+
+
+def binary(op: Any, name: str = "op") -> Captured:
+    """Snapshot an operator. A built-in one works on tuples field by field."""
+    kind, leaves = capture_function(op, name)
+    return Captured(as_operator(kind), leaves)
+
+
+def _apply_to_pair(f: Any, pair: Any) -> Any:
+    return f(pair[0], pair[1])
+
+
+def pairwise(left: Range, right: Range, f: Captured) -> Range:
+    """Return `f` of the elements at each position."""
+    return ranges.mapped(ranges.zipped([left, right]), own(_apply_to_pair, f))
+
+
+def _equals(value: Any, element: Any) -> bool:
+    return bool(element == value)
+
+
+def equal_to(value: Any, name: str = "value") -> Captured:
+    return own(_equals, ranges.as_element(value, name))
+
+
+def _fails(pred: Any, *arguments: Any) -> bool:
+    return not pred(*arguments)
+
+
+def negated(pred: Captured) -> Captured:
+    return own(_fails, pred)
+
+
+def _starts_run(keys: Any, eq: Any, pair: Any) -> bool:
+    i, key = pair
+    return bool(i == 0 or not eq(keys.load(i - 1), key))
+
+
+def run_heads(keys: Range, eq: Any) -> Range:
+    """Return whether each element starts a run of equal neighbours."""
+    return ranges.mapped(numbered(keys), own(_starts_run, keys, capture_function(eq, "eq")))
+
+
+def numbered(source: Range) -> Range:
+    """Return pairs of each position and its element."""
+    pairs = ranges.zipped([ranges.counting(range(source.size)), source])
+    pairs.shape = source.shape
+    return pairs
+
+
+def same_length(**operands: Range) -> None:
+    if len({operand.size for operand in operands.values()}) > 1:
+        sizes = " and ".join(f"`{name}` has {operand.size}" for name, operand in operands.items())
+        raise ValueError(f"These need the same number of elements, but {sizes}.")
+
+
+def position_in(size: int, position: int, name: str) -> int:
+    """Return a position from 0 to `size`, both included."""
+    if not 0 <= operator.index(position) <= size:
+        raise ValueError(f"`{name}` is {position}, but it must be from 0 to {size}.")
+    return operator.index(position)
+
+
+def not_negative(count: int, name: str) -> int:
+    if operator.index(count) < 0:
+        raise ValueError(f"`{name}` is {count}, but it cannot be negative.")
+    return operator.index(count)
+
+
+def axis_of(shape: tuple[int, ...], axis: int) -> int:
+    if not -len(shape) <= operator.index(axis) < len(shape):
+        raise np.exceptions.AxisError(axis, len(shape))
+    return operator.index(axis) % len(shape)
+
+
+def two_outputs(out: Any, what: str) -> tuple[Any, Any]:
+    if out is None:
+        return None, None
+    if not isinstance(out, tuple) or len(out) != 2:
+        raise TypeError(f"`out` must be a tuple of two: {what}.")
+    return out[0], out[1]
+
+
+def in_place(x: Operand, name: str = "x") -> Range:
+    """Snapshot an operand that is both read and written."""
+    ranges.as_input(data := ranges.as_output(x, name), name)
+    return data
+
+
+def stored(policy: Policy, source: Range, like: Range, out: Operand | None = None) -> Any:
+    """Copy `source` to `out`, or to a new array that lives where the input `like` does."""
+    element = results.stored_type(source.element)
+    output = new_like(policy, like, element, source.shape) if out is None else results.given_output(out, source.size)
+    primitives.copy(policy, source, output.range)
+    return output.result()

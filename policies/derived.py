@@ -1,0 +1,31 @@
+"""The primitives that derive from `for_each`, `reduce` and `scan`, as algorithms call them."""
+
+from .generic.axes import Grid, reduce_axis, scan_axis
+from .generic.counting import histogram
+from .generic.merging import combine_sets, merge
+from .generic.ranking import judge, partition, place_nth, smallest
+from .generic.segment_sorting import sort_rows, sort_segments
+from .generic.segments import heads_of, reduce_segments, scan_by_heads
+from .generic.selecting import find_first, select
+from .generic.sorting import sort
+
+__all__ = [
+    "Grid",
+    "combine_sets",
+    "find_first",
+    "heads_of",
+    "histogram",
+    "judge",
+    "merge",
+    "partition",
+    "place_nth",
+    "reduce_axis",
+    "reduce_segments",
+    "scan_axis",
+    "scan_by_heads",
+    "select",
+    "smallest",
+    "sort",
+    "sort_rows",
+    "sort_segments",
+]

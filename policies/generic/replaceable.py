@@ -1,0 +1,40 @@
+"""Derived primitives are written here on `for_each`, `reduce` and `scan`. A back end may replace any of them."""
+
+import functools
+import importlib
+from collections.abc import Callable
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from .. import primitives
+from ..own import tabulated
+from ..policy import Policy
+
+P = ParamSpec("P")
+R = TypeVar("R")
+Primitive = Callable[Concatenate[Policy, P], R]
+
+
+@functools.cache
+def _replacement(module: str | None, name: str) -> Any:
+    return module and getattr(importlib.import_module(module), name, None)
+
+
+def replaceable(generic: Primitive[P, R]) -> Primitive[P, R]:
+    """Try the function of the same name in the queue's `replacements` first. It may return NotImplemented."""
+
+    @functools.wraps(generic)
+    def call(policy: Policy, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        replacement = _replacement(policy._queue.replacements, generic.__name__)
+        outcome = NotImplemented if replacement is None else replacement(policy, *args, **kwargs)
+        return generic(policy, *args, **kwargs) if outcome is NotImplemented else outcome
+
+    return call
+
+
+def launch(policy: Policy, items: int, function: Callable[..., None], *arguments: Any) -> None:
+    """Call `function(*arguments, item)` for each item, in parallel."""
+    primitives.visit(policy, tabulated(items, function, *arguments))
+
+
+def divide_up(count: int, divisor: int) -> int:
+    return -(-count // divisor)

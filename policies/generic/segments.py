@@ -1,0 +1,157 @@
+"""Reduce and scan within segments. Work is divided by elements, so the segments' lengths do not unbalance it."""
+
+import copy
+import functools
+from typing import Any
+
+import numpy as np
+
+from .. import primitives, ranges, workspace
+from ..capture import Captured, capture
+from ..compiler import machine
+from ..compiler.types import BOOL, INT64, Static, Tuple, Type
+from ..folds import Fold, FoldTypes
+from ..jobs import Reduce
+from ..order import make_order, upper_bound
+from ..own import field, guided, node, own
+from ..policy import Policy
+from ..primitives import Folding
+from ..ranges import Range
+from .replaceable import divide_up, launch
+from .serial import fold_in_runs, fold_range
+
+
+class WithinSegments(Fold):
+    """Folds pairs of (starts a segment, value). `op` is the fold of the values."""
+
+    def combine(self, left: Any, right: Any) -> Any:
+        return left[0] | right[0], right[1] if right[0] else self.op.combine(left[1], right[1])
+
+    def chain(self, left: Any, right: Any) -> Any:
+        return left[0] | right[0], right[1] if right[0] else self.op.chain(left[1], right[1])
+
+
+class OfCarries(Fold):
+    """Folds what another fold, `op`, carries."""
+
+    def combine(self, left: Any, right: Any) -> Any:
+        return self.op.chain(left, right)
+
+
+@functools.cache
+def _within_segments(types: FoldTypes, of_carries: bool) -> FoldTypes:
+    inner: Type = types.fold
+    if of_carries:
+        inner = OfCarries.of(inner, Static(types.carry), Static(types.carry), Static(False))
+    value, carry = Tuple((BOOL, types.carry if of_carries else types.accumulator)), Tuple((BOOL, types.carry))
+    return FoldTypes(WithinSegments.of(inner, Static(value), Static(carry), Static(False)), value, carry, value, None)
+
+
+def _segmented(folding: Folding, *, of_carries: bool = False) -> Folding:
+    """The first element starts a segment, so the operator never sees the seed."""
+    segmented = copy.copy(folding)
+    segmented.types, segmented.seed = _within_segments(folding.types, of_carries), [True, *folding.seed]
+    segmented.has_init = True
+    return segmented
+
+
+def initial(folding: Folding) -> Captured:
+    return Captured(folding.types.accumulator, folding.seed)
+
+
+def _opened(fold: Any, has_init: bool, init: Any, pair: Any) -> Any:
+    value = fold.narrow(pair[1])
+    return np.bool_(pair[0]), fold.combine(init, value) if pair[0] and has_init else value
+
+
+def _before_element(init: Any, is_head: bool, prefix: Any) -> Any:
+    return machine.select(np.bool_(is_head), init, prefix[1])
+
+
+def scan_by_heads(policy: Policy, heads: Range, values: Range, folding: Folding, sink: Range, exclusive: bool) -> None:
+    """Scan in one pass, starting again, from any `init`, wherever `heads` is true. It is true at 0."""
+    if exclusive:
+        folding.start_from_identity("An exclusive scan")
+        sink = guided(sink, heads, own(_before_element, initial(folding)))
+    else:
+        sink = ranges.mapped_output(sink, field(1))
+    opened = own(_opened, folding.operator, Static(folding.has_init), initial(folding))
+    source = ranges.mapped(ranges.zipped([heads, values]), opened)
+    primitives.scan(policy, source, _segmented(folding), sink, exclusive=exclusive)
+
+
+def _mark(heads: Any, low: int, size: int, offset: Any) -> None:
+    if int(offset) - low < size:
+        heads.store(int(offset) - low, True)
+
+
+def heads_of(policy: Policy, offsets: Range, low: int, size: int) -> Range:
+    """Return a flag for each of `size` elements from `low` on: whether an offset points at it."""
+    heads = workspace.scratch(policy, BOOL, size)
+    primitives.fill(policy, heads, False)
+    primitives.visit(policy, ranges.mapped(offsets, own(_mark, heads, low, size)))
+    return heads
+
+
+def _reduce_chunk(
+    job: Any, offsets: Any, ascending: Any, sink: Any, ends: Any, in_order: bool, extent: Any, grain: int, chunk: int
+) -> None:
+    """Store the segments that lie within a chunk, and leave what crosses its ends in `ends`."""
+    segments, low, high = extent
+    start = low + chunk * grain
+    stop = min(start + grain, high)
+    segment = upper_bound(offsets, 0, segments, ascending, start) - 1
+    begins_here = bool(offsets.load(segment) == start)
+    closing, leading = -1, job.seed
+    while True:
+        end = int(offsets.load(segment + 1))
+        fold_piece = fold_range if in_order else fold_in_runs
+        piece = fold_piece(job, start, min(end, stop), job.seed, job.seeded & begins_here)
+        if end <= stop and begins_here:
+            sink.store(segment, job.fold.narrow(piece))
+        elif end <= stop:
+            closing, leading = segment, piece
+        if end >= stop:
+            ends.store(chunk, ((closing, leading), (begins_here, piece)))
+            return
+        start, segment, begins_here = end, segment + 1, True
+        if offsets.load(segment + 1) == start:
+            segment = upper_bound(offsets, segment, segments, ascending, start) - 1
+
+
+def _close_segment(fold: Any, sink: Any, leading: Any, before: Any) -> None:
+    if leading[0] >= 0:
+        sink.store(leading[0], fold.narrow(fold.chain(before[1], leading[1])))
+
+
+def _if_empty(init: Any, bounds: Any) -> Any:
+    return init if bounds[0] == bounds[1] else None
+
+
+def reduce_segments(
+    policy: Policy, source: Range, offsets: Range, span: range, has_empty: bool, folding: Folding, sink: Range
+) -> None:
+    """Store the fold of each segment. `offsets` are valid, and run from `span`'s start to its stop."""
+    queue, carry = policy._queue, folding.types.carry
+    had_init = folding.has_init
+    if has_empty:
+        folding.start_from_identity("Reducing an empty segment")
+    source, offsets, fold = (workspace.settled(policy, each, sink) for each in (source, offsets, folding.operator))  # type: ignore[type-var]
+    folding = copy.copy(folding)
+    folding.leaves = fold.leaves
+    grain = max(len(span), 1) if queue.folds_in_order else queue.grain
+    chunks = divide_up(len(span), grain)
+    leading, trailing = (workspace.scratch(policy, Tuple((flag, carry)), chunks) for flag in (INT64, BOOL))
+    job = node(Reduce, had_init, Captured(carry, folding.seed), source, fold)
+    extent = capture((offsets.size - 1, span.start, span.stop))
+    with workspace.written_locally(policy, folding.types.result, sink) as local:
+        ends, in_order = ranges.zipped([leading, trailing]), Static(queue.folds_in_order)
+        launch(policy, chunks, _reduce_chunk, job, offsets, make_order(), local, ends, in_order, extent, grain)
+        if chunks > 1:
+            closer = guided(ranges.discarded(chunks), leading, own(_close_segment, fold, local))
+            primitives.scan(policy, trailing, _segmented(folding, of_carries=True), closer, exclusive=True)
+        if has_empty:
+            bounds = ranges.zipped([offsets[:-1], offsets[1:]])
+            primitives.for_each(
+                policy, ranges.mapped(bounds, own(_if_empty, initial(folding))), local, skipping_none=True
+            )

@@ -1,0 +1,156 @@
+"""Stable sorts of plain arrays that are within reach: by radix where keys have few bits, else by merging.
+
+Each pass reads one whole copy of the data and writes the other, so a failure leaves a permutation.
+"""
+
+import functools
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from .. import primitives, ranges, workspace
+from ..analysis import result_of
+from ..capture import Captured
+from ..compiler.builder import Builder, Intrinsic, compose
+from ..compiler.ir import Value
+from ..compiler.types import INT64, UINT64, Tuple
+from ..order import has_comparison, inconsistent, key_of, radix_bytes
+from ..own import node, own, tabulated
+from ..policy import Policy
+from ..primitives import Folding
+from ..ranges import Range
+from .merging import Merge, merge_between, run_merge
+from .replaceable import divide_up, launch, replaceable
+from .selecting import find_first, offsets_in_place
+
+DIGITS = 256
+Pass = Callable[[Range, Range], None]
+_INSERTION_RUN = 8
+_FEWEST_FOR_RADIX = 4096
+
+
+@Intrinsic
+def _merge_within(builder: Builder, data: Value, spare: Value, order: Value, zero: Value) -> Value:
+    return compose(Merge.of(), [data, data, spare, order, zero, zero, zero, zero])
+
+
+def sort_serially(data: Any, spare: Any, order: Any, start: int, stop: int) -> None:
+    """A merge sort in which `data` is a permutation at every comparison. `spare` is used at the same positions."""
+    for first in range(start, stop, _INSERTION_RUN):
+        for i in range(first + 1, min(first + _INSERTION_RUN, stop)):
+            element, position = data.load(i), i
+            while position > first and order.before(element, data.load(position - 1)):
+                data.store(position, data.load(position - 1))
+                position -= 1
+                data.store(position, element)
+    job, width = _merge_within(data, spare, order, 0), _INSERTION_RUN
+    while width < stop - start:
+        for middle in range(start + width, stop, 2 * width):
+            first, end = middle - width, min(middle + width, stop)
+            if order.before(data.load(middle), data.load(middle - 1)):
+                merge_between(job, first, middle, middle, end, first)
+                for i in range(first, end):
+                    data.store(i, spare.load(i))
+        width *= 2
+
+
+def _sort_tile(data: Any, spare: Any, order: Any, size: int, tile: int, item: int) -> None:
+    sort_serially(data, spare, order, item * tile, min(item * tile + tile, size))
+
+
+@replaceable
+def sort_tiles(policy: Policy, data: Range, spare: Range, order: Captured) -> int:
+    """Sort each tile of `data` on its own, and return the size of a tile."""
+    tile = policy._queue.grain
+    launch(policy, divide_up(data.size, tile), _sort_tile, data, spare, order, data.size, tile)
+    return tile
+
+
+def _merge_passes(policy: Policy, data: Range, spare: Range, order: Captured) -> Iterable[Pass]:
+    def merge_runs(width: int, source: Range, sink: Range) -> None:
+        run_merge(policy, node(Merge, source, source, sink, order, data.size, width, 2 * width, 0), data.size)
+
+    tile = sort_tiles(policy, data, spare, order)
+    doublings = (divide_up(data.size, tile) - 1).bit_length()
+    return [functools.partial(merge_runs, tile << step) for step in range(doublings)]
+
+
+def digit_of(order: Any, element: Any, shift: int) -> int:
+    return int(np.uint8(order.bits(element) >> (shift & 63)))
+
+
+def _set_and_clear_bits(order: Any, element: Any) -> Any:
+    bits = order.bits(element)
+    return bits, ~bits
+
+
+def _count_digits(source: Any, size: int, order: Any, shift: int, counts: Any, grain: int, chunk: int) -> None:
+    row = chunk * DIGITS
+    for digit in range(DIGITS):
+        counts.store(row + digit, 0)
+    for i in range(chunk * grain, min(chunk * grain + grain, size)):
+        cell = row + digit_of(order, source.load(i), shift)
+        counts.store(cell, counts.load(cell) + 1)
+
+
+def _place_by_digit(
+    source: Any, size: int, order: Any, shift: int, positions: Any, sink: Any, grain: int, chunk: int
+) -> None:
+    for i in range(chunk * grain, min(chunk * grain + grain, size)):
+        element = source.load(i)
+        cell = chunk * DIGITS + digit_of(order, element, shift)
+        position = positions.load(cell)
+        positions.store(cell, position + 1)
+        if position >= size:
+            inconsistent()  # The key has changed since it was counted.
+        sink.store(position, element)
+
+
+@replaceable
+def radix_passes(policy: Policy, data: Range, order: Captured, key_bytes: int) -> Iterable[Pass]:
+    """Return a pass for each byte in which the keys differ, from the lowest up."""
+    size = data.size
+    grain = max(16 * DIGITS, divide_up(size, policy._queue.parallel_items))
+    chunks = divide_up(size, grain)
+    table = workspace.scratch(policy, INT64, chunks * DIGITS)
+    by_digit = ranges.of_buffer(table.leaves[0].view(0, (DIGITS, chunks), (8, 8 * DIGITS)))
+
+    def distribute(shift: int, source: Range, sink: Range) -> None:
+        launch(policy, chunks, _count_digits, source, size, order, shift, table, grain)
+        offsets_in_place(policy, by_digit)
+        launch(policy, chunks, _place_by_digit, source, size, order, shift, table, sink, grain)
+
+    either = Folding(policy, Tuple((UINT64, UINT64)), np.bitwise_or)
+    ones, zeros = primitives.reduce(policy, ranges.mapped(data, own(_set_and_clear_bits, order)), either)
+    shifts = (shift for shift in range(0, 8 * key_bytes, 8) if int(ones & zeros) >> shift & (DIGITS - 1))
+    return [functools.partial(distribute, shift) for shift in shifts]
+
+
+def is_descent(data: Any, order: Any, i: int) -> bool:
+    return order.before(data.load(i + 1), data.load(i))
+
+
+def _check_order(policy: Policy, data: Range, order: Captured) -> None:
+    if find_first(policy, tabulated(data.size - 1, is_descent, data, order)) is not None:
+        inconsistent()
+
+
+@replaceable
+def sort(policy: Policy, data: Range, order: Captured) -> None:
+    """Sort in place, keeping equal elements in order, with one scratch copy."""
+    key = result_of(key_of, order.type, data.element)
+    if data.size < 2:
+        return
+    key_bytes = None if has_comparison(order) or data.size < _FEWEST_FOR_RADIX else radix_bytes(key)
+    source, sink = data, workspace.scratch(policy, data.element, data.size)
+    passes = radix_passes(policy, data, order, key_bytes) if key_bytes else _merge_passes(policy, data, sink, order)
+    try:
+        for run_pass in passes:
+            run_pass(source, sink)
+            source, sink = sink, source
+    finally:
+        if source is not data:
+            primitives.copy(policy, source, data)
+    if has_comparison(order):
+        _check_order(policy, data, order)

@@ -1,0 +1,32 @@
+"""`select` and `find_first` for the back ends that have kernels of their own for them."""
+
+from typing import Any
+
+from . import binding, ranges, workspace
+from .capture import Captured
+from .compiler.types import INT32, INT64, Builtin, Static
+from .folds import Fold, as_operator
+from .jobs import Find, Job, Select, plan_of
+from .own import node
+from .policy import Policy
+from .ranges import Range
+
+_COUNTING = Fold.of(as_operator(Builtin("np.add")), Static(INT32), Static(INT64), Static(True))
+_LONGEST_FIND = 1 << 40
+
+
+def run(policy: Policy, job: Captured, size: int) -> Any:
+    return binding.run(policy._queue, Job(plan_of(job.type), job.leaves, size), policy._is_strict)
+
+
+def select(policy: Policy, judged: Range, kept: Range, dropped: Range) -> int:
+    start, positions = Captured(INT64, [0]), ranges.counting(range(judged.size))
+    job = node(Select, True, start, judged, _COUNTING, positions, kept, kept.size, dropped, dropped.size)
+    return (run(policy, job, judged.size) or (0,))[0]
+
+
+def find_first(policy: Policy, tests: Range) -> Any:
+    if tests.size > _LONGEST_FIND or not workspace.is_local(policy, tests):
+        return NotImplemented
+    (from_end,) = run(policy, node(Find, tests), tests.size) or (0,)
+    return tests.size - from_end if from_end else None

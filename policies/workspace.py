@@ -1,0 +1,155 @@
+"""Memory for work that takes several kernels.
+
+Binding stages operands and resolves overlap for one kernel at a time. Work that takes several settles its
+inputs first, so that nothing is sent twice, and so that a later kernel never reads what an earlier one wrote.
+"""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any, TypeVar
+
+import numpy as np
+
+from . import binding, primitives, ranges
+from .asynchrony import ordering
+from .asynchrony.freezing import may_write
+from .binding.bind import require_writable
+from .binding.staging import copied_to
+from .capture import Captured
+from .compiler.types import Instance, Scalar, Stream, Tuple, Type, strong
+from .memory.buffer import Buffer, NDArray
+from .memory.overlap import overlap
+from .memory.pool import allocate
+from .nodes import Zipped
+from .policy import Policy
+from .ranges import Range
+from .slots import slots_of
+
+Snapshot = TypeVar("Snapshot", Range, Captured)
+
+
+def scratch(policy: Policy, element: Type, size: int) -> Range:
+    """Return new memory where the policy runs, with an array for each field."""
+    element = strong(element)
+    if isinstance(element, Tuple):
+        return ranges.zipped([scratch(policy, item, size) for item in element.items], element.names, element.record)
+    assert isinstance(element, Scalar), element
+    return ranges.of_buffer(allocate(policy._queue.place, (size,), element.dtype))
+
+
+def scratch_copy(policy: Policy, source: Range) -> Range:
+    copy = scratch(policy, source.element, source.size)
+    primitives.copy(policy, source, copy)
+    return copy
+
+
+def uploaded(policy: Policy, array: NDArray) -> Range:
+    """Return a small table where the policy runs. It is no operand, so a strict policy takes it too."""
+    buffer, place = Buffer.of_numpy(array, "a table"), policy._queue.place
+    return ranges.of_buffer(buffer if place.reaches(buffer) else copied_to(place, buffer))
+
+
+def downloaded(table: Range) -> NDArray:
+    """Return one plain array of scratch memory on the host."""
+    (buffer,) = table.leaves
+    fetched = np.empty(buffer.shape, buffer.dtype)
+    binding.deliver(buffer, Buffer.of_numpy(fetched))
+    return fetched
+
+
+def _arrays(operand: Range) -> list[Buffer]:
+    """Its own arrays, leaving out what its functions have captured."""
+    leaves = (operand.leaves[slot.position] for slot in slots_of(operand.type) if not slot.captured)
+    return [leaf for leaf in leaves if isinstance(leaf, Buffer) and leaf.size]
+
+
+def _is_distant(policy: Policy, buffer: Buffer) -> bool:
+    place = policy._queue.place
+    if place.reaches(buffer):
+        return False
+    if policy._is_strict:
+        raise binding.unreachable(buffer, place)
+    return True
+
+
+def is_local(policy: Policy, operand: Range) -> bool:
+    """Whether the policy reaches all of an operand. If not, a strict one raises."""
+    return not any(_is_distant(policy, buffer) for buffer in _arrays(operand))
+
+
+def is_plain(kind: Type) -> bool:
+    """Whether a range is just arrays, whose loads and stores cannot fail."""
+    if isinstance(kind, Instance) and kind.cls is Zipped:
+        return all(map(is_plain, kind.field("ranges").items))
+    return isinstance(kind, Stream)
+
+
+def check_output(policy: Policy, element: Type, sink: Range) -> None:
+    """Raise now what storing such elements in `sink` would raise later."""
+    primitives.check_store(policy, strong(element), sink)
+
+
+def check_writable(policy: Policy, data: Range) -> None:
+    """Raise now if plain arrays cannot be changed in place."""
+    is_local(policy, data)
+    for buffer in _arrays(data):
+        require_writable(buffer)
+
+
+def _replaced(policy: Policy, operand: Snapshot, outputs: tuple[Range, ...], fetch_distant: bool) -> Snapshot:
+    written = [buffer for output in outputs for buffer in _arrays(output)]
+    has_effects, leaves = may_write(operand.type), list(operand.leaves)
+    copies: dict[tuple[Any, ...], Buffer] = {}
+    for slot in slots_of(operand.type):
+        leaf = leaves[slot.position]
+        if not isinstance(leaf, Buffer) or not leaf.size:
+            continue
+        is_overwritten = any(overlap(leaf, each) for each in written)
+        if has_effects and slot.captured and not is_overwritten:
+            continue  # It may be written, so each kernel has to deliver it.
+        if (_is_distant(policy, leaf) and fetch_distant) or is_overwritten:
+            identity = (leaf.address, leaf.shape, leaf.strides, leaf.dtype)
+            if identity not in copies:
+                ordering.settle(leaf, writing=False)
+                copies[identity] = copied_to(policy._queue.place if fetch_distant else leaf.place, leaf)
+            leaves[slot.position] = copies[identity]
+    if isinstance(operand, Captured):
+        return Captured(operand.type, leaves)
+    return Range(operand.type, leaves, operand.size, operand.shape, operand.home)
+
+
+def settled(policy: Policy, operand: Snapshot, *outputs: Range) -> Snapshot:
+    """Return an input or a function with its arrays within reach, and safe from what is written to `outputs`."""
+    return _replaced(policy, operand, outputs, True)
+
+
+def isolated(policy: Policy, operand: Snapshot, *outputs: Range) -> Snapshot:
+    """Return it safe from what is written to `outputs`, but with distant arrays left to be streamed."""
+    return _replaced(policy, operand, outputs, False)
+
+
+@contextlib.contextmanager
+def written_locally(policy: Policy, element: Type, sink: Range) -> Iterator[Range]:
+    """Yield a range within reach that stands for `sink`, all of which is to be written, in any order."""
+    if is_local(policy, sink):
+        yield sink
+        return
+    check_output(policy, element, sink)
+    local = scratch(policy, element, sink.size)
+    yield local
+    primitives.copy(policy, local, sink)
+
+
+@contextlib.contextmanager
+def changed_locally(policy: Policy, data: Range) -> Iterator[Range]:
+    """Yield plain arrays within reach that stand for `data`, to be rearranged in place."""
+    if is_plain(data.type):
+        check_writable(policy, data)
+        if is_local(policy, data):
+            yield data.flat()
+            return
+    else:
+        check_output(policy, data.element, data)
+    local = scratch_copy(policy, data)
+    yield local
+    primitives.copy(policy, local, data)

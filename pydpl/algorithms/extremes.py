@@ -1,0 +1,193 @@
+"""Extremes, and tests of an order. `key`, `comp` and `reverse` are as for `sort`."""
+
+from collections.abc import Callable
+from typing import Any
+
+from ..policies import derived, primitives, ranges, workspace
+from ..policies.analysis import result_of
+from ..policies.capture import Captured, capture_function
+from ..policies.compiler import machine
+from ..policies.compiler.types import INT64, Static, Tuple
+from ..policies.order import has_comparison, is_unordered, key_of, make_order
+from ..policies.own import own, tabulated
+from ..policies.policy import Policy, algorithm
+from ..policies.primitives import Folding
+from ..policies.results import stored_type
+from .finding import first_difference, first_pair
+from .operands import Comparison, Key, Operand, numbered
+
+
+def _beats(order: Any, is_maximum: bool, nan_wins: bool, one: Any, other: Any) -> bool:
+    wins = order.key_before(other, one) if is_maximum else order.key_before(one, other)
+    if nan_wins:
+        return (wins | is_unordered(one)) & (not is_unordered(other))
+    return wins
+
+
+def _better(order: Any, is_maximum: bool, nan_wins: bool, left: Any, right: Any) -> Any:
+    """Of two (key, position). Ties go by position, so this commutes."""
+    left_wins = _beats(order, is_maximum, nan_wins, left[0], right[0])
+    right_wins = _beats(order, is_maximum, nan_wins, right[0], left[0])
+    return machine.select(right_wins | ((not left_wins) & (right[1] < left[1])), right, left)
+
+
+def _both_better(order: Any, nan_wins: bool, left: Any, right: Any) -> Any:
+    return _better(order, False, nan_wins, left[0], right[0]), _better(order, True, nan_wins, left[1], right[1])
+
+
+def _candidate(order: Any, pair: Any) -> Any:
+    return order.key_of(pair[1]), pair[0]
+
+
+def _twice(value: Any) -> Any:
+    return value, value
+
+
+def _extreme(policy: Policy, x: Operand, order: Captured, is_maximum: bool | None) -> Any:
+    """With `is_maximum` None, both."""
+    source, nan_wins = ranges.as_input(x), Static(not has_comparison(order))
+    if not source.size:
+        return None
+    candidates = ranges.mapped(numbered(source), own(_candidate, order))
+    element = Tuple((stored_type(result_of(key_of, order.type, source.element)), INT64))
+    if is_maximum is not None:
+        folding = Folding(policy, element, own(_better, order, Static(is_maximum), nan_wins)).commuting()
+        return int(primitives.reduce(policy, candidates, folding)[1])
+    folding = Folding(policy, Tuple((element, element)), own(_both_better, order, nan_wins)).commuting()
+    least, greatest = primitives.reduce(policy, ranges.mapped(candidates, own(_twice)), folding)
+    return int(least[1]), int(greatest[1])
+
+
+@algorithm()
+def min_element(
+    policy: Policy, x: Operand, *, key: Key = None, comp: Comparison = None, reverse: bool = False
+) -> int | None:
+    """Return the position of the least element: the first of ties, or the first NaN; None if empty. n reads.
+
+    >>> min_element(dpl.par, [3, 1, 1])
+    1
+    """
+    return _extreme(policy, x, make_order(key, comp, reverse), False)
+
+
+@algorithm()
+def max_element(
+    policy: Policy, x: Operand, *, key: Key = None, comp: Comparison = None, reverse: bool = False
+) -> int | None:
+    """Return the position of the greatest element: the first of ties, or the first NaN; None if empty. n reads.
+
+    >>> max_element(dpl.par, [3, -5, 5], key=abs)
+    1
+    """
+    return _extreme(policy, x, make_order(key, comp, reverse), True)
+
+
+@algorithm()
+def minmax_element(
+    policy: Policy, x: Operand, *, key: Key = None, comp: Comparison = None, reverse: bool = False
+) -> tuple[int, int] | None:
+    """Return `min_element` and `max_element`, each the first of ties; None if empty. n reads in all.
+
+    >>> minmax_element(dpl.par, [3, 1, 3])
+    (1, 0)
+    """
+    return _extreme(policy, x, make_order(key, comp, reverse), None)
+
+
+def _descends(order: Any, previous: Any, current: Any) -> bool:
+    return order.before(current, previous)
+
+
+@algorithm()
+def is_sorted_until(
+    policy: Policy, x: Operand, *, key: Key = None, comp: Comparison = None, reverse: bool = False
+) -> int:
+    """Return the length of the longest sorted prefix. Stops there.
+
+    >>> is_sorted_until(dpl.par, [1, 2, 2, 0])
+    3
+    """
+    source = ranges.as_input(x)
+    found = first_pair(policy, source, own(_descends, make_order(key, comp, reverse)))
+    return source.size if found is None else found + 1
+
+
+@algorithm()
+def is_sorted(policy: Policy, x: Operand, *, key: Key = None, comp: Comparison = None, reverse: bool = False) -> bool:
+    """Return whether no element comes before its predecessor. Stops at the first that does.
+
+    >>> is_sorted(dpl.par, [3, 2, 2], reverse=True)
+    True
+    """
+    source = ranges.as_input(x)
+    return is_sorted_until(policy, source, key=key, comp=comp, reverse=reverse) == source.size
+
+
+def _exceeds_parent(heap: Any, order: Any, i: int) -> bool:
+    return order.before(heap.load(i >> 1), heap.load(i + 1))
+
+
+@algorithm()
+def is_heap_until(
+    policy: Policy, x: Operand, *, key: Key = None, comp: Comparison = None, reverse: bool = False
+) -> int:
+    """Return the length of the longest prefix that is a max-heap, as in C++. Stops there.
+
+    >>> is_heap_until(dpl.par, [9, 5, 8, 6])
+    3
+    """
+    heap = workspace.settled(policy, ranges.as_input(x))
+    children = tabulated(max(0, heap.size - 1), _exceeds_parent, heap, make_order(key, comp, reverse))
+    found = derived.find_first(policy, children)
+    return heap.size if found is None else found + 1
+
+
+@algorithm()
+def is_heap(policy: Policy, x: Operand, *, key: Key = None, comp: Comparison = None, reverse: bool = False) -> bool:
+    """Return whether no element `i` comes after its parent `(i - 1) // 2`. Stops at the first that does.
+
+    >>> is_heap(dpl.par, [9, 5, 8])
+    True
+    """
+    heap = ranges.as_input(x)
+    return is_heap_until(policy, heap, key=key, comp=comp, reverse=reverse) == heap.size
+
+
+def _differs(order: Any, one: Any, other: Any) -> bool:
+    return order.before(one, other) | order.before(other, one)
+
+
+@algorithm()
+def lexicographical_compare(
+    policy: Policy, x: Operand, y: Operand, *, key: Key = None, comp: Comparison = None, reverse: bool = False
+) -> bool:
+    """Return whether `x` comes before `y` as words do in a dictionary. Stops at the first difference.
+
+    >>> lexicographical_compare(dpl.par, b"abc", b"abd")
+    True
+    """
+    left, right, order = ranges.as_input(x), ranges.as_input(y, "y"), make_order(key, comp, reverse)
+    at = first_difference(policy, left, right, own(_differs, order))
+    if at is None:
+        return left.size < right.size
+    return first_difference(policy, right[at : at + 1], left[at : at + 1], own(_descends, order)) is not None
+
+
+def _bisect(data: Any, size: int, pred: Any, _: int) -> int:
+    low, high = 0, size
+    while low < high:
+        middle = (low + high) >> 1
+        low, high = (middle + 1, high) if pred(data.load(middle)) else (low, middle)
+    return low
+
+
+@algorithm()
+def partition_point(policy: Policy, x: Operand, pred: Callable[..., Any]) -> int:
+    """Return the position of the first element that fails `pred`, in a partitioned `x`. log n tests.
+
+    >>> partition_point(dpl.par, [2, 4, 1], lambda v: v % 2 == 0)
+    2
+    """
+    data = ranges.as_input(x)
+    point = tabulated(1, _bisect, data, data.size, capture_function(pred, "pred"))
+    return int(primitives.reduce(policy, point, Folding(policy, INT64, max)))

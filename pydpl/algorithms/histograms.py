@@ -1,0 +1,134 @@
+"""Counts in bins, with `np.histogram`'s edges to the last bit."""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from ..policies import derived, primitives, ranges, results, workspace
+from ..policies.compiler import machine
+from ..policies.compiler.types import FLOAT64, INT64, UINT8, UINT64, Scalar, Static, Tuple, Type
+from ..policies.memory.buffer import NDArray
+from ..policies.order import make_order, upper_bound
+from ..policies.own import own
+from ..policies.policy import Policy, algorithm
+from ..policies.primitives import Folding
+from ..policies.ranges import Range
+from .operands import Operand, new_like, same_length
+
+
+def _is_outside(edges: Any, bins: int, closed: bool, value: Any) -> Any:
+    last = edges.load(bins)
+    return ~((value >= edges.load(0)) & (value <= last if closed else value < last))
+
+
+def _even_bin(edges: Any, bins: int, closed: bool, first: Any, scale: Any, value: Any) -> Any:
+    """Arithmetic gives a guess, which rounding may have put next door. The edges decide."""
+    if _is_outside(edges, bins, closed, value):
+        return np.int64(-1)
+    estimate = (first.dtype.type(value) - first) * scale
+    guess = np.minimum(machine.cast(np.fmin(abs(estimate), bins), np.int64), bins - 1)
+    while value < edges.load(guess):
+        guess -= 1
+    while guess < bins - 1 and value >= edges.load(guess + 1):
+        guess += 1
+    return guess
+
+
+def _listed_bin(edges: Any, bins: int, closed: bool, ascending: Any, value: Any) -> Any:
+    if _is_outside(edges, bins, closed, value):
+        return np.int64(-1)
+    return np.int64(upper_bound(edges, 1, bins, ascending, value) - 1)
+
+
+def _bounds(value: Any) -> Any:
+    return value, value
+
+
+def _wider(left: Any, right: Any) -> Any:
+    return np.minimum(left[0], right[0]), np.maximum(left[1], right[1])
+
+
+def _even_edges(policy: Policy, source: Range, bins: int, limits: Any) -> NDArray:
+    element = source.element
+    assert isinstance(element, Scalar)
+    if bins < 1:
+        raise ValueError(f"`bins` must be at least 1, but it is {bins}.")
+    sample: Any = ()
+    if limits is None and source.size:
+        folding = Folding(policy, Tuple((element, element)), own(_wider)).commuting()
+        sample = primitives.reduce(policy, ranges.mapped(source, own(_bounds)), folding)
+    return np.histogram_bin_edges(np.array(sample, element.dtype), bins, limits)
+
+
+def _listed_edges(policy: Policy, bins: Operand) -> NDArray:
+    given = ranges.as_input(bins, "bins")
+    if len(given.shape) != 1 or given.size < 2 or getattr(given.element, "kind", "?") not in "iuf":
+        raise ValueError("`bins` must be a number of bins, or a 1-d array of at least two real edges.")
+    edges = workspace.downloaded(given if workspace.is_plain(given.type) else workspace.scratch_copy(policy, given))
+    if not np.all(edges[:-1] <= edges[1:]):
+        raise ValueError("`bins` must ascend, with no NaN.")
+    return edges
+
+
+def _total_type(weight: Type) -> tuple[Type, Type]:
+    """Return the type of the result, and the one that sums are carried in."""
+    if not isinstance(weight, Scalar) or weight.kind not in "biufc":
+        raise TypeError(f"`weights` must be numbers, not {weight}.")
+    wide = {"f": FLOAT64, "c": Scalar("complex128"), "u": UINT64}.get(weight.kind, INT64)
+    return Scalar(weight.name) if weight.kind in "fc" else wide, wide
+
+
+@algorithm()
+def count_in_bins(
+    policy: Policy, x: Operand, bins: Any, limits: Any, weights: Operand | None, out: Operand | None, closed: bool
+) -> Any:
+    """`histogram`, where `closed` says whether the last bin includes its upper edge."""
+    source = ranges.as_input(x)
+    if getattr(source.element, "kind", "?") not in "biuf":
+        raise TypeError(f"A histogram needs real numbers, but `x` has {source.element}.")
+    source = primitives.converted(source, UINT8 if source.element.kind == "b" else results.stored_type(source.element))  # type: ignore[attr-defined]
+    if isinstance(bins, str | float):
+        raise TypeError(f"`bins` must be a whole number or an array of edges, not {bins!r}.")
+    is_even = isinstance(bins, int | np.integer)
+    edges = _even_edges(policy, source, operator.index(bins), limits) if is_even else _listed_edges(policy, bins)
+    count, table = len(edges) - 1, workspace.uploaded(policy, edges)
+    if is_even:
+        working = np.promote_types(edges.dtype, np.float32).type
+        with np.errstate(all="ignore"):
+            scale = working(count / (np.float64(edges[-1]) - np.float64(edges[0])))
+        bin_of = own(_even_bin, table, count, Static(closed), working(edges[0]), scale)
+    else:
+        bin_of = own(_listed_bin, table, count, Static(closed), make_order())
+    amounts = None if weights is None else ranges.as_input(weights, "weights")
+    element, total = _total_type(INT64 if amounts is None else amounts.element)
+    if amounts is not None:
+        same_length(x=source, weights=amounts)
+        amounts = primitives.converted(amounts, total)
+    output = new_like(policy, source, element, (count,)) if out is None else results.given_output(out, count)
+    workspace.check_output(policy, element, output.range)
+    sums = workspace.scratch(policy, total, count)
+    derived.histogram(policy, ranges.mapped(source, bin_of), amounts, sums)
+    primitives.copy(policy, primitives.converted(sums, element), output.range)
+    return output.result()
+
+
+@algorithm()
+def histogram(
+    policy: Policy,
+    x: Operand,
+    bins: Any = 10,
+    range: tuple[float, float] | None = None,
+    *,
+    weights: Operand | None = None,
+    out: Operand | None = None,
+) -> Any:
+    """Return `np.histogram`'s counts, or sums of `weights`, with the same bits on every run.
+
+    `bins` is a number of equal bins over `range`, or their edges. The last bin includes its upper edge. One pass,
+    and one more to find `range` if it is not given.
+
+    >>> histogram(dpl.par, np.arange(11), 4, (0, 10))
+    array([3, 2, 3, 3])
+    """
+    return count_in_bins(policy, x, bins, range, weights, out, True)

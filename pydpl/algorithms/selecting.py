@@ -1,0 +1,187 @@
+"""Select and partition. All are stable, and test each element exactly once."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from ..policies import derived, primitives, ranges, results, workspace
+from ..policies.capture import Captured, capture_function
+from ..policies.compiler.types import NEVER, Tuple
+from ..policies.own import own
+from ..policies.policy import Policy, algorithm
+from ..policies.ranges import Range
+from .operands import Operand, equal_to, in_place, negated, new_like, numbered, run_heads, two_outputs
+
+Predicate = Callable[..., Any]
+Equality = Callable[[Any, Any], Any]
+_WORTH_SHRINKING = 8
+
+
+class Selection:
+    """An output whose length is known only once it is written: `out`, or a new array like the input."""
+
+    def __init__(self, policy: Policy, judged: Range, out: Operand | None) -> None:
+        pair = judged.element
+        self._policy, self._judged, self._is_new = policy, judged, out is None
+        self._element = results.stored_type(pair.items[1] if isinstance(pair, Tuple) else NEVER)
+        self._output = self._new(judged.size) if out is None else results.given_output(out, 0, at_least=True)
+        self.sink = self._output.range
+        if not workspace.is_local(policy, self.sink):
+            workspace.check_output(policy, self._element, self.sink)
+            self.sink = workspace.scratch(policy, self._element, min(self.sink.size, judged.size))
+
+    def _new(self, size: int) -> results.Output:
+        return new_like(self._policy, self._judged, self._element, (size,))
+
+    def result(self, count: int) -> Any:
+        output = self._output
+        require_room(output.range, count)
+        if self._is_new and count * _WORTH_SHRINKING < output.range.size:
+            output = self._new(count)  # A short view would keep all the memory behind it alive.
+        if self.sink is not output.range:
+            primitives.copy(self._policy, self.sink[:count], output.range[:count])
+        return output.result(None if self._is_new and count == output.range.size else count)
+
+
+def require_room(sink: Range, needed: int) -> None:
+    if sink.size < needed:
+        raise ValueError(
+            f"`out` holds {sink.size} elements, but the result has {needed}. Pass a longer array, or leave `out` out."
+        )
+
+
+def select(policy: Policy, judged: Range, out: Operand | None) -> Any:
+    """Return the elements of pairs of (is kept, element) that are kept."""
+    selection = Selection(policy, judged, out)
+    return selection.result(derived.select(policy, judged, selection.sink, ranges.discarded(0)))
+
+
+def _judged(x: Operand, pred: Captured) -> Range:
+    return ranges.mapped(ranges.as_input(x), own(derived.judge, pred))
+
+
+@algorithm()
+def copy_if(policy: Policy, x: Operand, pred: Predicate, *, out: Operand | None = None) -> Any:
+    """Return the elements that pass `pred`, in order. One pass: n reads, and a write for each that is kept.
+
+    >>> copy_if(dpl.par, [1, 2, 3, 4], lambda v: v % 2 == 0)
+    array([2, 4])
+    """
+    return select(policy, _judged(x, capture_function(pred, "pred")), out)
+
+
+@algorithm()
+def remove_copy_if(policy: Policy, x: Operand, pred: Predicate, *, out: Operand | None = None) -> Any:
+    """Return the elements that fail `pred`, in order. One pass: n reads, and a write for each that is kept.
+
+    >>> remove_copy_if(dpl.par, [1, 2, 3, 4], lambda v: v % 2 == 0)
+    array([1, 3])
+    """
+    return select(policy, _judged(x, negated(capture_function(pred, "pred"))), out)
+
+
+@algorithm()
+def remove_copy(policy: Policy, x: Operand, value: Any, *, out: Operand | None = None) -> Any:
+    """Return the elements that do not equal `value`, in order. One pass: n reads, and a write for each that is kept.
+
+    >>> remove_copy(dpl.par, [1, 0, 3], 0)
+    array([1, 3])
+    """
+    return select(policy, _judged(x, negated(equal_to(value))), out)
+
+
+@algorithm()
+def unique_copy(policy: Policy, x: Operand, eq: Equality = operator.eq, *, out: Operand | None = None) -> Any:
+    """Return the first element of each run of equal neighbours, in order. One pass: n reads, and a write a run.
+
+    >>> unique_copy(dpl.par, [4, 4, 1, 1, 4])
+    array([4, 1, 4])
+    """
+    source = ranges.as_input(x)
+    return select(policy, ranges.zipped([run_heads(source, eq), source]), out)
+
+
+def _position_if(pred: Any, pair: Any) -> Any:
+    return bool(pred(pair[1])), pair[0]
+
+
+@algorithm()
+def indices_if(policy: Policy, x: Operand, pred: Predicate, *, out: Operand | None = None) -> Any:
+    """Return the positions of the elements that pass `pred`, ascending, as int64. One pass.
+
+    >>> indices_if(dpl.par, [1, 2, 3, 4], lambda v: v % 2 == 0)
+    array([1, 3])
+    """
+    return select(
+        policy, ranges.mapped(numbered(ranges.as_input(x)), own(_position_if, capture_function(pred, "pred"))), out
+    )
+
+
+@algorithm("x")
+def remove(policy: Policy, x: Operand, value: Any) -> Any:
+    """Move the elements that do not equal `value` to the front, in order, and return that part of `x`.
+
+    The rest is left as it was. One pass, after at most one scratch copy.
+
+    >>> remove(dpl.par, np.array([1, 0, 3]), 0)
+    array([1, 3])
+    """
+    return select(policy, _judged(in_place(x), negated(equal_to(value))), x)
+
+
+@algorithm("x")
+def remove_if(policy: Policy, x: Operand, pred: Predicate) -> Any:
+    """Move the elements that fail `pred` to the front, in order, and return that part of `x`. Costs as `remove`.
+
+    >>> remove_if(dpl.par, np.array([1, 2, 3]), lambda v: v == 2)
+    array([1, 3])
+    """
+    return remove_copy_if(policy, in_place(x), pred, out=x)
+
+
+@algorithm("x")
+def unique(policy: Policy, x: Operand, eq: Equality = operator.eq) -> Any:
+    """Move the first of each run of equal neighbours to the front, and return that part of `x`. Costs as `remove`.
+
+    >>> unique(dpl.par, np.array([4, 4, 1, 1, 4]))
+    array([4, 1, 4])
+    """
+    return unique_copy(policy, in_place(x), eq, out=x)
+
+
+@algorithm()
+def partition_copy(policy: Policy, x: Operand, pred: Predicate, *, out: tuple[Any, Any] | None = None) -> Any:
+    """Return the elements that pass `pred` and those that fail, each in order. One pass: n reads and n writes.
+
+    >>> partition_copy(dpl.par, [1, 2, 3, 4], lambda v: v % 2 == 0)
+    (array([2, 4]), array([1, 3]))
+    """
+    judged = _judged(x, capture_function(pred, "pred"))
+    passed, failed = (Selection(policy, judged, each) for each in two_outputs(out, "the true part and the false part"))
+    count = derived.select(policy, judged, passed.sink, failed.sink)
+    return passed.result(count), failed.result(judged.size - count)
+
+
+@algorithm("x")
+def stable_partition(policy: Policy, x: Operand, pred: Predicate) -> int:
+    """Move the elements that pass `pred` before those that fail, each in order, and return how many pass.
+
+    Two passes, through one scratch copy.
+
+    >>> x = np.array([1, 2, 3, 4])
+    >>> stable_partition(dpl.par, x, lambda v: v % 2 == 0), x
+    (2, array([2, 4, 1, 3]))
+    """
+    data = in_place(x)
+    workspace.check_output(policy, data.element, data)
+    return derived.partition(policy, data, capture_function(pred, "pred"))
+
+
+@algorithm("x")
+def partition(policy: Policy, x: Operand, pred: Predicate) -> int:
+    """As `stable_partition`, at the same cost, but with no promise of order within each part.
+
+    >>> partition(dpl.par, np.array([1, 2, 3, 4]), lambda v: v > 3)
+    1
+    """
+    return stable_partition(policy, x, pred)

@@ -1,0 +1,268 @@
+"""Algorithms on ranges that are already sorted. `key`, `comp` and `reverse` are as for `sort`.
+
+Input that is not sorted gives an unspecified result or ValueError, and never an access out of bounds.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from ..policies import derived, primitives, ranges, results, workspace
+from ..policies import order as orders
+from ..policies.capture import Captured
+from ..policies.compiler.promotion import NoCommonTypeError, join
+from ..policies.compiler.types import Type
+from ..policies.order import make_order
+from ..policies.own import own
+from ..policies.policy import Policy, algorithm
+from ..policies.ranges import Range
+from .operands import Comparison, Key, Operand, in_place, new_like, position_in, stored
+from .selecting import require_room
+
+_LEFT_ONLY, _COMMON, _RIGHT_ONLY = 1, 2, 4
+
+
+def _two_inputs(policy: Policy, x: Operand, y: Operand, order: Captured, *outputs: Range) -> tuple[Any, ...]:
+    """Return both inputs in their common type, that type, and the order, all settled."""
+    left, right = ranges.as_input(x), ranges.as_input(y, "y")
+    # An empty list is float64 to NumPy, which should not decide the type of the result.
+    typed = [each.element for each, given in ((left, x), (right, y)) if each.size or not isinstance(given, list)]
+    try:
+        element: Type = results.stored_type(join(typed[0], typed[-1]) if typed else left.element)
+    except NoCommonTypeError as mismatch:
+        raise TypeError(f"`x` and `y` cannot be combined: {mismatch}.") from None
+    inputs = [workspace.settled(policy, primitives.converted(each, element), *outputs) for each in (left, right)]
+    return *inputs, element, workspace.settled(policy, order, *outputs)
+
+
+@algorithm()
+def merge(
+    policy: Policy,
+    x: Operand,
+    y: Operand,
+    *,
+    key: Key = None,
+    comp: Comparison = None,
+    reverse: bool = False,
+    out: Operand | None = None,
+) -> Any:
+    """Return the elements of two sorted ranges, sorted. Of equal ones, those of `x` come first. Linear work.
+
+    >>> merge(dpl.par, [1, 4], [2, 3, 5])
+    array([1, 2, 3, 4, 5])
+    """
+    given = [] if out is None else [ranges.as_output(out)]
+    left, right, element, order = _two_inputs(policy, x, y, make_order(key, comp, reverse), *given)
+    size = left.size + right.size
+    output = _new(policy, left, right, element, size) if out is None else results.given_output(out, size)
+    with workspace.written_locally(policy, element, output.range) as sink:
+        derived.merge(policy, left, right, sink, order)
+    return output.result()
+
+
+def _new(policy: Policy, left: Range, right: Range, element: Type, size: int) -> results.Output:
+    return new_like(policy, ranges.zipped([left, right]), element, (size,))
+
+
+@algorithm("x")
+def inplace_merge(
+    policy: Policy, x: Operand, middle: int, *, key: Key = None, comp: Comparison = None, reverse: bool = False
+) -> None:
+    """Merge the sorted parts before and from `middle`, stably, in linear work and through one scratch copy.
+
+    >>> x = np.array([1, 4, 2, 3])
+    >>> inplace_merge(dpl.par, x, 2)
+    >>> x
+    array([1, 2, 3, 4])
+    """
+    data = in_place(x)
+    middle, merged = position_in(data.size, middle, "middle"), workspace.scratch(policy, data.element, data.size)
+    workspace.check_output(policy, data.element, data)
+    derived.merge(policy, data[:middle], data[middle:], merged, make_order(key, comp, reverse))
+    primitives.copy(policy, merged, data)
+
+
+def _keeps(parts: int) -> tuple[bool, bool, bool]:
+    return bool(parts & _LEFT_ONLY), bool(parts & _COMMON), bool(parts & _RIGHT_ONLY)
+
+
+def _set_operation(policy: Policy, x: Operand, y: Operand, parts: int, order: Captured, out: Operand | None) -> Any:
+    given = [] if out is None else [ranges.as_output(out)]
+    left, right, element, order = _two_inputs(policy, x, y, order, *given)
+    size, store = derived.combine_sets(policy, left, right, order, _keeps(parts))
+    output = _new(policy, left, right, element, size) if out is None else results.given_output(out, 0, at_least=True)
+    require_room(output.range, size)
+    with workspace.written_locally(policy, element, output.range[:size]) as sink:
+        store(sink)
+    return output.result(None if out is None else size)
+
+
+@algorithm()
+def set_union(
+    policy: Policy,
+    x: Operand,
+    y: Operand,
+    *,
+    key: Key = None,
+    comp: Comparison = None,
+    reverse: bool = False,
+    out: Operand | None = None,
+) -> Any:
+    """Return what is in either, sorted: of m equal elements in `x` and n in `y`, the m and the last n - m. Linear work.
+
+    >>> set_union(dpl.par, [1, 2, 2], [2, 3])
+    array([1, 2, 2, 3])
+    """
+    return _set_operation(policy, x, y, _LEFT_ONLY | _COMMON | _RIGHT_ONLY, make_order(key, comp, reverse), out)
+
+
+@algorithm()
+def set_intersection(
+    policy: Policy,
+    x: Operand,
+    y: Operand,
+    *,
+    key: Key = None,
+    comp: Comparison = None,
+    reverse: bool = False,
+    out: Operand | None = None,
+) -> Any:
+    """Return what is in both, sorted: of m equal elements in `x` and n in `y`, the first min(m, n) of `x`. Linear work.
+
+    >>> set_intersection(dpl.par, [1, 2, 2], [2, 3])
+    array([2])
+    """
+    return _set_operation(policy, x, y, _COMMON, make_order(key, comp, reverse), out)
+
+
+@algorithm()
+def set_difference(
+    policy: Policy,
+    x: Operand,
+    y: Operand,
+    *,
+    key: Key = None,
+    comp: Comparison = None,
+    reverse: bool = False,
+    out: Operand | None = None,
+) -> Any:
+    """Return what is in `x` alone, sorted: of m equal elements in `x` and n in `y`, the last m - n. Linear work.
+
+    >>> set_difference(dpl.par, [1, 2, 2], [2, 3])
+    array([1, 2])
+    """
+    return _set_operation(policy, x, y, _LEFT_ONLY, make_order(key, comp, reverse), out)
+
+
+@algorithm()
+def set_symmetric_difference(
+    policy: Policy,
+    x: Operand,
+    y: Operand,
+    *,
+    key: Key = None,
+    comp: Comparison = None,
+    reverse: bool = False,
+    out: Operand | None = None,
+) -> Any:
+    """Return what is in one alone, sorted: of m and n equal elements, the last |m - n| of the more. Linear work.
+
+    >>> set_symmetric_difference(dpl.par, [1, 2, 2], [2, 3])
+    array([1, 2, 3])
+    """
+    return _set_operation(policy, x, y, _LEFT_ONLY | _RIGHT_ONLY, make_order(key, comp, reverse), out)
+
+
+@algorithm()
+def includes(
+    policy: Policy, x: Operand, y: Operand, *, key: Key = None, comp: Comparison = None, reverse: bool = False
+) -> bool:
+    """Return whether sorted `x` has every element of sorted `y`, at least as often. Linear work.
+
+    >>> includes(dpl.par, [1, 2, 2], [2, 2])
+    True
+    """
+    left, right, _, order = _two_inputs(policy, x, y, make_order(key, comp, reverse))
+    return derived.combine_sets(policy, left, right, order, _keeps(_RIGHT_ONLY))[0] == 0
+
+
+def _lower(data: Any, size: int, order: Any, value: Any) -> Any:
+    return orders.lower_bound(data, 0, size, order, value)
+
+
+def _upper(data: Any, size: int, order: Any, value: Any) -> Any:
+    return orders.upper_bound(data, 0, size, order, value)
+
+
+def _is_present(data: Any, size: int, order: Any, value: Any) -> bool:
+    at = _lower(data, size, order, value)
+    return at < size and not order.key_before(value, order.key_of(data.load(at)))
+
+
+def _bisect(policy: Policy, x: Operand, values: Any, search: Any, order: Captured, out: Operand | None) -> Any:
+    data = ranges.as_input(x)
+    find = own(search, data, data.size, order)
+    if isinstance(values, int | float | np.generic) and out is None:
+        answer = ranges.mapped(ranges.repeated(ranges.as_element(values, "values"), 1), find)
+        return workspace.downloaded(workspace.scratch_copy(policy, answer)).item()
+    wanted = ranges.as_input(values, "values")
+    return stored(policy, ranges.mapped(wanted, find), ranges.zipped([data, wanted]), out)
+
+
+@algorithm()
+def lower_bound(
+    policy: Policy,
+    x: Operand,
+    values: Operand,
+    *,
+    key: Key = None,
+    comp: Comparison = None,
+    reverse: bool = False,
+    out: Operand | None = None,
+) -> Any:
+    """Return, for each of `values` in turn, the first position of sorted `x` where it could be inserted. log n each.
+
+    As in `bisect`, `key` applies to `x` alone. A lone number gives an `int`.
+
+    >>> lower_bound(dpl.par, [1, 2, 2, 5], [2, 9])
+    array([1, 4])
+    """
+    return _bisect(policy, x, values, _lower, make_order(key, comp, reverse), out)
+
+
+@algorithm()
+def upper_bound(
+    policy: Policy,
+    x: Operand,
+    values: Operand,
+    *,
+    key: Key = None,
+    comp: Comparison = None,
+    reverse: bool = False,
+    out: Operand | None = None,
+) -> Any:
+    """Return, for each of `values` in turn, the last position of sorted `x` where it could be inserted. log n each.
+
+    >>> upper_bound(dpl.par, [1, 2, 2, 5], [2, 0])
+    array([3, 0])
+    """
+    return _bisect(policy, x, values, _upper, make_order(key, comp, reverse), out)
+
+
+@algorithm()
+def binary_search(
+    policy: Policy,
+    x: Operand,
+    values: Operand,
+    *,
+    key: Key = None,
+    comp: Comparison = None,
+    reverse: bool = False,
+    out: Operand | None = None,
+) -> Any:
+    """Return, for each of `values` in turn, whether it is in sorted `x`. log n each.
+
+    >>> binary_search(dpl.par, [1, 2, 2, 5], [2, 3])
+    array([ True, False])
+    """
+    return _bisect(policy, x, values, _is_present, make_order(key, comp, reverse), out)

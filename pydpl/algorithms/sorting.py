@@ -1,0 +1,288 @@
+"""Sorts. `key` is a function of an element, `comp` a strict "comes before" on keys, and `reverse` keeps ties in order.
+
+The default order is `np.sort`'s: NaN last, -0.0 equal to 0.0, tuples by field. Keys of up to 64 bits are sorted by
+radix in linear time; others, and any with `comp`, by merging in n log n. Each takes one scratch copy.
+"""
+
+import math
+from typing import Any
+
+from ..policies import derived, primitives, ranges, results, workspace
+from ..policies.analysis import result_of
+from ..policies.capture import Captured
+from ..policies.compiler.types import INT64, UINT32
+from ..policies.order import by_first_field, key_of, make_order
+from ..policies.own import field, own, tabulated
+from ..policies.policy import Policy, algorithm
+from ..policies.ranges import Range
+from .operands import (
+    Comparison,
+    Key,
+    Operand,
+    axis_of,
+    in_place,
+    new_like,
+    not_negative,
+    position_in,
+    same_length,
+    stored,
+)
+
+
+def _transposed(length: int, inner: int, i: int) -> int:
+    line, step = divmod(i, length)
+    outer, column = divmod(line, inner)
+    return (outer * length + step) * inner + column
+
+
+def _axis_last(data: Range, shape: tuple[int, ...], axis: int) -> Range:
+    """Return the elements in the order that puts each line along `axis` together."""
+    axis = axis_of(shape, axis)
+    if math.prod(shape[axis + 1 :]) == 1:
+        return data
+    return ranges.permuted(data, tabulated(data.size, _transposed, shape[axis], math.prod(shape[axis + 1 :])))
+
+
+def _sort(policy: Policy, data: Range, order: Captured, shape: tuple[int, ...] = (), axis: int | None = None) -> None:
+    order = workspace.settled(policy, order, data)
+    lines = data if axis is None else _axis_last(data, shape, axis)
+    with workspace.changed_locally(policy, lines) as local:
+        if axis is None or shape[axis] == data.size or not data.size:
+            derived.sort(policy, local, order)
+        else:
+            derived.sort_rows(policy, local, shape[axis], order)
+
+
+@algorithm("x")
+def stable_sort(
+    policy: Policy,
+    x: Operand,
+    *,
+    key: Key = None,
+    comp: Comparison = None,
+    reverse: bool = False,
+    axis: int | None = None,
+) -> None:
+    """Sort in place, keeping equal elements in order: all of `x` in C order, or each line along `axis`.
+
+    Linear work for keys of up to 64 bits, else n log n, with one scratch copy. A failure leaves a permutation.
+
+    >>> x = np.array([-2, 1, 2, -1])
+    >>> stable_sort(dpl.par, x, key=abs)
+    >>> x
+    array([ 1, -1, -2,  2])
+    """
+    data = in_place(x)
+    _sort(policy, data, make_order(key, comp, reverse), data.shape, axis)
+
+
+@algorithm("x")
+def sort(
+    policy: Policy,
+    x: Operand,
+    *,
+    key: Key = None,
+    comp: Comparison = None,
+    reverse: bool = False,
+    axis: int | None = None,
+) -> None:
+    """As `stable_sort`, at no greater cost, but with no promise about the order of equal elements.
+
+    >>> x = np.array([3.0, np.nan, 1.0])
+    >>> sort(dpl.par, x)
+    >>> x
+    array([ 1.,  3., nan])
+    """
+    stable_sort(policy, x, key=key, comp=comp, reverse=reverse, axis=axis)
+
+
+@algorithm("keys", "values")
+def stable_sort_by_key(
+    policy: Policy, keys: Operand, values: Operand, *, key: Key = None, comp: Comparison = None, reverse: bool = False
+) -> None:
+    """Sort `keys` in place and move `values` with them, keeping equal keys in order. Costs as `stable_sort`.
+
+    >>> keys, values = np.array([2, 1, 2]), np.array([7, 8, 9])
+    >>> stable_sort_by_key(dpl.par, keys, values)
+    >>> keys, values
+    (array([1, 2, 2]), array([8, 7, 9]))
+    """
+    sorted_by, carried = in_place(keys, "keys"), in_place(values, "values")
+    same_length(keys=sorted_by, values=carried)
+    _sort(policy, ranges.zipped([sorted_by, carried]), by_first_field(make_order(key, comp, reverse)))
+
+
+@algorithm("keys", "values")
+def sort_by_key(
+    policy: Policy, keys: Operand, values: Operand, *, key: Key = None, comp: Comparison = None, reverse: bool = False
+) -> None:
+    """As `stable_sort_by_key`, at the same cost, but with no promise about the order of equal keys.
+
+    >>> keys, values = np.array([2, 1]), np.array([7, 8])
+    >>> sort_by_key(dpl.par, keys, values)
+    >>> values
+    array([8, 7])
+    """
+    stable_sort_by_key(policy, keys, values, key=key, comp=comp, reverse=reverse)
+
+
+@algorithm()
+def sorted(
+    policy: Policy,
+    x: Operand,
+    *,
+    key: Key = None,
+    comp: Comparison = None,
+    reverse: bool = False,
+    axis: int | None = None,
+    out: Operand | None = None,
+) -> Any:
+    """Return a stably sorted copy: flat, or in the shape of `x` with each line along `axis` sorted.
+
+    Costs a copy and a `stable_sort`.
+
+    >>> sorted(dpl.par, [3, 1, 2], reverse=True)
+    array([3, 2, 1])
+    """
+    source, order = ranges.as_input(x), make_order(key, comp, reverse)
+    element = results.stored_type(source.element)
+    output = _output(policy, source, element, axis, out)
+    result_of(key_of, order.type, element)
+    sink = output.range
+    order = workspace.settled(policy, order, sink)
+    if out is None and workspace.is_local(policy, sink):
+        primitives.copy(policy, source, sink)
+        _sort(policy, sink, order, source.shape, axis)
+    else:
+        workspace.check_output(policy, element, sink)
+        local = workspace.scratch_copy(policy, source)
+        _sort(policy, local, order, source.shape, axis)
+        primitives.copy(policy, local, sink)
+    return output.result()
+
+
+def _output(policy: Policy, source: Range, element: Any, axis: int | None, out: Operand | None) -> results.Output:
+    if axis is not None:
+        axis_of(source.shape, axis)
+    if out is not None:
+        return results.given_output(out, source.size)
+    return new_like(policy, source, element, (source.size,) if axis is None else source.shape)
+
+
+def _position_along(length: int, inner: int, i: Any) -> Any:
+    return i // inner % length
+
+
+@algorithm()
+def argsort(
+    policy: Policy,
+    x: Operand,
+    *,
+    key: Key = None,
+    comp: Comparison = None,
+    reverse: bool = False,
+    axis: int | None = None,
+    out: Operand | None = None,
+) -> Any:
+    """Return the int64 positions that would sort `x` stably: flat, or along `axis`. Costs as `stable_sort_by_key`.
+
+    >>> argsort(dpl.par, [30, 10, 10])
+    array([1, 2, 0])
+    """
+    source, order = ranges.as_input(x), make_order(key, comp, reverse)
+    output = _output(policy, source, INT64, axis, out)
+    workspace.check_output(policy, INT64, output.range)
+    positions = ranges.counting(range(source.size))
+    if axis is not None:
+        inner = math.prod(source.shape[axis_of(source.shape, axis) + 1 :])
+        positions = ranges.mapped(positions, own(_position_along, source.shape[axis], inner))
+    keys = workspace.scratch_copy(policy, ranges.mapped(source, own(key_of, order)))
+    # Narrow positions make each pass of the sort shorter.
+    carried = workspace.scratch_copy(policy, primitives.converted(positions, UINT32 if source.size <= 2**32 else INT64))
+    _sort(policy, ranges.zipped([keys, carried]), by_first_field(make_order(None, comp, reverse)), source.shape, axis)
+    primitives.copy(policy, primitives.converted(carried, INT64), output.range)
+    return output.result()
+
+
+@algorithm("x")
+def nth_element(
+    policy: Policy, x: Operand, k: int, *, key: Key = None, comp: Comparison = None, reverse: bool = False
+) -> None:
+    """Put at `k` the element that a sort would, with no later one before it and no earlier one after it.
+
+    Linear expected work, with one scratch copy.
+
+    >>> x = np.array([9, 1, 5, 3, 7])
+    >>> nth_element(dpl.par, x, 2)
+    >>> int(x[2])
+    5
+    """
+    data = in_place(x)
+    k = position_in(data.size - 1, k, "k") if data.size or k else 0
+    order = workspace.settled(policy, make_order(key, comp, reverse), data)
+    with workspace.changed_locally(policy, data) as local:
+        if data.size:
+            derived.place_nth(policy, local, k, order)
+
+
+@algorithm("x")
+def partial_sort(
+    policy: Policy, x: Operand, k: int, *, key: Key = None, comp: Comparison = None, reverse: bool = False
+) -> None:
+    """Put the first `k` elements of a sort at the front, in order, and the rest behind in any order.
+
+    Costs an `nth_element` and a sort of `k`.
+
+    >>> x = np.array([9, 1, 5, 3, 7])
+    >>> partial_sort(dpl.par, x, 2)
+    >>> x[:2]
+    array([1, 3])
+    """
+    data = in_place(x)
+    k, order = position_in(data.size, k, "k"), workspace.settled(policy, make_order(key, comp, reverse), data)
+    with workspace.changed_locally(policy, data) as local:
+        if 0 < k < data.size:
+            derived.place_nth(policy, local, k, order)
+        derived.sort(policy, local[:k], order)
+
+
+def _smallest(policy: Policy, source: Range, k: int, order: Captured) -> Range:
+    source, order = workspace.settled(policy, source), workspace.settled(policy, order)
+    return derived.smallest(policy, source, min(not_negative(k, "k"), source.size), order)
+
+
+@algorithm()
+def partial_sort_copy(
+    policy: Policy,
+    x: Operand,
+    k: int,
+    *,
+    key: Key = None,
+    comp: Comparison = None,
+    reverse: bool = False,
+    out: Operand | None = None,
+) -> Any:
+    """Return the first `min(k, n)` elements of a stable sort. Linear expected work, and a sort of about `k`.
+
+    >>> partial_sort_copy(dpl.par, [9, 1, 5, 3], 2)
+    array([1, 3])
+    """
+    source = ranges.as_input(x)
+    return stored(policy, _smallest(policy, source, k, make_order(key, comp, reverse)), source, out)
+
+
+@algorithm()
+def top_k(
+    policy: Policy, x: Operand, k: int, *, key: Key = None, comp: Comparison = None, reverse: bool = False
+) -> Any:
+    """Return the values and the positions of the first `min(k, n)` elements of a stable descending sort.
+
+    Linear expected work, and a sort of about `k`.
+
+    >>> top_k(dpl.par, [5, 9, 1, 9], 3)
+    (array([9, 9, 5]), array([1, 3, 0]))
+    """
+    source = ranges.as_input(x)
+    placed = ranges.zipped([source, ranges.counting(range(source.size))])
+    best = _smallest(policy, placed, k, by_first_field(make_order(key, comp, not reverse)))
+    return stored(policy, ranges.mapped(best, field(0)), source), stored(policy, ranges.mapped(best, field(1)), source)
