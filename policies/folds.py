@@ -191,6 +191,8 @@ def _classify(op: Type, accumulator: Type) -> tuple[bool, bool]:
 
 def encode(value: Captured, accumulator: Type) -> list[Any]:
     """Return the machine parts of a captured element, converted to the accumulator's type."""
+    if isinstance(value.type, Scalar) and strong(value.type) is accumulator:
+        return list(value.leaves)
     leaves = iter(value.leaves)
 
     def visit(given: Any, wanted: Type) -> list[Any]:

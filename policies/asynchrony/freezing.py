@@ -87,7 +87,7 @@ class FrozenCall:
     """`written` names the parameters that the algorithm may write, besides `out`."""
 
     def __init__(self, function: Callable[..., Any], arguments: Mapping[str, Any], written: Collection[str]) -> None:
-        self._function = function
+        self._function, self._out = function, arguments.get("out")
         self._consulted: list[Future[Any]] = []
         self._known: list[Access] = []
         self._awaited: list[tuple[Future[Any], bool]] = []
@@ -124,7 +124,11 @@ class FrozenCall:
         return Frozen(argument, snapshot)
 
     def run(self) -> Any:
-        return self._function(**ready(self._arguments, self._consult))
+        result = self._function(**ready(self._arguments, self._consult))
+        # A tuple `out` was frozen item by item, and comes back as a new tuple of the same arrays.
+        if isinstance(self._out, tuple) and type(result) is type(self._out) and len(result) == len(self._out):
+            return _like(self._out, list(result))
+        return result
 
     def _consult(self, future: Future[Any]) -> Any:
         """Return a future's result. Its error is passed on, which is not collecting it."""

@@ -5,16 +5,19 @@ so that uploads, kernels and downloads overlap and the data may be larger than t
 in order, each starting from the carry of the one before.
 """
 
+import contextlib
 import math
+import threading
 from typing import Any
 
 import numpy as np
 
+from .. import settings
 from ..jobs import Job
 from ..memory.buffer import Buffer
 from ..memory.crew import MOST_THREADS, Turns, run_chunks
 from ..memory.overlap import overlap, same_view
-from ..memory.place import DevicePlace, Place
+from ..memory.place import Device, DevicePlace, Place
 from ..memory.pool import allocate
 from ..memory.transfer import Shipment, Window, chunk_bytes, transfer
 from ..queue import Queue
@@ -22,21 +25,23 @@ from ..slots import Slot
 
 _ALIGNMENT = 16
 _FEWEST_BYTES = 1024
+_streaming: dict[Device, threading.Lock] = {}
 
 
-def copied_to(place: Place, buffer: Buffer) -> Buffer:
+def copied_to(place: Place, buffer: Buffer, kind: str = "device") -> Buffer:
     """Copy a buffer that is only read. What is broadcast stays so."""
     distinct = tuple(
         min(extent, 1) if stride == 0 else extent for extent, stride in zip(buffer.shape, buffer.strides, strict=True)
     )
-    copy = allocate(place, distinct, buffer.dtype).labelled(buffer.label)
+    copy = allocate(place, distinct, buffer.dtype, kind).labelled(buffer.label)
     transfer(buffer.view(0, distinct, buffer.strides), copy, buffer.label)
     strides = tuple(new if old else 0 for new, old in zip(copy.strides, buffer.strides, strict=True))
     return copy.view(0, buffer.shape, strides)
 
 
 def snapshot(buffer: Buffer) -> Buffer:
-    return copied_to(buffer.place, buffer)
+    """Copy a buffer to memory of the same kind, so that whatever reaches one reaches the other."""
+    return copied_to(buffer.place, buffer, buffer.kind)
 
 
 class _Operand:
@@ -94,6 +99,13 @@ def _brought_whole(place: Place, group: list[_Operand]) -> list[Buffer]:
     return copies
 
 
+def _sole_use_of_room(place: Place) -> contextlib.AbstractContextManager[Any]:
+    """Under PYDPL_MEMORY_LIMIT a stream sizes itself to the room that is left, so a device has one at a time."""
+    if isinstance(place, DevicePlace) and settings.memory_limit() is not None:
+        return _streaming.setdefault(place.device, threading.Lock())
+    return contextlib.nullcontext()
+
+
 def run_staged(queue: Queue[Any], job: Job) -> Any:
     place, leaves = queue.place, list(job.leaves)
     queue.wait()  # Transfers do not go through the queue, so its owner's work on the operands would not come first.
@@ -108,7 +120,11 @@ def run_staged(queue: Queue[Any], job: Job) -> Any:
             for slot in operand.slots:
                 leaves[slot.position] = copy
     job = Job(job.plan, leaves, job.size)
-    result = _Pipeline(queue, job, streams).run() if streams else getattr(queue, job.plan.primitive)(job)
+    if streams:
+        with _sole_use_of_room(place):
+            result = _Pipeline(queue, job, streams).run()
+    else:
+        result = getattr(queue, job.plan.primitive)(job)
     for operand, copy in whole:
         if operand.is_written:
             transfer(copy, operand.buffer, operand.buffer.label)
@@ -136,8 +152,10 @@ class _Pipeline:
         # Half of what is left, for packing strided chunks and for the kernels' own memory.
         self.room = queue.place.pool.room() / 2 if isinstance(queue.place, DevicePlace) else math.inf
         most_bytes = int(min(2 * chunk_bytes(), max(self.room, _FEWEST_BYTES)))
+        widest = max(operand.buffer.dtype.itemsize for operand in streams)
+        most_elements = min(most_bytes // self.bytes_per_element, chunk_bytes() // widest)
         # A power of two, which keeps the chunks of nearby arrays aligned.
-        self.step = 1 << max(0, (most_bytes // self.bytes_per_element).bit_length() - 1)
+        self.step = 1 << max(0, most_elements.bit_length() - 1)
         self.turns = Turns()
 
     def run(self) -> Any:

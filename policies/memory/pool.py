@@ -88,6 +88,8 @@ class Pool:
             raise
 
     def _new_block(self, size: int, kind: str) -> _Block:
+        if size > sys.maxsize:
+            raise self._exhausted(size, "no device has that much. Check the shape")
         try:
             address, handle = self.place.allocate(size, kind)
         except MemoryError:

@@ -42,7 +42,8 @@ class Window(NamedTuple):
         return Window(buffer.flat(), 0, buffer.size)
 
     def if_dense(self) -> Buffer | None:
-        return self.buffer.sliced(range(self.start, self.start + self.count)) if self.buffer.is_dense else None
+        size = self.buffer.dtype.itemsize
+        return self.buffer.view(self.start * size, (self.count,), (size,)) if self.buffer.is_dense else None
 
     def exchange(self, dense: Buffer, *, packing: bool) -> None:
         """Copy to or from dense memory that whoever owns the window can reach."""

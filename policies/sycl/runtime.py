@@ -15,6 +15,7 @@ _INSTALL = 'Install the extra: pip install "pydpl[sycl]" (in a checkout, pip ins
 _lock = threading.RLock()
 _started_in: list[int] = []
 _devices: dict[Any, Device] = {}
+_context_numbers: dict[Any, int] = {}
 _places: dict[tuple[Any, Any], SyclPlace] = {}
 _adopted: weakref.WeakValueDictionary[Any, SyclQueue] = weakref.WeakValueDictionary()
 
@@ -63,7 +64,8 @@ def place_of(context: Any, native: Any) -> SyclPlace:
     with _lock:
         if (context, native) not in _places:
             device = _describe(native)
-            name = device.id if context == _usual_context(native) else f"{device.id} (context {len(_places) + 1})"
+            number = _context_numbers.setdefault(context, len(_context_numbers) + 1)
+            name = device.id if context == _usual_context(native) else f"{device.id} (context {number})"
             _places[context, native] = SyclPlace(api(), device, name, context)
         return _places[context, native]
 

@@ -105,8 +105,8 @@ def test_kernels_release_the_gil_and_two_queues_overlap(hold):
     assert not any(gate.future.done() for gate in gates)
 
 
-def test_a_device_kernel_runs_while_python_does(device):
-    flag = dpl.zeros(2, np.int32, device, memory="host")
+def test_a_sycl_kernel_runs_while_python_does(sycl):
+    flag = dpl.zeros(2, np.int32, sycl, memory="host")
     seen = np.asarray(flag)
 
     def spin(i):
@@ -114,12 +114,11 @@ def test_a_device_kernel_runs_while_python_does(device):
         while dpl.atomic.fetch_max(flag, 0, 0) == 0:
             pass
 
-    future = dpl.for_each(device.nowait, range(1), spin)
+    future = dpl.for_each(sycl.nowait, range(1), spin)
     while not (seen[1] or future.done()):
         pass
     was_running = not future.done()
-    while not future.done():
-        seen[0] = 1
+    seen[0] = 1
     assert (was_running, future.exception()) == (True, None)
 
 
@@ -144,6 +143,11 @@ def test_a_future_stands_for_its_result(fresh, hold):
     for future, expected in calls:
         assert np.array_equal(future.result(), expected)
     assert calls[-1][0].result() is out.result()
+
+
+def test_a_tuple_out_is_returned():
+    out = (np.empty_like(DATA), np.empty_like(DATA))
+    assert dpl.copy(dpl.par.nowait, (DATA, DATA), out=out).result() is out
 
 
 def test_numbers_are_read_at_the_call(fresh, hold):

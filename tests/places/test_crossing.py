@@ -126,7 +126,7 @@ def test_nothing_is_copied_needlessly(apart):
         (lambda: dpl.inclusive_scan(here, nearby, out=out), [8000]),
         (lambda: dpl.inclusive_scan(here, x, out=nearby), [8000]),
         (lambda: dpl.inclusive_scan(here, x, out=x), [8000, 8000]),
-        (lambda: dpl.for_each(here, x, lambda v: None if v < -1 else None), [8000]),
+        (lambda: dpl.for_each(here, x, lambda v: None), [8000]),
         (lambda: dpl.transform(here, nearby, lambda v: table[v % 10]), [80]),
         (lambda: dpl.for_each(here, range(10), count), [80, 80]),
         (lambda: dpl.reduce(here, x[:0]), []),
@@ -189,6 +189,15 @@ def test_host_and_shared_memory_of_the_context_are_direct(device, memory):
         result = dpl.inclusive_scan(device.strict, x)
     assert (dpl.route(x, device), t.transfers) == ("direct", [])
     assert (result.memory, result.tolist()) == (memory, PREFIXES)
+
+
+@pytest.mark.parametrize("memory", ["host", "shared"])
+def test_the_copy_of_an_overlapped_input_stays_within_reach(device, memory):
+    for policy in (dpl.par.strict, device.strict):
+        x = dpl.asarray(np.arange(10), device, memory=memory)
+        with dpl.trace() as t:
+            dpl.copy(policy, x[:-1], out=x[1:])
+        assert (x.tolist(), t.transfers) == ([0, *range(9)], [])
 
 
 @pytest.mark.parametrize(("here", "there"), [("A", "B"), ("A", "host"), ("sibling0", "sibling1"), ("cuda", "cuda2")])

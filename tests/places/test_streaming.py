@@ -80,6 +80,12 @@ def test_streaming_makes_do_with_the_room_that_is_left(small):
     assert len(ballast) < LIMIT
 
 
+def test_streams_on_several_queues_share_the_limit(small):
+    x = np.ones(N, np.int64)
+    scans = [dpl.inclusive_scan(dpl.device_policy(small.device).nowait, x) for _ in range(5)]
+    assert all(np.array_equal(scan.result(), np.arange(1, N + 1)) for scan in scans)
+
+
 def test_an_error_in_one_chunk_stops_the_stream(small):
     table, indices = np.arange(5), np.zeros(N, np.int64)
     indices[N // 2] = 5
