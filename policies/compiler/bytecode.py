@@ -7,6 +7,7 @@ so slots need no renaming where paths meet. An instruction that is not known her
 
 import dis
 import enum
+import opcode
 import re
 import sys
 from types import CodeType
@@ -189,8 +190,10 @@ class _Reader:
         match name:
             case "LOAD_CONST" | "LOAD_SMALL_INT":
                 self._push("constant", (), argument)
-            case "LOAD_ASSERTION_ERROR" | "LOAD_COMMON_CONSTANT" if not instruction.arg:
+            case "LOAD_ASSERTION_ERROR":
                 self._push("constant", (), AssertionError)
+            case "LOAD_COMMON_CONSTANT":
+                self._push("constant", (), vars(opcode)["_common_constants"][instruction.arg])
             case "LOAD_GLOBAL" | "LOAD_ATTR" | "LOAD_METHOD":
                 owner = [] if name == "LOAD_GLOBAL" else self._pop()
                 nulls = [_Slot.NULL] * (_growth(instruction) - (not owner))

@@ -26,7 +26,7 @@ from .types import (
     scalar_type,
 )
 
-_PREFIXES = {"builtins": "", "_operator": "operator.", "math": "math.", "cmath": "cmath."}
+_PREFIXES = {"builtins": "", "_operator": "operator.", "math": "math.", "math.integer": "math.", "cmath": "cmath."}
 
 
 def number_of(value: Any) -> tuple[Scalar, tuple[Any, ...]] | None:

@@ -167,8 +167,9 @@ class Lowering:
         header = self.headers[label]
         for name, assumed in header.variables.items():
             brought = variables.get(name, Value(UNBOUND))
-            common = self._join(name, assumed.type, brought.type)
             before = self.changing.get((label, name), (assumed.type, frozenset[int]()))
+            # Another back edge of this loop may already have widened it.
+            common = self._join(name, before[0], assumed.type, brought.type)
             differing = frozenset(range(len(common.parts)))
             if assumed.type is brought.type is before[0]:
                 differing = before[1] | {at for at in differing if assumed.parts[at] != brought.parts[at]}

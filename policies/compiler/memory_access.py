@@ -138,7 +138,7 @@ def checked_position(builder: Builder, subscript: Value, extent: Operand, what: 
 
 
 def locate(builder: Builder, array: Value, subscript: Value) -> Value:
-    """Return what remains of an array once its leading axes are indexed or sliced: with none left, one element's address."""
+    """Return what remains of an array once it is indexed or sliced: with no axis left, one element's address."""
     subscript = present(builder, subscript)
     subscripts = subscript.items if isinstance(subscript.type, Tuple) else [subscript]
     used = len(subscripts)

@@ -28,6 +28,8 @@ class Dialect:
     atomics: Mapping[tuple[str, str], str]
     """By operation and type, a format for the pointer and the operands."""
     store: str = "*{} = {};"
+    pins_checked_flags: bool = False
+    """Intel's CPU compiler crashes on some loops that set a flag on which a failure depends, unless it is volatile."""
 
 
 def c_type(machine: str) -> str:
@@ -43,6 +45,11 @@ def c_struct(name: str, parts: Sequence[str], pointers_as: str = POINTER) -> str
 def members(variable: str, parts: Sequence[str]) -> list[str]:
     """Return the members of a `c_struct` as arguments for a routine."""
     return [f"({c_type(part)}){variable}.p{at}" for at, part in enumerate(parts)]
+
+
+def _checked_flags(routine: Routine) -> set[Operand]:
+    reassigned: set[Operand] = {each.results[0] for each in routine.instructions() if each.operation == "copy"}
+    return reassigned & {each.operands[0] for each in routine.instructions() if each.operation == "require"}
 
 
 class Source:
@@ -61,7 +68,8 @@ class Source:
         lines = [f"{qualifier} int {self.names[routine]}({', '.join(parameters) or 'void'}) {{"]
         # Declared first, because C++ forbids a goto past an initialisation.
         variables = dict.fromkeys(result for each in routine.instructions() for result in each.results)
-        lines += [f"  {c_type(each.machine)} {each.name};" for each in variables]
+        pinned = _checked_flags(routine) if routine.loops and self.dialect.pins_checked_flags else set()
+        lines += [f"  {'volatile ' * (each in pinned)}{c_type(each.machine)} {each.name};" for each in variables]
         for number, block in enumerate(routine.blocks):
             lines += [f"b{number}:;" * (number > 0), *(f"  {self._statement(each)}" for each in block)]
         return "\n".join([*lines, "}"])

@@ -35,6 +35,7 @@ OPENCL = render_c.Dialect(
     },
     float32_suffix="",
     atomics=_atomics(),
+    pins_checked_flags=True,
     store="STORE({}, {});",
 )
 

@@ -3,7 +3,31 @@
 from differential import REALS, function_of, in_python
 
 _FORMS = [
-    *(f"({{}} {symbol} {{}})" for symbol in ["+", "-", "*", "+", "-", "*", "/", "//", "%", "&", "|", "^", "<<", ">>", "<", "<=", "==", "!=", ">", ">="]),
+    *(
+        f"({{}} {symbol} {{}})"
+        for symbol in [
+            "+",
+            "-",
+            "*",
+            "+",
+            "-",
+            "*",
+            "/",
+            "//",
+            "%",
+            "&",
+            "|",
+            "^",
+            "<<",
+            ">>",
+            "<",
+            "<=",
+            "==",
+            "!=",
+            ">",
+            ">=",
+        ]
+    ),
     *("(-{})", "(~{})", "abs({})", "(not {})", "np.sqrt({})", "np.sign({})", "np.fmod({}, {})", "np.square({})"),
     *("np.float16({})", "np.float32({})", "np.float64({})", "bool({})", "float({})"),
 ]
@@ -26,10 +50,10 @@ def expressions(rng, columns, how_many):
             forms += _CHOICES * 3
         candidate = rng.choice(forms).format(*operands)
         is_long_shift = "<<" in candidate and types[operands[0]] in (int, bool) and types[operands[1]] is int
-        if candidate not in types and len(candidate) < 200 and not is_long_shift:
-            if found := _only_type(candidate, columns):
-                types[candidate] = found
-                grown.append(candidate)
+        is_wanted = candidate not in types and len(candidate) < 200 and not is_long_shift
+        if is_wanted and (found := _only_type(candidate, columns)):
+            types[candidate] = found
+            grown.append(candidate)
     return grown
 
 

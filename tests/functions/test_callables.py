@@ -107,6 +107,16 @@ def with_none(v):
     return -1 if best is None else best
 
 
+def with_two_ways_round(v):
+    total, k = 0, 0
+    while k < 6:
+        k += 1
+        if k % 2:
+            total += v * 0.5
+            continue
+    return total
+
+
 def with_match(v):
     match v:
         case 0 | 3:
@@ -156,6 +166,7 @@ CALLABLES = {
     "inner functions": with_inner_functions,
     "named tuples": with_named_tuples,
     "none": with_none,
+    "a type that changes on one path of a loop": with_two_ways_round,
     "match": with_match,
     "tuple loops": with_tuple_loops,
     "bool as an index": lambda v: (5, 6)[bool(v > 0)],

@@ -115,7 +115,7 @@ def test_a_variable_that_was_not_assigned_raises(backend):
         ("v = table[v / 2]", "integer"),
         ("v = table[v, v]", "too many"),
         ("table[v] = 1j", "same_kind"),
-        ("v = v if v else (v, v)", "no common type"),
+        ("w = (v if v else (v, v))[0] + 1", "no common type"),
         ("a, b, c = v, v", "unpacked"),
         ("v = math.sqrt(v, v)", "sqrt"),
         ("v = f(v - 1)", "recursion"),

@@ -27,15 +27,37 @@ pytestmark = needs_numpy_2
 SYMBOLS = ["+", "-", "*", "/", "//", "%", "&", "|", "^", "<<", ">>", "<", "<=", "==", "!=", ">", ">="]
 BINARY = [
     *(f"a {symbol} b" for symbol in SYMBOLS),
-    *(f"np.{name}(a, b)" for name in ["fmod", "gcd", "lcm", "copysign", "nextafter", "heaviside", "logical_and", "logical_xor"]),
+    *(
+        f"np.{name}(a, b)"
+        for name in ["fmod", "gcd", "lcm", "copysign", "nextafter", "heaviside", "logical_and", "logical_xor"]
+    ),
     # NumPy does not say which zero wins a tie.
     *(f"np.{name}(a, b) + False" for name in ("minimum", "maximum", "fmin", "fmax")),
     *("divmod(a, b)[1]", "np.where(a, a, b)", "a ** (b & 7)", "(a, 1) < (b, 2) and a == a"),
 ]
 UNARY = [
     *("-a", "+a", "~a", "abs(a)", "not a", "bool(a)", "a.real", "a.imag"),
-    *(f"np.{name}(a)" for name in ["sqrt", "sign", "square", "floor", "ceil", "trunc", "rint", "fabs", "signbit", "isnan", "isinf", "isfinite"]),
-    *(f"np.{name}(a)" for name in ["logical_not", "bitwise_count", "conj", "nan_to_num", "bool_", "float16", "float32", "float64"]),
+    *(
+        f"np.{name}(a)"
+        for name in [
+            "sqrt",
+            "sign",
+            "square",
+            "floor",
+            "ceil",
+            "trunc",
+            "rint",
+            "fabs",
+            "signbit",
+            "isnan",
+            "isinf",
+            "isfinite",
+        ]
+    ),
+    *(
+        f"np.{name}(a)"
+        for name in ["logical_not", "bitwise_count", "conj", "nan_to_num", "bool_", "float16", "float32", "float64"]
+    ),
     *("np.modf(a)[0]", "np.frexp(a)[0]", "np.frexp(a)[1]", "np.ldexp(a, 3)", "np.isposinf(a)", "np.complex64(a)"),
 ]
 WITH_PYTHON_NUMBERS = [
@@ -102,9 +124,27 @@ def test_numpy_functions_that_round(backend, dtype):
 
 @pytest.mark.parametrize("dtype", ["int16", "float32", "float64"])
 def test_math_keeps_the_width_of_floats_and_never_raises(backend, dtype):
-    names = (
-        ["sqrt", "exp", "expm1", "log", "log2", "log10", "log1p", "sin", "tan", "asin", "acosh", "atanh", "tanh", "erf", "erfc", "gamma", "lgamma", "fabs", "degrees"]
-    )
+    names = [
+        "sqrt",
+        "exp",
+        "expm1",
+        "log",
+        "log2",
+        "log10",
+        "log1p",
+        "sin",
+        "tan",
+        "asin",
+        "acosh",
+        "atanh",
+        "tanh",
+        "erf",
+        "erfc",
+        "gamma",
+        "lgamma",
+        "fabs",
+        "degrees",
+    ]
     values = np.array([0, 1, 2, 5, 30, -1, 0.25, -0.75, 1000]).astype(dtype)
     function = function_of(f"({', '.join(f'math.{name}(a)' for name in names)})")
     for name, results in zip(names, dpl.transform(backend, (values, values), function), strict=True):
@@ -161,7 +201,23 @@ def test_complex_numbers(backend, dtype):
     check(backend, exact, pairs_of(dtype))
     finite = edge_values(dtype)[1:-2]
     rounded = ["a * b", "a / b", "a * 0.5", "a * np.float64(3)", "abs(a)", "a ** 3", "a ** b", "np.angle(a)"]
-    functions = ["sqrt", "exp", "log", "sin", "cos", "tan", "sinh", "cosh", "tanh", "sign", "square", "reciprocal", "log2", "log10", "exp2"]
+    functions = [
+        "sqrt",
+        "exp",
+        "log",
+        "sin",
+        "cos",
+        "tan",
+        "sinh",
+        "cosh",
+        "tanh",
+        "sign",
+        "square",
+        "reciprocal",
+        "log2",
+        "log10",
+        "exp2",
+    ]
     compare(backend, rounded + [f"np.{name}(a)" for name in functions], every_pair(finite, finite), ulps=32)
 
 
