@@ -100,3 +100,14 @@ def part_offsets(root: Type) -> list[int]:
     """Return, for each leaf, the number of its first part."""
     widths = (1 if isinstance(leaf, Scalar) else len(leaf.parts) for leaf, _, _ in _leaves(root, True, False))
     return list(itertools.accumulate(widths, initial=0))
+
+
+def leaves_of_field(root: Instance, name: str) -> range:
+    """Return the positions of the leaves of one field, or none if there is no such field."""
+    start = 0
+    for field, item in zip(root.cls.field_names, root.items, strict=True):
+        stop = start + sum(1 for _ in _leaves(item, True, False))
+        if field == name:
+            return range(start, stop)
+        start = stop
+    return range(0)

@@ -54,7 +54,7 @@ class CudaPlace(DevicePlace):
         names = ("COMPUTE_CAPABILITY_MAJOR", "COMPUTE_CAPABILITY_MINOR", "MULTIPROCESSOR_COUNT")
         major, minor, *others = (
             check(self.api.cuDeviceGetAttribute(attribute, self.ordinal), "describing a device")
-            for name in (*names, "MAX_SHARED_MEMORY_PER_MULTIPROCESSOR")
+            for name in (*names, "MAX_SHARED_MEMORY_PER_MULTIPROCESSOR", "MAX_THREADS_PER_MULTIPROCESSOR")
             for attribute in [getattr(self.api.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")]
         )
         return Limits(10 * major + minor, *others)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from .. import tracing
 from ..compiler import ir
-from ..compiler.types import Instance, Layout
+from ..compiler.types import INT64, NONE, Instance, Layout, Type
 from ..errors import CompileError
 from ..jobs import Job, Plan
 from ..memory.buffer import Buffer
@@ -16,11 +16,12 @@ from ..slots import Packer, Slot
 from . import driver, source
 from .driver import check
 from .place import CudaPlace
-from .tuning import Shape
+from .tuning import MOST_SHARED_BINS, Shape
 
 _VECTORED = Layout(vector=True)
 _MOST_BLOCKS = 2**31 - 1
-_NOTHING = struct.Struct("")
+_SWEEPING = ("reduce", "find_first", "tally")
+"""Their blocks each work through many tiles."""
 
 
 class Stream:
@@ -55,12 +56,14 @@ class _Kernel(NamedTuple):
     binary: Binary
     function: Any
     shape: Shape
+    shared_bytes: int
     packer: Packer
     carry: struct.Struct
 
 
 class CudaQueue(Queue[_Kernel]):
     place: CudaPlace
+    replacements = f"{__package__}.replacements"
 
     def __init__(self, place: CudaPlace, native: Any = None, handle: int | None = None) -> None:
         super().__init__()
@@ -84,43 +87,45 @@ class CudaQueue(Queue[_Kernel]):
         api, limits = self.place.api, self.place.limits
 
         def compile_kernel() -> Binary:
-            text, shape, failures = source.generate(plan, kind, limits)
-            return Binary((driver.compile_source(text, limits.architecture), shape), failures)
+            text, shape, shared_bytes, failures = source.generate(plan, kind, limits)
+            return Binary((driver.compile_source(text, limits.architecture), shape, shared_bytes), failures)
 
         binary = compiled(plan.primitive, ("cuda", driver.compiler_version(), limits, kind), compile_kernel)
-        code, shape = binary.code
+        code, shape, shared_bytes = binary.code
         with self.place:
             module = check(api.cuModuleLoadData(code), "loading a kernel")
             function = check(api.cuModuleGetFunction(module, b"kernel"), "loading a kernel")
-            if shape.shared_bytes:
+            if shared_bytes:
                 attributes = api.CUfunction_attribute
                 api.cuFuncSetAttribute(function, attributes.CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, 100)
                 attribute = attributes.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
-                if api.cuFuncSetAttribute(function, attribute, shape.shared_bytes)[0]:
+                if api.cuFuncSetAttribute(function, attribute, shared_bytes)[0]:
                     raise CompileError(f"The elements are too large for the shared memory of {self.place}.")
-        carry = _NOTHING if plan.primitive == "for_each" else ir.packing(plan.fold_type("carry").parts)
-        return _Kernel(binary, function, shape, Packer(kind), carry)
+        result: Type = INT64 if plan.primitive == "find_first" else NONE
+        if "fold" in kind.cls.field_names:
+            result = plan.fold_type("carry")
+        return _Kernel(binary, function, shape, shared_bytes, Packer(kind), ir.packing(result.parts))
 
-    def for_each(self, job: Job) -> None:
-        kernel = self.kernel_for(job)
-        self._launch(kernel, job, min(-(-job.size // kernel.shape.tile), _MOST_BLOCKS), 0)
+    def run(self, job: Job) -> Any:
+        kernel, primitive = self.kernel_for(job), job.plan.primitive
+        shape, shared_bytes = kernel.shape, kernel.shared_bytes
+        blocks = -(-job.size // shape.tile)
+        if primitive in _SWEEPING:
+            blocks = min(blocks, shape.blocks_per_multiprocessor * self.place.limits.multiprocessors)
+        if primitive == "tally":
+            # A block's own counts have 32 bits.
+            blocks, bins = max(blocks, job.size >> 31), job.leaves[-1].size
+            shared_bytes = 4 * bins * (bins <= MOST_SHARED_BINS)
+        # A slot takes a word for each 32 bits, and a radix pass has one for each digit.
+        words = 256 if primitive == "radix_pass" else -(-kernel.carry.size // 4)
+        slots = blocks + 2 * (blocks // 32) + 1
+        return self._launch(kernel, job, (min(blocks, _MOST_BLOCKS), shape.threads, shared_bytes), 8 * words * slots)
 
-    def reduce(self, job: Job) -> tuple[Any, ...]:
-        kernel = self.kernel_for(job)
-        resident = kernel.shape.blocks_per_multiprocessor * self.place.limits.multiprocessors
-        blocks = min(-(-job.size // kernel.shape.tile), resident)
-        return self._launch(kernel, job, blocks, blocks)
+    for_each = reduce = scan = select = find_first = merge = sort_tiles = tally = radix_pass = run
 
-    def scan(self, job: Job) -> tuple[Any, ...]:
-        kernel = self.kernel_for(job)
-        tiles = -(-job.size // kernel.shape.tile)
-        return self._launch(kernel, job, tiles, tiles + 2 * (tiles // 32))
-
-    def _launch(self, kernel: _Kernel, job: Job, blocks: int, slots: int) -> tuple[Any, ...]:
+    def _launch(self, kernel: _Kernel, job: Job, grid: tuple[int, int, int], slot_bytes: int) -> Any:
         place, timed = self.place, bool(tracing.listeners())
         check_pointers(place, (job.leaves[slot.position] for slot in job.plan.used))
-        grid = (blocks, kernel.shape.threads, kernel.shape.shared_bytes)
-        slot_bytes = slots * 8 * -(-kernel.carry.size // 4)
         arguments = kernel.packer.pack(job.leaves)
         with place:
             station = place.borrow_station()
@@ -133,4 +138,4 @@ class CudaQueue(Queue[_Kernel]):
                 place.stations.append(station)
         if status:
             raise kernel.binary.error(status, job)
-        return carry
+        return carry or None

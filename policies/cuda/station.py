@@ -18,6 +18,9 @@ _LAUNCH = struct.Struct("qQQQQQI0Q")
 _CONTROL_BYTES = 16
 _MAILBOX_BYTES = _ARGUMENT_BYTES = 4096
 _RESULT_OFFSET = 16
+_LAST_EPOCH = 2**22 - 1
+"""What fits above the payload of a slot's word."""
+_MOST_SCRATCH_KEPT = 4 << 20
 _BYTE = np.dtype(np.uint8)
 
 
@@ -40,9 +43,11 @@ class Station:
 
     def _scratch_address(self, slot_bytes: int, stream: Any) -> int:
         needed = _CONTROL_BYTES + slot_bytes
-        if self._scratch is None or self._scratch.size < needed or self._epoch == 2**32 - 1:
+        if self._scratch is None or self._scratch.size < needed or self._epoch == _LAST_EPOCH:
             self._scratch = None
-            scratch = allocate(self.place, (1 << needed.bit_length(),), _BYTE)
+            scratch = allocate(
+                self.place, (needed if needed > _MOST_SCRATCH_KEPT else 1 << needed.bit_length(),), _BYTE
+            )
             check(self.api.cuMemsetD8Async(scratch.address, 0, scratch.size, stream), "clearing memory")
             self._scratch, self._epoch = scratch, 0
         self._epoch += 1
@@ -76,7 +81,7 @@ class Station:
             # Even when interrupted: the operands must outlive the kernel.
             outcome = api.cuStreamSynchronize(stream)
             status = self._status.value
-            if status:
+            if status or slot_bytes > _MOST_SCRATCH_KEPT:
                 self._status.value, self._scratch = 0, None
         check(outcome, "running a kernel")
         return status

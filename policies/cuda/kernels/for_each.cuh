@@ -1,6 +1,6 @@
 // A block maps ROWS rows of THREADS vectors. All its loads are issued before the first is needed.
 
-extern "C" __global__ __launch_bounds__(THREADS) void kernel(const GRID_CONSTANT Call call) {
+extern "C" __global__ __launch_bounds__(THREADS) void kernel(const __grid_constant__ Call call) {
   constexpr int ROW = THREADS * VECTOR, TILE = ROWS * ROW;
   const int64_t size = call.launch.size;
   for (int64_t start = int64_t(blockIdx.x) * TILE; start < size; start += int64_t(gridDim.x) * TILE) {

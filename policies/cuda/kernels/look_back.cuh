@@ -17,21 +17,23 @@ struct LookBack {
   const Call& call;
   const int tile, group, rank;
   const Slots<Value> tile_totals;
-  const Slots<Carry> group_totals, group_prefixes;
+  const Slots<Carry> groups;  // For each, its total and then the prefix through it.
 
   __device__ __forceinline__ explicit LookBack(const Call& call)
       : call(call), tile(blockIdx.x), group(tile / 32), rank(tile % 32),
         tile_totals{call.launch.slots, call.launch.epoch},
-        group_totals{tile_totals.after(gridDim.x), call.launch.epoch},
-        group_prefixes{group_totals.after(gridDim.x / 32), call.launch.epoch} {}
+        groups{tile_totals.after(gridDim.x), call.launch.epoch} {}
 
   __device__ __forceinline__ Carry prefix_through(int last) const {
     const int watched = last - lane_id();
     Carry total = {}, prefix = {};
     int nearest;
     for (;; __nanosleep(POLL_NANOSECONDS)) {
-      const bool has_total = watched >= 0 && group_totals.try_read(watched, total);
-      const bool has_prefix = watched >= 0 && group_prefixes.try_read(watched, prefix);
+      bool has_total = false, has_prefix = false;
+      if (watched >= 0 && lane_id() < WATCHED_GROUPS) {
+        has_total = groups.try_read(2 * watched, total);
+        has_prefix = groups.try_read(2 * watched + 1, prefix);
+      }
       nearest = __ffs(__ballot_sync(ALL_LANES, has_prefix)) - 1;
       if (__all_sync(ALL_LANES, nearest >= 0 && (has_total || lane_id() >= nearest))) break;
     }
@@ -58,7 +60,7 @@ struct LookBack {
       const Value seen = lane_id() < earlier ? tile_totals.read((group - piece) * 32 + lane_id()) : total;
       const Carry prefix = warp_scan(call, widen(call, seen), earlier + 1);
       if (lane_id() == earlier - 1) pieces[piece] = prefix;
-      if (piece == OWN_GROUP && rank == 31 && lane_id() == 31) group_totals.publish(group, own_group_total = prefix);
+      if (piece == OWN_GROUP && rank == 31 && lane_id() == 31) groups.publish(2 * group, own_group_total = prefix);
     }
     __syncthreads();
 
@@ -67,7 +69,7 @@ struct LookBack {
     if (rank == 31 && threadIdx.x == 0) {
       Running<Carry> through = before;
       through.append(call, own_group_total);
-      group_prefixes.publish(group, through.value);
+      groups.publish(2 * group + 1, through.value);
     }
     if (rank > 0) before.append(call, pieces[OWN_GROUP]);
     return before;

@@ -11,8 +11,20 @@ typedef unsigned long long uint64_t;
 typedef char* pointer_t;
 
 #define INLINE static __device__ __forceinline__
+#define UNROLLED(times) (UNROLLS ? (times) : 1)
 
 constexpr unsigned ALL_LANES = 0xffffffffu;
+
+INLINE int lane_id() { return threadIdx.x % 32; }
+INLINE unsigned earlier_lanes() { return (1u << lane_id()) - 1; }
+INLINE int64_t divide_up(int64_t count, int64_t divisor) { return (count + divisor - 1) / divisor; }
+INLINE int clamped(int64_t count, int most) { return max(0LL, min(count, int64_t(most))); }
+
+template <typename T>
+INLINE T* shared_tile() {
+  extern __shared__ uint4 tile[];
+  return (T*)tile;
+}
 
 // What every launch is given besides its job. station.py packs it.
 struct Launch {

@@ -46,9 +46,7 @@ INLINE Carry fold_warps(const Call& call, Running<Carry> before, const Carry& to
   return before.value;
 }
 
-INLINE int64_t divide_up(int64_t count, int64_t divisor) { return (count + divisor - 1) / divisor; }
-
-extern "C" __global__ __launch_bounds__(THREADS) void kernel(const GRID_CONSTANT Call call) {
+extern "C" __global__ __launch_bounds__(THREADS) void kernel(const __grid_constant__ Call call) {
   const Launch& launch = call.launch;
   const int64_t stretch = divide_up(launch.size, int64_t(gridDim.x) * WARPS * BATCH) * BATCH;
   const int blocks = divide_up(launch.size, stretch * WARPS);

@@ -58,7 +58,7 @@ INLINE void store_share(const Call& call, const Share& share, const Running<Valu
   }
 }
 
-extern "C" __global__ __launch_bounds__(THREADS, BLOCKS_PER_MULTIPROCESSOR) void kernel(const GRID_CONSTANT Call call) {
+extern "C" __global__ __launch_bounds__(THREADS, BLOCKS_PER_MULTIPROCESSOR) void kernel(const __grid_constant__ Call call) {
   __shared__ Value warp_totals[WARPS];
   const Share share(call);
   share.fill(call);

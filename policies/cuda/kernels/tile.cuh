@@ -11,10 +11,9 @@ struct Share {
   int count;
 
   __device__ __forceinline__ Share(const Call& call) {
-    extern __shared__ uint4 tile[];
-    vectors = (Values*)tile + threadIdx.x / 32 * 32 * ROWS;
+    vectors = shared_tile<Values>() + threadIdx.x / 32 * 32 * ROWS;
     start = int64_t(blockIdx.x) * TILE + threadIdx.x / 32 * WARP_SHARE;
-    count = max(0LL, min(call.launch.size - start, int64_t(WARP_SHARE)));
+    count = clamped(call.launch.size - start, WARP_SHARE);
   }
 
   __device__ bool is_full() const { return count == WARP_SHARE; }
@@ -26,16 +25,6 @@ struct Share {
 #pragma unroll 1
       for (int at = lane_id(); at < count; at += 32) (*this)[at] = load(call, start + at);
     } else {
-#if defined(VERBATIM_INPUT) && __CUDA_ARCH__ >= 800
-      // The values are the input's own bytes, so they need not pass through registers.
-      const Values* input = (const Values*)call.job.VERBATIM_INPUT + start / VECTOR;
-#pragma unroll
-      for (int at = lane_id(); at < 32 * ROWS; at += 32) {
-        const unsigned target = __cvta_generic_to_shared(vectors + at);
-        asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(target), "l"(input + at) : "memory");
-      }
-      asm volatile("cp.async.wait_all;" ::: "memory");
-#else
       Inputs inputs[ROWS];
 #pragma unroll
       for (int row = 0; row < ROWS; row++) fetch<true>(call, start + (row * 32 + lane_id()) * VECTOR, inputs[row]);
@@ -47,7 +36,6 @@ struct Share {
         for (int k = 0; k < VECTOR; k++) values.item[k] = load(call, start + at * VECTOR + k, k, inputs[row]);
         vectors[at] = values;
       }
-#endif
     }
     __syncwarp();
   }

@@ -1,20 +1,6 @@
 // Ordered folds across a warp, for any type. The lanes that hold a value are always the first `count`.
 
 template <typename T>
-struct Words {
-  static constexpr int COUNT = (sizeof(T) + 3) / 4;
-  unsigned word[COUNT] = {};
-
-  __device__ Words() {}
-  __device__ explicit Words(const T& value) { memcpy(word, &value, sizeof(T)); }
-  __device__ T value() const {
-    T whole;
-    memcpy(&whole, word, sizeof(T));
-    return whole;
-  }
-};
-
-template <typename T>
 INLINE T from_lane(const T& value, int lane) {
   Words<T> words(value);
 #pragma unroll
@@ -29,8 +15,6 @@ INLINE T from_below(const T& value, int distance) {
   for (int at = 0; at < words.COUNT; at++) words.word[at] = __shfl_up_sync(ALL_LANES, words.word[at], distance);
   return words.value();
 }
-
-INLINE int lane_id() { return threadIdx.x % 32; }
 
 // The earlier operand is on the left. The overloads keep generic code free of the two types' names.
 INLINE Value fold(const Call& call, const Value& left, const Value& right) { return combine(call, left, right); }
@@ -63,4 +47,4 @@ struct Running {
   }
 };
 
-INLINE Running<Carry> from_seed(const Call& call) { return {seed(call), is_seeded(call)}; }
+INLINE Running<Carry> from_seed(const Call& call) { return {seed(call), bool(is_seeded(call).p0)}; }

@@ -1,0 +1,131 @@
+"""For each primitive: its kernel's files, and the types and functions that those expect the glue to define."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from ..analysis import element_of
+from ..compiler.types import BOOL, INT32, INT64, Tuple, Type, map_scalars, strong
+from ..jobs import Plan
+from ..nodes import Discarded
+
+INDEX = "int64_t"
+_SINGLES: dict[str, Type] = {"Flag": BOOL, "Small": INT32, "Large": INT64}
+
+
+class Entry(NamedTuple):
+    """A function of the job and some parameters. Types are named as in C."""
+
+    function: Callable[..., Any]
+    returns: str
+    parameters: tuple[str, ...] = ()
+
+
+class Recipe(NamedTuple):
+    files: tuple[str, ...]
+    types: dict[str, Type]
+    entries: dict[str, Entry]
+    held: Type | None = None
+    """What a tile holds in shared memory."""
+    flags: tuple[tuple[str, bool], ...] = ()
+
+
+def _combine(job: Any, left: Any, right: Any) -> Any:
+    return job.fold.combine(left, right)
+
+
+def _chain(job: Any, left: Any, right: Any) -> Any:
+    return job.fold.chain(left, right)
+
+
+def _widen(job: Any, value: Any) -> Any:
+    return job.fold.widen(value)
+
+
+def _narrow(job: Any, value: Any) -> Any:
+    return job.fold.narrow(value)
+
+
+def _is_seeded(job: Any) -> Any:
+    return job.seeded
+
+
+def _seed(job: Any) -> Any:
+    return job.seed
+
+
+def _item_of(job: Any, judged: Any) -> Any:
+    return judged[1]
+
+
+_FOLD_ENTRIES = {
+    "combine": Entry(_combine, "Value", ("Value", "Value")),
+    "chain": Entry(_chain, "Carry", ("Carry", "Carry")),
+    "widen": Entry(_widen, "Carry", ("Value",)),
+    "narrow": Entry(_narrow, "Value", ("Carry",)),
+    "is_seeded": Entry(_is_seeded, "Flag"),
+    "seed": Entry(_seed, "Carry"),
+}
+
+
+def recipe_for(plan: Plan) -> Recipe:
+    recipe = _folding(plan) if "fold" in plan.type.cls.field_names else _other(plan)
+    return recipe._replace(types=_SINGLES | recipe.types)
+
+
+def _folding(plan: Plan) -> Recipe:
+    job: Any = plan.type.cls
+    value = plan.fold_type("accumulator")
+    types = {"Value": value, "Carry": plan.fold_type("carry")}
+    entries = {**_FOLD_ENTRIES, "load": Entry(job.load, "Value", (INDEX,))}
+    if plan.primitive == "reduce":
+        commutes = plan.type.field("fold").field("commutes").value
+        return Recipe(("slots", "warp", "reduce"), types, entries, None, (("COMMUTES", commutes),))
+    if plan.primitive == "scan":
+        entries["store"] = Entry(job.store, "void", (INDEX, "Value"))
+        flags = (("EXCLUSIVE", plan.type.field("exclusive").value),)
+        return Recipe(("slots", "warp", "look_back", "tile", "scan"), types, entries, value, flags)
+    item = plan.selected_type
+    entries |= {
+        "load": Entry(job.load, "Judged", (INDEX,)),
+        "item_of": Entry(_item_of, "Item", ("Judged",)),
+        "first_position": Entry(job.first_position, "Large"),
+        "keep": Entry(job.keep, "void", (INDEX, "Item")),
+        "drop": Entry(job.drop, "void", (INDEX, "Item")),
+    }
+    types |= {"Item": item, "Judged": Tuple((BOOL, item))}
+    flags = (("KEEPS_DROPPED", plan.type.field("dropped") is not Discarded.of()),)
+    return Recipe(("slots", "warp", "look_back", "select"), types, entries, item, flags)
+
+
+def _other(plan: Plan) -> Recipe:
+    job: Any = plan.type.cls
+    if plan.primitive == "for_each":
+        return Recipe(("for_each",), {}, {"run": Entry(job.run, "void", (INDEX,))})
+    if plan.primitive == "find_first":
+        return Recipe(("slots", "find_first"), {}, {"load": Entry(job.load, "Flag", (INDEX,))})
+    if plan.primitive == "tally":
+        entries = {
+            "load": Entry(job.load, "Bins", (INDEX,)),
+            "add": Entry(job.add, "void", (INDEX, INDEX)),
+            "shared_bin_count": Entry(job.shared_bin_count, "Large"),
+        }
+        bins = map_scalars(element_of(plan.type.field("source")), lambda _: INT32)
+        return Recipe(("slots", "tally"), {"Bins": bins}, entries)
+    item = strong(element_of(plan.type.field("left")))
+    entries = {"emit": Entry(job.put, "void", (INDEX, "Item"))}
+    if plan.primitive == "radix_pass":
+        entries |= {
+            "element_at": Entry(job.element_at, "Item", (INDEX,)),
+            "digit_of": Entry(job.digit_of, "Small", ("Item",)),
+            "count_of": Entry(job.count_of, "Large", (INDEX,)),
+        }
+        return Recipe(("slots", "radix_pass"), {"Item": item}, entries, item)
+    entries |= {
+        "from_left": Entry(job.from_left, "Item", (INDEX,)),
+        "before": Entry(job.before, "Flag", ("Item", "Item")),
+        "refuse": Entry(job.refuse, "void"),
+    }
+    if plan.primitive == "merge":
+        entries["from_right"] = Entry(job.from_right, "Item", (INDEX,))
+        entries["bounds"] = Entry(job.bounds, "Bounds", (INDEX,))
+    return Recipe(("tile_merge", plan.primitive), {"Item": item, "Bounds": Tuple((INT64,) * 3)}, entries, item)

@@ -1,0 +1,90 @@
+"""CUDA's own derived primitives."""
+
+import functools
+import operator
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from .. import primitives, ranges, workspace
+from ..capture import Captured
+from ..compiler import ir
+from ..compiler.types import BOOL, INT32, INT64, Array, Layout, Literal, Type
+from ..generic.segments import heads_of
+from ..generic.sorting import DIGITS, Pass
+from ..memory.place import DevicePlace
+from ..own import node, own
+from ..policy import Policy
+from ..primitives import Folding
+from ..ranges import Range
+from ..single_pass import find_first, run, select
+from . import tuning
+from .jobs import RadixPass, SortTiles, Tally, WithinSegment
+from .queue import CudaQueue
+
+__all__ = ["find_first", "histogram", "radix_passes", "run_merge", "select", "sort_short_segments", "sort_tiles"]
+
+_WIDEST_FOR_RADIX = 128
+
+
+def _bytes_of(element: Type) -> int:
+    return ir.packing(element.parts).size
+
+
+def run_merge(policy: Policy, job: Captured, size: int) -> None:
+    run(policy, job, size)
+
+
+def sort_tiles(policy: Policy, data: Range, spare: Range | None, order: Captured) -> int:
+    assert isinstance(policy._queue, CudaQueue)
+    run(policy, node(SortTiles, data, order), data.size)
+    return tuning.choose("sort_tiles", policy._queue.place.limits, (), _bytes_of(data.element), False).tile
+
+
+def _tally(policy: Policy, chosen: Range, counts: Range) -> None:
+    (buffer,) = counts.leaves
+    assert isinstance(buffer.place, DevicePlace)
+    buffer.place.fill(buffer, 0)
+    run(policy, node(Tally, chosen, Captured(Array(buffer.dtype, Layout(1)), [buffer])), chosen.size)
+
+
+def histogram(policy: Policy, chosen: Range, weights: Range | None, sink: Range) -> Any:
+    """Weights are left to the generic version, whose sums do not depend on timing."""
+    return _tally(policy, chosen, sink) if weights is None and sink.size < 2**31 else NotImplemented
+
+
+def _digit_bins(bits: Any, count: int) -> Any:
+    last = ((count - 1) * DIGITS + np.int32(np.uint8(bits >> 8 * (count - 1))),)
+    return last if count == 1 else _digit_bins(bits, count - 1) + last
+
+
+def _all_digits(order: Any, count: int, element: Any) -> Any:
+    return _digit_bins(order.bits(element), count)
+
+
+def radix_passes(policy: Policy, data: Range, order: Captured, key_bytes: int) -> Iterable[Pass]:
+    """One pass counts every digit, and then each digit takes one sweep."""
+    if _bytes_of(data.element) > _WIDEST_FOR_RADIX:
+        return NotImplemented
+    counts = workspace.scratch(policy, INT64, key_bytes * DIGITS)
+    _tally(policy, ranges.mapped(data, own(_all_digits, order, Literal(key_bytes))), counts)
+    largest = workspace.downloaded(counts).reshape(key_bytes, DIGITS).max(axis=1)
+
+    def sweep(byte: int, source: Range, sink: Range) -> None:
+        run(policy, node(RadixPass, source, sink, order, 8 * byte, counts[byte * DIGITS :]), data.size)
+
+    return [functools.partial(sweep, byte) for byte in range(key_bytes) if largest[byte] < data.size]
+
+
+def sort_short_segments(policy: Policy, data: Range, offsets: Range, order: Captured) -> int:
+    """Sort tiles by (segment, key), and again half a tile along: a segment of up to half a tile lies within one."""
+    low, high = workspace.downloaded(workspace.scratch_copy(policy, offsets[:: offsets.size - 1])).tolist()
+    number = INT32 if offsets.size < 2**31 else INT64
+    numbers = workspace.scratch(policy, number, high - low)
+    counting = Folding(policy, BOOL, operator.add, None, None, numbers)
+    primitives.scan(policy, heads_of(policy, offsets, low, high - low), counting, numbers)
+    members, within = ranges.zipped([numbers, data[low:high]]), node(WithinSegment, order)
+    half = sort_tiles(policy, members, None, within) // 2
+    sort_tiles(policy, members[half:], None, within)
+    return half
