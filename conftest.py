@@ -8,6 +8,9 @@ import pytest
 
 import pydpl as dpl
 
+# They have no doctests, and modules of one name cannot all be collected.
+collect_ignore_glob = ["*/conftest.py"]
+
 
 def pytest_addoption(parser):
     parser.addoption(

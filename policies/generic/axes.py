@@ -16,7 +16,7 @@ from ..policy import Policy
 from ..primitives import Folding
 from ..ranges import Range
 from . import segments
-from .replaceable import divide_up, launch
+from .replaceable import divide_up, is_fine_grained, launch
 
 _ROWS_AT_ONCE = 4
 _FEWEST_ROWS = 64
@@ -108,7 +108,7 @@ class _Columns:
     def _cut(self, grid: Grid) -> tuple[int, int]:
         """Return the rows in a chunk and the columns in a block."""
         queue = self.policy._queue
-        width = min(grid.inner, _WIDEST_BLOCK if queue.place.device.kind == "cpu" else 1)
+        width = min(grid.inner, 1 if is_fine_grained(self.policy) else _WIDEST_BLOCK)
         wanted = 1 if queue.folds_in_order else queue.parallel_items // (grid.outer * divide_up(grid.inner, width))
         return max(_FEWEST_ROWS, divide_up(grid.length, max(wanted, 1))), width
 

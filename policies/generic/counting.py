@@ -13,7 +13,7 @@ from ..policy import Policy
 from ..primitives import Folding
 from ..ranges import Range
 from .axes import Grid, reduce_axis
-from .replaceable import divide_up, launch, replaceable
+from .replaceable import divide_up, is_fine_grained, launch, replaceable
 from .segments import reduce_segments
 from .sorting import sort
 
@@ -53,7 +53,7 @@ def histogram(policy: Policy, chosen: Range, weights: Range | None, sink: Range)
     entries = ranges.zipped([chosen, ranges.repeated(Captured(total, [1]), size) if weights is None else weights])
     wanted = min(queue.parallel_items, size // queue.grain)
     items = max(1, min(wanted, size // (2 * bins)))
-    if items * _STARVED < wanted and queue.place.device.kind == "gpu":
+    if items * _STARVED < wanted and is_fine_grained(policy):
         _by_sorting(policy, entries, total, sink)
         return
     tables = workspace.scratch(policy, total, items * bins)
