@@ -18,8 +18,10 @@ def update(builder: Builder, operation: str, array: Value, subscript: Value, *va
     element = memory_access.locate_element(builder, present(builder, array), subscript)
     dtype, pointer = element.type.dtype, element.parts[0]
     scalar = scalar_type(dtype)
-    if not element.type.layout.aligned:
-        raise RefusalError("an atomic operation needs an aligned array. Pass a copy of this one")
+    # Checked as it runs, because a host kernel serves aligned and misaligned arrays alike.
+    excess = builder.compute("and", builder.cast(pointer, "int64"), index(dtype.alignment - 1))
+    aligned = builder.compute("eq", excess, index(0))
+    builder.require(aligned, "ValueError", "an atomic operation needs an aligned array. Pass a copy of this one")
     operands = [
         convert_for_store(builder, value, _operand_type(scalar, operation), any_integer=True) for value in values
     ]

@@ -100,7 +100,7 @@ def test_misuse_is_refused():
     frozen = np.broadcast_to(counts, 3)
     with pytest.raises(dpl.CompileError, match="same_kind"):
         dpl.for_each(dpl.par, [0], lambda v: atomic.add(counts, v, 0.5))
-    with pytest.raises(dpl.CompileError, match="aligned"):
+    with pytest.raises(ValueError, match="aligned"):
         dpl.for_each(dpl.par, [0], lambda v: atomic.add(misaligned, v, 1))
     with pytest.raises(dpl.CompileError, match="captured array"):
         dpl.for_each(dpl.par, [0], lambda v: atomic.add(v, 0, 1))
