@@ -24,15 +24,17 @@ def _beats(order: Any, is_maximum: bool, nan_wins: bool, one: Any, other: Any) -
     return wins
 
 
-def _better(order: Any, is_maximum: bool, nan_wins: bool, left: Any, right: Any) -> Any:
+def _better(order: Any, is_maximum: bool, nan_wins: bool, last_of_ties: bool, left: Any, right: Any) -> Any:
     """Of two (key, position). Ties go by position, so this commutes."""
     left_wins = _beats(order, is_maximum, nan_wins, left[0], right[0])
     right_wins = _beats(order, is_maximum, nan_wins, right[0], left[0])
-    return machine.select(right_wins | ((not left_wins) & (right[1] < left[1])), right, left)
+    right_wins_tie = right[1] > left[1] if last_of_ties else right[1] < left[1]
+    return machine.select(right_wins | ((not left_wins) & right_wins_tie), right, left)
 
 
-def _both_better(order: Any, nan_wins: bool, left: Any, right: Any) -> Any:
-    return _better(order, False, nan_wins, left[0], right[0]), _better(order, True, nan_wins, left[1], right[1])
+def _both_better(order: Any, nan_wins: bool, last_maximum: bool, left: Any, right: Any) -> Any:
+    least = _better(order, False, nan_wins, False, left[0], right[0])
+    return least, _better(order, True, nan_wins, last_maximum, left[1], right[1])
 
 
 def _candidate(order: Any, pair: Any) -> Any:
@@ -43,7 +45,7 @@ def _twice(value: Any) -> Any:
     return value, value
 
 
-def _extreme(policy: Policy, x: Operand, order: Captured, is_maximum: bool | None) -> Any:
+def _extreme(policy: Policy, x: Operand, order: Captured, is_maximum: bool | None, last_maximum: bool = False) -> Any:
     """With `is_maximum` None, both."""
     source, nan_wins = ranges.as_input(x), Static(not has_comparison(order))
     if not source.size:
@@ -51,9 +53,10 @@ def _extreme(policy: Policy, x: Operand, order: Captured, is_maximum: bool | Non
     candidates = ranges.mapped(numbered(source), own(_candidate, order))
     element = Tuple((stored_type(result_of(key_of, order.type, source.element)), INT64))
     if is_maximum is not None:
-        folding = Folding(policy, element, own(_better, order, Static(is_maximum), nan_wins)).commuting()
+        folding = Folding(policy, element, own(_better, order, Static(is_maximum), nan_wins, Static(False))).commuting()
         return int(primitives.reduce(policy, candidates, folding)[1])
-    folding = Folding(policy, Tuple((element, element)), own(_both_better, order, nan_wins)).commuting()
+    both_better = own(_both_better, order, nan_wins, Static(last_maximum))
+    folding = Folding(policy, Tuple((element, element)), both_better).commuting()
     least, greatest = primitives.reduce(policy, ranges.mapped(candidates, own(_twice)), folding)
     return int(least[1]), int(greatest[1])
 
@@ -92,6 +95,12 @@ def minmax_element(
     (1, 0)
     """
     return _extreme(policy, x, make_order(key, comp, reverse), None)
+
+
+@algorithm()
+def first_least_and_last_greatest(policy: Policy, x: Operand, comp: Comparison) -> tuple[int, int] | None:
+    """`minmax_element` with C++'s rule for ties."""
+    return _extreme(policy, x, make_order(None, comp), None, last_maximum=True)
 
 
 def _descends(order: Any, previous: Any, current: Any) -> bool:

@@ -1,17 +1,25 @@
 """Turns what the algorithms return into what C++ returns. Under `nowait`, futures go in and futures come out."""
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
-from ..policies.asynchrony.future import then
-from .iterators import Iterator
+from ..policies.asynchrony.future import Future, then
+from .iterators import Iterator, as_iterator
 
 Function = Callable[..., Any]
+Comparison = Function | None
 
 
 def ending_at(result: Iterator, written: Any) -> Any:
     """Return the iterator past an output that was written from `result` on."""
-    return then(written, lambda output: result + len(output))
+    start = as_iterator(result)
+    return then(written, lambda output: start + len(output))
+
+
+def both_ending_at(results: tuple[Iterator, Iterator], written: Any) -> Any:
+    one, other = map(as_iterator, results)
+    return then(written, lambda outputs: (one + len(outputs[0]), other + len(outputs[1])))
 
 
 def returning(value: Any, outcome: Any) -> Any:
@@ -20,7 +28,13 @@ def returning(value: Any, outcome: Any) -> Any:
 
 
 def position_or(last: Iterator, first: Iterator, position: Any) -> Any:
-    return then(position, lambda found: last if found is None else first + found)
+    start, stop = as_iterator(first), as_iterator(last)
+    return then(position, lambda found: stop if found is None else start + found)
+
+
+def not_below_zero(n: Any) -> int:
+    """In C++ a negative count means none."""
+    return max(operator.index(n.result() if isinstance(n, Future) else n), 0)
 
 
 def on_pairs(f: Function) -> Function:

@@ -8,6 +8,7 @@ from typing import Any
 
 from ..algorithms.maps import fill
 from ..policies import ranges
+from ..policies.asynchrony.future import Future
 from ..policies.capture import capture_function
 from ..policies.memory.buffer import Buffer
 from ..policies.policy import Policy, par
@@ -77,10 +78,10 @@ class Iterator(abc.ABC):
         return hash(type(self))
 
     def __lt__(self, other: "Iterator") -> bool:
-        return self - _require_iterator(other) < 0
+        return self - as_iterator(other) < 0
 
     def __le__(self, other: "Iterator") -> bool:
-        return self - _require_iterator(other) <= 0
+        return self - as_iterator(other) <= 0
 
     def __getitem__(self, offset: int) -> Any:
         return (self + offset)._take(1)[0]
@@ -92,22 +93,30 @@ class Iterator(abc.ABC):
     __iter__ = None
 
 
-def _require_iterator(candidate: Any) -> Iterator:
+def as_iterator(candidate: Any) -> Iterator:
+    """A future is waited for, since a range's length has to be known at the call."""
+    if isinstance(candidate, Future):
+        candidate = candidate.result()
     if not isinstance(candidate, Iterator):
         raise TypeError(f"Expected an iterator, such as stl.begin(x), not {type(candidate).__name__}.")
     return candidate
 
 
+def distance(first: Iterator, last: Iterator) -> int:
+    """Return `last - first`."""
+    return as_iterator(last) - as_iterator(first)
+
+
 def span(first: Iterator, last: Iterator) -> View:
-    return _require_iterator(first)._take(_require_iterator(last) - first)
+    return take(first, distance(first, last))
 
 
 def take(first: Iterator, count: int) -> View:
-    return _require_iterator(first)._take(operator.index(count))
+    return as_iterator(first)._take(operator.index(count))
 
 
 def take_at_most(first: Iterator, count: int) -> View:
-    return _require_iterator(first)._take_at_most(count)
+    return as_iterator(first)._take_at_most(count)
 
 
 def _identity(operand: Any, snapshot: Range) -> Any:
@@ -203,7 +212,7 @@ class _Adaptor(Iterator):
     """Moves with one iterator, and applies something fixed to what that yields."""
 
     def __init__(self, moving: Iterator, fixed: Any) -> None:
-        self._moving, self._fixed = _require_iterator(moving), fixed
+        self._moving, self._fixed = as_iterator(moving), fixed
 
     def base(self) -> Iterator:
         return self._moving
@@ -313,7 +322,7 @@ def make_zip_iterator(*iterators: Iterator) -> Iterator:
     """Return an iterator over tuples of the iterators' elements."""
     if not iterators:
         raise TypeError("make_zip_iterator needs at least one iterator.")
-    return _Zip(tuple(map(_require_iterator, iterators)))
+    return _Zip(tuple(map(as_iterator, iterators)))
 
 
 def make_transform_iterator(iterator: Iterator, f: Callable[..., Any]) -> Iterator:
@@ -325,7 +334,7 @@ def make_transform_iterator(iterator: Iterator, f: Callable[..., Any]) -> Iterat
 def make_permutation_iterator(iterator: Iterator, indices: Iterator | Callable[[Any], Any]) -> Iterator:
     """Return an iterator over `iterator[i]` for each `i` of `indices`: an iterator, or a function of the position."""
     positions = indices if isinstance(indices, Iterator) else make_transform_iterator(counting_iterator(0), indices)
-    return _Permutation(positions, _require_iterator(iterator))
+    return _Permutation(positions, as_iterator(iterator))
 
 
 def make_reverse_iterator(iterator: Iterator) -> Iterator:

@@ -3,10 +3,10 @@
 from typing import Any
 
 from .. import views
-from ..algorithms import maps
+from ..algorithms import maps, replacing
 from ..policies.policy import Policy
-from .adapt import Function, ending_at, on_pairs, returning
-from .iterators import Iterator, span, take
+from .adapt import Function, ending_at, not_below_zero, on_pairs, returning
+from .iterators import Iterator, as_iterator, span, take
 
 
 def for_each(policy: Policy, first: Iterator, last: Iterator, f: Function) -> Any:
@@ -16,7 +16,7 @@ def for_each(policy: Policy, first: Iterator, last: Iterator, f: Function) -> An
 
 def for_each_n(policy: Policy, first: Iterator, n: int, f: Function) -> Any:
     """`for_each` on `n` elements. Returns their end."""
-    last = first + max(n, 0)
+    last = as_iterator(first) + not_below_zero(n)
     return returning(last, for_each(policy, first, last, f))
 
 
@@ -43,7 +43,7 @@ move = copy
 
 def copy_n(policy: Policy, first: Iterator, n: int, result: Iterator) -> Any:
     """Returns the end of the output."""
-    return copy(policy, first, first + max(n, 0), result)
+    return copy(policy, first, as_iterator(first) + not_below_zero(n), result)
 
 
 def fill(policy: Policy, first: Iterator, last: Iterator, value: Any) -> Any:
@@ -53,5 +53,56 @@ def fill(policy: Policy, first: Iterator, last: Iterator, value: Any) -> Any:
 
 def fill_n(policy: Policy, first: Iterator, n: int, value: Any) -> Any:
     """`fill` `n` elements. Returns their end."""
-    last = first + max(n, 0)
+    last = as_iterator(first) + not_below_zero(n)
     return returning(last, fill(policy, first, last, value))
+
+
+def generate(policy: Policy, first: Iterator, last: Iterator, g: Function) -> Any:
+    """Set each element to `g()`. To give different values, `g` can count its calls with `dpl.atomic.fetch_add`."""
+    if not callable(g):
+        raise TypeError(f"`g` must be a function of no arguments, not {type(g).__name__}.")
+    return maps.generate(policy, span(first, last), lambda _: g())
+
+
+def generate_n(policy: Policy, first: Iterator, n: int, g: Function) -> Any:
+    """`generate` `n` elements. Returns their end."""
+    last = as_iterator(first) + not_below_zero(n)
+    return returning(last, generate(policy, first, last, g))
+
+
+def transform_if(policy: Policy, first: Iterator, last: Iterator, *rest: Any) -> Any:
+    """`rest` is `result, unary_op, unary_pred` or `first2, result, binary_op, binary_pred`.
+
+    Where the predicate fails the output is left alone. Returns the end of the output.
+    """
+    x = span(first, last)
+    match rest:
+        case (first2, result, f, pred):
+            x, f, pred = views.zip(x, take(first2, len(x))), on_pairs(f), on_pairs(pred)
+        case (result, f, pred):
+            pass
+        case _:
+            raise TypeError(f"transform_if was given {len(rest)} arguments after `last`. {transform_if.__doc__}")
+    return ending_at(result, replacing.transform_if(policy, x, f, pred, out=take(result, len(x))))
+
+
+def replace(policy: Policy, first: Iterator, last: Iterator, old: Any, new: Any) -> Any:
+    """Set each element that equals `old` to `new`."""
+    return replacing.replace(policy, span(first, last), old, new)
+
+
+def replace_if(policy: Policy, first: Iterator, last: Iterator, pred: Function, new: Any) -> Any:
+    """Set each element that passes `pred` to `new`."""
+    return replacing.replace_if(policy, span(first, last), pred, new)
+
+
+def replace_copy(policy: Policy, first: Iterator, last: Iterator, result: Iterator, old: Any, new: Any) -> Any:
+    """Write the elements, with `new` for each that equals `old`. Returns the end of the output."""
+    x = span(first, last)
+    return ending_at(result, replacing.replace_copy(policy, x, old, new, out=take(result, len(x))))
+
+
+def replace_copy_if(policy: Policy, first: Iterator, last: Iterator, result: Iterator, pred: Function, new: Any) -> Any:
+    """Write the elements, with `new` for each that passes `pred`. Returns the end of the output."""
+    x = span(first, last)
+    return ending_at(result, replacing.replace_copy_if(policy, x, pred, new, out=take(result, len(x))))

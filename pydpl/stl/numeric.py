@@ -1,14 +1,14 @@
-"""C++'s reductions and scans."""
+"""C++'s reductions, scans and other numeric algorithms."""
 
 import operator
 from collections.abc import Callable
 from typing import Any
 
 from .. import views
-from ..algorithms import folds
+from ..algorithms import folds, histograms, moves
 from ..policies.policy import Policy
 from .adapt import Function, ending_at, on_pairs
-from .iterators import Iterator, span, take
+from .iterators import Iterator, distance, span, take
 
 
 def reduce(policy: Policy, first: Iterator, last: Iterator, init: Any = None, op: Function = operator.add) -> Any:
@@ -20,9 +20,9 @@ def transform_reduce(policy: Policy, first: Iterator, last: Iterator, *rest: Any
     """`rest` is `init, reduce_op, unary_op`; or `first2, init`, optionally with `reduce_op, binary_op`."""
     x = span(first, last)
     match rest:
-        case (Iterator() as first2, init):
+        case (first2, init):
             return transform_reduce(policy, first, last, first2, init, operator.add, operator.mul)
-        case (Iterator() as first2, init, op, f):
+        case (first2, init, op, f):
             return folds.transform_reduce(policy, views.zip(x, take(first2, len(x))), on_pairs(f), op, init=init)
         case (init, op, f):
             return folds.transform_reduce(policy, x, f, op, init=init)
@@ -64,3 +64,30 @@ def transform_exclusive_scan(
 ) -> Any:
     """`exclusive_scan` of `f` of each element."""
     return _scan(folds.transform_exclusive_scan, policy, span(first, last), result, f, op, init=init)
+
+
+def adjacent_difference(
+    policy: Policy, first: Iterator, last: Iterator, result: Iterator, op: Function = operator.sub
+) -> Any:
+    """Write the first element, and then `op` of each and the one before it. Returns the end of the output."""
+    x = span(first, last)
+    return ending_at(result, moves.adjacent_difference(policy, x, op, out=take(result, len(x))))
+
+
+def histogram(policy: Policy, first: Iterator, last: Iterator, *rest: Any) -> Any:
+    """`rest` is `num_bins, low, high, result` or `boundary_first, boundary_last, result`.
+
+    No bin includes its upper edge, not even the last. Returns the end of the output.
+    """
+    bins: Any
+    match rest:
+        case (bins, low, high, result):
+            if not low < high:
+                raise ValueError(f"The bins run from {low} to {high}, but the first must be less than the second.")
+            count, limits = operator.index(bins), (low, high)
+        case (boundary_first, boundary_last, result):
+            bins, count, limits = span(boundary_first, boundary_last), distance(boundary_first, boundary_last) - 1, None
+        case _:
+            raise TypeError(f"histogram was given {len(rest)} arguments after `last`. {histogram.__doc__}")
+    out = take(result, max(count, 0))
+    return ending_at(result, histograms.count_in_bins(policy, span(first, last), bins, limits, None, out, False))
