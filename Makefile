@@ -20,10 +20,10 @@ demo: $(call installed,$(if $(HAS_NVIDIA_DRIVER),cuda) $(EXTRAS))
 	$(BIN)/python examples/demo.py $(if $(FILE),-- "$$FILE")
 
 # NVRTC compiles the CUDA kernels even where no GPU can run them.
-test: $(call installed,test sycl cuda)
+test: $(call installed,test sycl cuda mpi)
 	$(BIN)/python -m pytest -n logical $(ARGS)
 
-bench: $(call installed,bench sycl $(if $(HAS_NVIDIA_DRIVER),cuda bench-cuda))
+bench: $(call installed,bench sycl mpi $(if $(HAS_NVIDIA_DRIVER),cuda bench-cuda))
 	$(BIN)/python -m pytest bench $(ARGS)
 
 lint: $(call installed,lint)

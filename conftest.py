@@ -8,6 +8,9 @@ import pytest
 
 import pydpl as dpl
 
+# Importing it would start MPI in the process that has to launch mpiexec.
+collect_ignore = ["pydpl/distributed/mpi.py"]
+
 # They have no doctests, and modules of one name cannot all be collected.
 collect_ignore_glob = ["*/conftest.py"]
 
@@ -17,7 +20,7 @@ def pytest_addoption(parser):
         "--without",
         action="append",
         default=[],
-        choices=["sycl"],
+        choices=["mpi", "sycl"],
         help="skip the tests that need this, on a machine that lacks it; otherwise they fail",
     )
 

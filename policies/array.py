@@ -16,7 +16,7 @@ from .memory.buffer import Buffer, NDArray, dense_strides
 from .memory.foreign import as_buffer, check_dtype, is_array
 from .memory.place import HOST, Device, DevicePlace
 from .memory.pool import KINDS, Allocation, allocate
-from .policy import Policy, schedule
+from .policy import Policy, require_policy, schedule
 from .primitives import converted
 from .ranges import Range
 
@@ -265,29 +265,37 @@ def _asarray(policy: Policy, x: Any, dtype: Any, memory: str) -> Any:
     return buffer.as_numpy() if place is HOST else Array(buffer)
 
 
-def asarray(x: Any, policy: Policy, *, dtype: Any = None, memory: str = "device") -> Any:
+def _with_sizes(arguments: dict[str, Any], sizes: Any) -> dict[str, Any]:
+    if sizes is not None and not require_policy(arguments["policy"])._queue.is_team:
+        raise TypeError("`sizes` cuts an array into segments, so it needs a distributed_policy or an mpi_policy.")
+    return arguments if sizes is None else {**arguments, "sizes": list(sizes)}
+
+
+def asarray(x: Any, policy: Policy, *, dtype: Any = None, memory: str = "device", sizes: Any = None) -> Any:
     """Return `x` as an array where `policy` runs: a `dpl.Array`, or a NumPy array on the host.
 
     It is copied only if it is somewhere else or has another `dtype`. `memory` is "device", "host" (pinned) or
-    "shared". A view is evaluated, and a tuple of arrays gives a tuple.
+    "shared". A view is evaluated, and a tuple of arrays gives a tuple. Under a distributed policy the result is a
+    `DistributedArray` with segments of `sizes`, or else even ones; so it is for `empty` and `zeros`.
 
     >>> asarray(dpl.views.iota(3), dpl.par, dtype=np.float32)
     array([0., 1., 2.], dtype=float32)
     """
-    return schedule(_asarray, {"policy": policy, "x": x, "dtype": dtype, "memory": _checked_kind(memory)})
+    arguments = {"policy": policy, "x": x, "dtype": dtype, "memory": _checked_kind(memory)}
+    return schedule(_asarray, _with_sizes(arguments, sizes))
 
 
 def _empty(policy: Policy, shape: Any, dtype: Any, memory: str) -> Any:
     return _as_result(_new(policy, shape, dtype, memory))
 
 
-def empty(shape: Any, dtype: Any, policy: Policy, *, memory: str = "device") -> Any:
+def empty(shape: Any, dtype: Any, policy: Policy, *, memory: str = "device", sizes: Any = None) -> Any:
     """Return an array where `policy` runs, with its elements not set.
 
     >>> empty((2, 3), np.int8, dpl.par).shape
     (2, 3)
     """
-    return schedule(_empty, {"policy": policy, "shape": shape, "dtype": dtype, "memory": memory})
+    return schedule(_empty, _with_sizes({"policy": policy, "shape": shape, "dtype": dtype, "memory": memory}, sizes))
 
 
 def _zeros(policy: Policy, shape: Any, dtype: Any, memory: str) -> Any:
@@ -299,10 +307,10 @@ def _zeros(policy: Policy, shape: Any, dtype: Any, memory: str) -> Any:
     return Array(buffer)
 
 
-def zeros(shape: Any, dtype: Any, policy: Policy, *, memory: str = "device") -> Any:
+def zeros(shape: Any, dtype: Any, policy: Policy, *, memory: str = "device", sizes: Any = None) -> Any:
     """Return an array of zeros where `policy` runs.
 
     >>> zeros(3, np.int8, dpl.par)
     array([0, 0, 0], dtype=int8)
     """
-    return schedule(_zeros, {"policy": policy, "shape": shape, "dtype": dtype, "memory": memory})
+    return schedule(_zeros, _with_sizes({"policy": policy, "shape": shape, "dtype": dtype, "memory": memory}, sizes))

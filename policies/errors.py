@@ -1,5 +1,8 @@
 """The errors that pydpl adds to Python's own."""
 
+from collections.abc import Callable
+from typing import Any
+
 
 class Error(Exception):
     """The base of pydpl's errors."""
@@ -15,3 +18,11 @@ class AccessError(Error):
 
 class DeviceError(Error):
     """A device is missing, or its driver reported a failure."""
+
+
+class DistributedOperandError(Error):
+    """A distributed array was met where one in a single place is needed. `rerun` makes the call with it collected."""
+
+    def __init__(self, label: str, rerun: Callable[..., Any]) -> None:
+        super().__init__(f"{label} is distributed, but one array is needed here. Collect it with np.asarray.")
+        self.rerun = rerun

@@ -8,6 +8,7 @@ from typing import Any, NoReturn, ParamSpec, TypeVar
 
 from .asynchrony import future, ordering
 from .asynchrony.freezing import FrozenCall, ready
+from .errors import DistributedOperandError
 from .host.queue import HostQueue, host_queue
 from .memory.place import Device
 from .queue import Queue
@@ -68,6 +69,15 @@ class Policy:
         self._queue.wait()
         self._queue.lane.raise_uncollected()
 
+    def _schedule(self, function: Callable[..., Any], arguments: dict[str, Any], written: Collection[str]) -> Any:
+        """A distributed policy takes the call over here."""
+        if not self._is_nowait:
+            self._queue.lane.drain()
+            return _run(function, written, policy=self, **ready(arguments))
+        self._queue.place.check_usable()
+        blocking = functools.partial(_run, function, written, policy=Policy(self._queue, self._is_strict))
+        return self._queue.lane.submit(FrozenCall(blocking, arguments, written))
+
     def _key(self) -> tuple[Any, ...]:
         return self._queue, self._is_strict, self._is_nowait
 
@@ -106,13 +116,15 @@ def require_policy(policy: Any) -> Policy:
 
 def schedule(function: Callable[..., R], arguments: dict[str, Any], written: Collection[str] = ()) -> Any:
     """Call `function(**arguments)` after the earlier calls on its `policy`: now, or later if that is `nowait`."""
-    policy = require_policy(arguments.pop("policy"))
-    if not policy._is_nowait:
-        policy._queue.lane.drain()
-        return function(policy=policy, **ready(arguments))
-    policy._queue.place.check_usable()
-    blocking = functools.partial(function, policy=Policy(policy._queue, policy._is_strict))
-    return policy._queue.lane.submit(FrozenCall(blocking, arguments, written))
+    return require_policy(arguments.pop("policy"))._schedule(function, arguments, written)
+
+
+def _run(function: Callable[..., Any], written: Collection[str], /, **arguments: Any) -> Any:
+    try:
+        return function(**arguments)
+    except DistributedOperandError as error:
+        rerun = error.rerun
+    return rerun(function, arguments, written)
 
 
 def algorithm(*written: str) -> Callable[[Callable[P, R]], Callable[P, R]]:
@@ -128,7 +140,10 @@ def algorithm(*written: str) -> Callable[[Callable[P, R]], Callable[P, R]]:
         @functools.wraps(function)
         def call(*args: P.args, **kwargs: P.kwargs) -> R:
             if args and type(policy := args[0]) is Policy and not (policy._is_nowait or futures or ordering.pending):
-                return function(*args, **kwargs)
+                try:
+                    return function(*args, **kwargs)
+                except DistributedOperandError:
+                    pass  # Raised before any write. The slow way deals with it.
             outcome: R = schedule(function, dict(signature.bind(*args, **kwargs).arguments), written)
             return outcome
 

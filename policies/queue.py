@@ -45,6 +45,8 @@ class Queue(abc.ABC, Generic[Kernel]):
 
     place: Place
     native: Any = None
+    is_team = False
+    """Whether this stands for the queues of a distributed policy, and cuts each job into pieces for them."""
     widens = True
     """Whether float32 sums may be carried in float64."""
     folds_in_order = False

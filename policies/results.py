@@ -75,8 +75,12 @@ def new_output(element: Type, shape: tuple[int, ...], home: Buffer | None, place
     """Allocate like `home` or, with none, in `place`."""
     if isinstance(element, Tuple) and element.record is None:
         parts = [new_output(item, shape, home, place) for item in element.items]
-        return Output(ranges.zipped([part.range for part in parts]), tuple(part._holder for part in parts), True)
+        sink = ranges.zipped([part.range for part in parts], element.names)
+        return Output(sink, tuple(part._holder for part in parts), True)
     dtype = element.dtype if isinstance(element, Scalar) else element.record.newbyteorder("=")  # type: ignore[attr-defined]
+    if home is not None and home.library == "distributed":
+        holder = home.new_like(shape, dtype)  # type: ignore[attr-defined]
+        return Output(ranges.as_range(holder, _LABEL), holder, True)
     if home is not None and home.library in ("cupy", "torch", "dpnp"):
         holder = _allocate_in_library(home, shape, dtype)
         return Output(ranges.of_buffer(as_buffer(holder, _LABEL)), holder, True)

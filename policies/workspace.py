@@ -97,6 +97,8 @@ def check_writable(policy: Policy, data: Range) -> None:
 
 
 def _replaced(policy: Policy, operand: Snapshot, outputs: tuple[Range, ...], fetch_distant: bool) -> Snapshot:
+    if policy._queue.is_team:
+        return policy._queue.isolated(operand, outputs)  # type: ignore[attr-defined]
     written = [buffer for output in outputs for buffer in _arrays(output)]
     has_effects, leaves = may_write(operand.type), list(operand.leaves)
     copies: dict[tuple[Any, ...], Buffer] = {}

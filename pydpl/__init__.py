@@ -99,6 +99,7 @@ from .algorithms.sorting import (
     stable_sort_by_key,
     top_k,
 )
+from .distributed import DistributedArray, distributed_policy, from_segments, mpi_policy
 from .policies.array import Array, asarray, empty, zeros
 from .policies.asynchrony.future import Future
 from .policies.devices import device_policy, devices, route
@@ -115,6 +116,7 @@ __all__ = [
     "CompileError",
     "Device",
     "DeviceError",
+    "DistributedArray",
     "Error",
     "Future",
     "Policy",
@@ -133,6 +135,7 @@ __all__ = [
     "count_if",
     "device_policy",
     "devices",
+    "distributed_policy",
     "empty",
     "equal",
     "exclusive_scan",
@@ -144,6 +147,7 @@ __all__ = [
     "find_if",
     "find_if_not",
     "for_each",
+    "from_segments",
     "gather",
     "generate",
     "histogram",
@@ -165,6 +169,7 @@ __all__ = [
     "min_element",
     "minmax_element",
     "mismatch",
+    "mpi_policy",
     "none_of",
     "nth_element",
     "par",

@@ -15,7 +15,7 @@ from . import ordering
 from .future import Future, Uncollected
 from .ordering import Access
 
-RANGES = frozenset(("x", "y", "out", "keys", "values", "indices", "offsets", "weights"))
+RANGES = frozenset(("x", "y", "out", "keys", "values", "indices", "offsets", "weights", "bins"))
 FUNCTIONS = frozenset(("f", "op", "pred", "eq", "key", "comp"))
 
 
@@ -77,9 +77,10 @@ def may_write(kind: Type) -> bool:
 def _accesses(kind: Type, leaves: list[Any], written: bool, callable_: bool = False) -> list[Access]:
     captures_written = may_write(kind)
     return [
-        (leaf, leaf.writable and (captures_written if slot.captured or callable_ else written))
+        (held, leaf.writable and (captures_written if slot.captured or callable_ else written))
         for slot in slots_of(kind)
         if isinstance(leaf := leaves[slot.position], Buffer)
+        for held in leaf.held()
     ]
 
 

@@ -16,6 +16,8 @@ from .staging import run_staged, snapshot
 
 def run(queue: Queue[Any], job: Job, strict: bool) -> Any:
     """Return what the job's primitive returns, or None if the job is empty."""
+    if queue.is_team:
+        return queue.run(job, strict)  # type: ignore[attr-defined]
     plan, leaves, place = job.plan, job.leaves, queue.place
     place.check_usable()
     for slot in plan.written:
@@ -47,7 +49,7 @@ def run(queue: Queue[Any], job: Job, strict: bool) -> Any:
 
 def copy_by_route(queue: Queue[Any], source: Buffer, target: Buffer) -> bool:
     """Deliver a plain copy between two places, and return True, unless it is better left to a kernel."""
-    if source.place is target.place or source.repeats:
+    if queue.is_team or source.place is target.place or source.repeats:
         return False
     if queue.place.reaches(source) and queue.place.reaches(target) and route_of(source, target).name == "direct":
         return False

@@ -182,6 +182,10 @@ class Buffer:
             members = [(item, position * item.itemsize) for position in range(count)]
         return [self.view(offset, self.shape, self.strides, dtype) for dtype, offset in members]
 
+    def held(self) -> list["Buffer"]:
+        """Return the memory behind it. For a distributed array, that is the segments of this process."""
+        return [self]
+
     def wait(self) -> None:
         if self.pending is not None:
             self.pending()

@@ -1,0 +1,86 @@
+"""`histogram`: each member counts its own pieces, and every process adds up the counts."""
+
+from typing import Any
+
+import numpy as np
+
+from ...algorithms import histograms
+from ...algorithms.operands import Operand, same_length
+from ...policies import primitives, ranges, results
+from ...policies.asynchrony.freezing import Frozen
+from ...policies.compiler.types import FLOAT64, UINT8, Scalar, Tuple
+from ...policies.memory.pool import allocate
+from ...policies.own import own
+from ...policies.policy import Policy
+from ...policies.primitives import Folding
+from ...policies.ranges import Range
+from ..operands import streamed_spreads
+from ..placement import brought, cut, local_policy, whole
+from ..team import Piece, team_of
+
+_CARRIED_IN = {"f": FLOAT64, "c": Scalar("complex128")}
+
+
+def _twice(value: Any) -> Any:
+    return value, value
+
+
+def _wider(left: Any, right: Any) -> Any:
+    return np.minimum(left[0], right[0]), np.maximum(left[1], right[1])
+
+
+def _extent(policy: Policy, source: Range) -> Any:
+    element = results.stored_type(source.element)
+    if not isinstance(element, Scalar) or element.kind not in "biuf":
+        raise TypeError(f"A histogram needs real numbers, but `x` has {element}.")
+    element = UINT8 if element.kind == "b" else element
+    folding = Folding(policy, Tuple((element, element)), own(_wider)).commuting()
+    return primitives.reduce(policy, ranges.mapped(source, own(_twice)), folding)
+
+
+def count_in_bins(
+    policy: Policy, x: Operand, bins: Any, limits: Any, weights: Operand | None, out: Operand | None, closed: bool
+) -> Any:
+    team, source = team_of(policy), ranges.as_input(x)
+    if isinstance(bins, Frozen):
+        bins = whole(policy, bins.snapshot)
+    if isinstance(bins, int | np.integer) and limits is None and source.size:
+        limits = _extent(policy, source)
+    operands, narrow = [source], None
+    if weights is not None:
+        amounts = ranges.as_input(weights, "weights")
+        same_length(x=source, weights=amounts)
+        if isinstance(weight := amounts.element, Scalar) and weight.kind in _CARRIED_IN:
+            amounts, narrow = primitives.converted(amounts, _CARRIED_IN[weight.kind]), weight.dtype
+        operands.append(amounts)
+    # With no elements there is still one piece, whose zeros are the result.
+    pieces = cut(team, source.size, [spread for each in operands for spread in streamed_spreads(each)]) or [
+        Piece(0, 0, 0)
+    ]
+    local = [brought(policy, each, pieces) for each in operands]
+
+    def count(k: int) -> Any:
+        part, amounts = local[0][k], None if weights is None else local[1][k]
+        executor = local_policy(policy, pieces[k])
+        part.home = allocate(executor._queue.place, (0,), np.dtype(bool))  # The counts start out where they are made.
+        return np.asarray(histograms.count_in_bins(executor, part, bins, limits, amounts, None, closed))
+
+    counts = team.each(pieces, count)
+    total = np.sum(team.shared("the counts", counts, max((each.nbytes for each in counts.values()), default=0)), axis=0)
+    total = total if narrow is None else total.astype(narrow)
+    if out is None:
+        return total
+    output = results.given_output(out, len(total))
+    primitives.copy(team.policy(), ranges.as_input(total), output.range)
+    return output.result()
+
+
+def histogram(
+    policy: Policy,
+    x: Operand,
+    bins: Any = 10,
+    range: Any = None,
+    weights: Operand | None = None,
+    out: Operand | None = None,
+) -> Any:
+    return count_in_bins(policy, x, bins, range, weights, out, True)

@@ -1,0 +1,163 @@
+"""Sorts, all by one stable sample sort.
+
+Each segment is sorted, and sampled at a common stride. Splitters are ranked by (key, segment, position), which tells
+all elements apart, so that any number of equal keys divides evenly and stays in order. A bucket then misses its
+segment's size by at most one stride for each segment, and a last copy moves that difference to the neighbours.
+Nothing is written before that copy, so a failure leaves the input as it was.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ...algorithms.operands import Operand, in_place, new_like, not_negative, position_in, same_length, stored
+from ...policies import derived, primitives, ranges, results, workspace
+from ...policies.capture import Captured
+from ...policies.compiler.types import INT64, Type
+from ...policies.memory.buffer import NDArray
+from ...policies.order import by_first_field, make_order
+from ...policies.own import field
+from ...policies.policy import Policy, unseq
+from ...policies.ranges import Range
+from ..placement import brought, joined, local_policy, segments_of
+from ..team import Piece, team_of
+from .sampling import bounds_in, columns_of, exchanged, table_of
+
+_STRIDES_IN_ERROR = 16
+"""Sampling aims to keep a bucket within this fraction of its size."""
+_MOST_SAMPLES = 1 << 20
+
+
+def _splitters(
+    policy: Policy, element: Type, pieces: Sequence[Piece], runs: Mapping[int, Range], order: Captured
+) -> tuple[Range, NDArray, NDArray]:
+    """Return the element at which each bucket but the first starts, with the piece and position that it came from."""
+    team, size = team_of(policy), pieces[-1].stop
+    stride = max(1, size // min(_STRIDES_IN_ERROR * len(pieces) ** 2, _MOST_SAMPLES))
+    drawn = team.each(pieces, lambda k: columns_of(local_policy(policy, pieces[k]), runs[k][::stride]))
+    nbytes = sum(column.nbytes for columns in drawn.values() for column in columns) // max(1, len(drawn))
+    samples = team.shared("the samples", drawn, nbytes)
+    columns = [np.concatenate(column) for column in zip(*samples, strict=True)]
+    origins = np.concatenate([np.full(len(each[0]), k) for k, each in enumerate(samples)])
+    positions = np.concatenate([np.arange(len(each[0])) * stride for each in samples])
+    ranked = np.arange(len(origins))
+    derived.sort(unseq, ranges.zipped([table_of(element, columns), ranges.as_output(ranked)]), by_first_field(order))
+    chosen = [piece.start * len(ranked) // size for piece in pieces[1:]]
+    return table_of(element, [column[chosen] for column in columns]), origins[ranked[chosen]], positions[ranked[chosen]]
+
+
+def sorted_scratch(policy: Policy, source: Range, order: Captured) -> Range:
+    """Return the elements stably sorted, in scratch memory that is cut nearly as `source` is."""
+    team, element, pieces = team_of(policy), results.stored_type(source.element), segments_of(policy, source)
+    local = brought(policy, source, pieces)
+
+    def sort_run(k: int, run: Range) -> Range:
+        executor = local_policy(policy, pieces[k])
+        derived.sort(executor, run, workspace.settled(executor, order))
+        return run
+
+    runs = team.each(
+        pieces, lambda k: sort_run(k, workspace.scratch_copy(local_policy(policy, pieces[k]), local.pop(k)))
+    )
+    buckets = pieces
+    if len(pieces) > 1:
+        splitters, origins, positions = _splitters(policy, element, pieces, runs, order)
+
+        def cuts(k: int) -> list[int]:
+            low, high = bounds_in(local_policy(policy, pieces[k]), runs[k], splitters, order)
+            inner = np.where(origins == k, positions, np.where(origins < k, low, high))
+            # They ascend already, unless the comparison is inconsistent. Even then no element may be lost.
+            return [0, *np.maximum.accumulate(inner).tolist(), pieces[k].size]
+
+        owners = [piece.member for piece in pieces]
+        buckets, received = exchanged(policy, element, pieces, runs, team.each(pieces, cuts), owners)
+        runs.clear()
+        runs = team.each(buckets, lambda k: sort_run(k, received[k]))
+    return joined(policy, element, [(bucket.member, bucket.size, runs.get(k)) for k, bucket in enumerate(buckets)])
+
+
+def _sort(policy: Policy, data: Range, order: Captured) -> None:
+    workspace.check_output(policy, data.element, data)
+    primitives.copy(policy, sorted_scratch(policy, data, order), data)
+
+
+def stable_sort(policy: Policy, x: Operand, **order: Any) -> None:
+    _sort(policy, in_place(x), make_order(**order))
+
+
+def stable_sort_by_key(policy: Policy, keys: Operand, values: Operand, **order: Any) -> None:
+    sorted_by, carried = in_place(keys, "keys"), in_place(values, "values")
+    same_length(keys=sorted_by, values=carried)
+    _sort(policy, ranges.zipped([sorted_by, carried]), by_first_field(make_order(**order)))
+
+
+sort, sort_by_key = stable_sort, stable_sort_by_key
+
+
+def partial_sort(policy: Policy, x: Operand, k: int, **order: Any) -> None:
+    position_in(in_place(x).size, k, "k")
+    stable_sort(policy, x, **order)
+
+
+def nth_element(policy: Policy, x: Operand, k: int, **order: Any) -> None:
+    position_in(max(0, in_place(x).size - 1), k, "k")
+    stable_sort(policy, x, **order)
+
+
+def inplace_merge(policy: Policy, x: Operand, middle: int, **order: Any) -> None:
+    position_in(in_place(x).size, middle, "middle")
+    stable_sort(policy, x, **order)
+
+
+def _output(policy: Policy, source: Range, element: Type, size: int, out: Operand | None) -> results.Output:
+    output = new_like(policy, source, element, (size,)) if out is None else results.given_output(out, size)
+    workspace.check_output(policy, element, output.range)
+    return output
+
+
+def partial_sort_copy(policy: Policy, x: Operand, k: int, out: Operand | None = None, **order: Any) -> Any:
+    source = ranges.as_input(x)
+    count = min(not_negative(k, "k"), source.size)
+    output = _output(policy, source, results.stored_type(source.element), count, out)
+    primitives.copy(policy, _smallest(policy, source, count, make_order(**order)), output.range)
+    return output.result()
+
+
+def _smallest(policy: Policy, source: Range, k: int, order: Captured) -> Range:
+    """Only each segment's own first `k` can be among them."""
+    team, pieces = team_of(policy), segments_of(policy, source)
+    if all(piece.size <= 2 * k for piece in pieces):
+        return sorted_scratch(policy, source, order)[:k]
+    local = brought(policy, source, pieces)
+
+    def best(number: int) -> Range:
+        executor = local_policy(policy, pieces[number])
+        part, settled = workspace.settled(executor, local[number]), workspace.settled(executor, order)
+        return derived.smallest(executor, part, min(k, part.size), settled)
+
+    found = team.each(pieces, best)
+    parts = [(piece.member, min(k, piece.size), found.get(number)) for number, piece in enumerate(pieces)]
+    return sorted_scratch(policy, joined(policy, results.stored_type(source.element), parts), order)[:k]
+
+
+def sorted(policy: Policy, x: Operand, out: Operand | None = None, **order: Any) -> Any:
+    return partial_sort_copy(policy, x, ranges.as_input(x).size, out, **order)
+
+
+def _with_positions(source: Range) -> Range:
+    return ranges.zipped([source, ranges.counting(range(source.size))])
+
+
+def argsort(policy: Policy, x: Operand, out: Operand | None = None, **order: Any) -> Any:
+    source = ranges.as_input(x)
+    output = _output(policy, source, INT64, source.size, out)
+    pairs = sorted_scratch(policy, _with_positions(source), by_first_field(make_order(**order)))
+    primitives.copy(policy, ranges.mapped(pairs, field(1)), output.range)
+    return output.result()
+
+
+def top_k(policy: Policy, x: Operand, k: int, key: Any = None, comp: Any = None, reverse: bool = False) -> Any:
+    source, order = ranges.as_input(x), by_first_field(make_order(key, comp, not reverse))
+    best = _smallest(policy, _with_positions(source), min(not_negative(k, "k"), source.size), order)
+    return tuple(stored(policy, ranges.mapped(best, field(position)), source) for position in (0, 1))

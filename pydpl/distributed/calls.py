@@ -1,0 +1,152 @@
+"""One call that involves a team: its arguments are agreed on, and the way to run it is chosen."""
+
+import contextlib
+from collections.abc import Callable, Collection
+from typing import Any
+
+import numpy as np
+
+from ..algorithms.maps import copy
+from ..policies import array as arrays
+from ..policies.errors import AccessError, DistributedOperandError
+from ..policies.memory.buffer import Buffer
+from ..policies.policy import Policy
+from ..policies.ranges import Range
+from ..policies.slots import Slot
+from . import creation
+from .algorithms import TEAM_VERSIONS
+from .collecting import run_collected
+from .operands import (
+    Arguments,
+    arrays_of,
+    changed,
+    described,
+    frozen,
+    is_written,
+    ranges_among,
+    snapshots_in,
+    streamed_spreads,
+)
+from .placement import collected, cut
+from .spread import Spread
+from .team import Team
+
+_CREATORS: dict[Any, Callable[..., Any]] = {
+    arrays._asarray: creation.asarray,
+    arrays._empty: creation.empty,
+    arrays._zeros: creation.zeros,
+    creation.from_segments: creation.from_segments,
+}
+
+
+def run(
+    team: Team, strict: bool, function: Callable[..., Any], written: Collection[str], given: Callable[[], Arguments]
+) -> Any:
+    """Run an algorithm under a team. Taking the arguments may fail, so that too is done within the call."""
+    arguments: Arguments = {}
+
+    def adopt(slot: Slot, leaf: Buffer) -> Buffer:
+        return team.adopted(leaf) if isinstance(leaf, Spread) else leaf
+
+    def at_hand(slot: Slot, leaf: Buffer) -> Buffer:
+        """A function may want any element of what it has captured, in any member."""
+        if not slot.captured:
+            return leaf
+        view = collected(leaf, strict) if isinstance(leaf, Spread) else leaf.labelled(leaf.label)
+        view.label, view.writable = f"{leaf.label}, under a distributed policy,", False
+        return view
+
+    def take_arguments() -> str:
+        arguments.update({name: changed(frozen(name, each, written), adopt) for name, each in given().items()})
+        return described(function.__name__, arguments) if team.transport.spans_processes else ""
+
+    with team.transport.call(take_arguments):
+        arguments = {name: changed(each, at_hand) for name, each in arguments.items()}
+        if function in _CREATORS:
+            return _CREATORS[function](team.policy(), **arguments)
+        return _run_algorithm(team, strict, function, arguments, written)
+
+
+def _run_algorithm(
+    team: Team, strict: bool, function: Callable[..., Any], arguments: Arguments, written: Collection[str]
+) -> Any:
+    operands = ranges_among(arguments)
+    home = _home(team, operands)
+    if home is not None:
+        for _, operand in operands:
+            operand.home = home
+    if function in TEAM_VERSIONS and _can_be_cut(team, arguments, written, home):
+        if strict:
+            _require_aligned(team, [operand for name, operand in operands if name != "indices"])
+        if "axis" in arguments:
+            arguments = {name: each for name, each in arguments.items() if name != "axis"}
+        # Raised, alike in every process and before any write, where an operand is needed whole after all.
+        with contextlib.suppress(DistributedOperandError):
+            return TEAM_VERSIONS[function](team.policy(strict), **arguments)
+    team.agree("its start")
+    return run_collected(team.first.strict if strict else team.first, function, arguments, written, home)
+
+
+def _home(team: Team, operands: list[tuple[str, Range]]) -> Spread | None:
+    """Return what a new result is cut like, or None if the operands are all plain arrays, and so is the result."""
+    found = [(slot, leaf) for _, operand in operands for slot, leaf in arrays_of(operand)]
+    spreads = [leaf for _, leaf in sorted(found, key=lambda pair: not pair[0].streamed) if isinstance(leaf, Spread)]
+    if spreads:
+        return spreads[0]
+    is_plain = any(operand.home is not None for _, operand in operands)
+    return None if is_plain else Spread(team, [], np.dtype(bool), False, "nothing")
+
+
+def _can_be_cut(team: Team, arguments: Arguments, written: Collection[str], home: Spread | None) -> bool:
+    if arguments.get("axis") not in (None, 0, -1) or (home is None and team.transport.spans_processes):
+        return False
+    for name, operand in ranges_among(arguments):
+        if len(operand.shape) != 1 and name != "out":
+            return False
+        for slot, leaf in arrays_of(operand):
+            if len(leaf.shape) > 1 if slot.streamed else is_written(name, written) and not slot.captured:
+                return False
+    return True
+
+
+def _require_aligned(team: Team, operands: list[Range]) -> None:
+    spreads = [
+        spread for operand in operands if operand.size == operands[0].size for spread in streamed_spreads(operand)
+    ]
+    for piece in cut(team, operands[0].size, spreads) if spreads else ():
+        for spread in spreads:
+            part = next(spread.within(piece.start, piece.stop))
+            if not team.reaches(piece.member, part):
+                home = _where(team, part.member, part.buffer)
+                raise AccessError(
+                    f"Elements {piece.start} to {piece.stop} of {spread.label} are on {home}, "
+                    f"which a strict policy cannot reach from {_where(team, piece.member, None)}. "
+                    "Line the segments up with dpl.asarray(array, team, sizes=...), or leave out `.strict`."
+                )
+
+
+def _where(team: Team, member: int, buffer: Buffer | None) -> str:
+    if team.transport.spans_processes:
+        return f"rank {member}"
+    return str((buffer or team.policies[member]._queue).place)
+
+
+def run_under_plain_policy(function: Callable[..., Any], arguments: Arguments, written: Collection[str]) -> Any:
+    """Run a call again, with its distributed operands collected. It has written nothing so far."""
+    policy: Policy = arguments.pop("policy")
+    if policy._queue.is_team:
+        raise Spread.needed_whole("an operand")  # For the call that this one is within.
+    arguments = {name: frozen(name, each, written) for name, each in arguments.items()}
+    leaves = [leaf for each in arguments.values() for snapshot in snapshots_in(each) for _, leaf in arrays_of(snapshot)]
+    team = next(leaf.team for leaf in leaves if isinstance(leaf, Spread))
+    adopted = {
+        name: changed(each, lambda _, leaf: team.adopted(leaf) if isinstance(leaf, Spread) else leaf)
+        for name, each in arguments.items()
+    }
+    first = next((leaf for _, operand in ranges_among(adopted) for _, leaf in arrays_of(operand)), None)
+    team.transport.lane.drain()
+    with team.transport.call(lambda: described(function.__name__, adopted)):
+        if function is arrays._asarray:
+            whole = run_collected(policy, copy, {"x": adopted.pop("x")}, (), None)
+            return function(policy=policy, x=whole, **adopted)
+        return run_collected(policy, function, adopted, written, first if isinstance(first, Spread) else None)

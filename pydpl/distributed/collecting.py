@@ -1,0 +1,61 @@
+"""The way that serves any algorithm: collect the operands, run it under a plain policy, and put the results back."""
+
+from collections.abc import Callable, Collection
+from typing import Any
+
+import numpy as np
+
+from ..policies import binding
+from ..policies.array import Array
+from ..policies.asynchrony.freezing import Frozen
+from ..policies.memory.buffer import Buffer
+from ..policies.memory.foreign import as_buffer
+from ..policies.policy import Policy
+from ..policies.slots import Slot
+from .operands import Arguments, changed, is_written
+from .placement import collected
+from .spread import Spread
+
+
+def _put_back(whole: Buffer, spread: Spread) -> None:
+    for start, part in zip(spread.starts, spread.parts, strict=False):
+        if part.buffer is not None and part.size:
+            binding.deliver(whole.sliced(range(start, start + part.size)), part.buffer)
+
+
+def _distributed(result: Any, home: Spread) -> Any:
+    if isinstance(result, tuple):
+        return tuple(_distributed(item, home) for item in result)
+    if not isinstance(result, np.ndarray | Array) or result.ndim != 1:
+        return result
+    array = home.new_like(result.shape, result.dtype)
+    _put_back(as_buffer(result, "the new result"), array._spread())
+    return array
+
+
+def run_collected(
+    policy: Policy, function: Callable[..., Any], arguments: Arguments, written: Collection[str], home: Spread | None
+) -> Any:
+    """Every process does all of the work. A new result is distributed like `home`, if there is one."""
+    outputs: list[tuple[Buffer, Spread]] = []
+
+    def whole(name: str, argument: Any) -> Any:
+        def collect(slot: Slot, leaf: Buffer) -> Buffer:
+            if not isinstance(leaf, Spread):
+                return leaf
+            copy = collected(leaf, policy._is_strict)
+            copy.writable &= is_written(name, written) and not slot.captured
+            if copy.writable:
+                outputs.append((copy, leaf))
+            return copy
+
+        argument = changed(argument, collect)
+        if isinstance(argument, Frozen) and isinstance(argument.snapshot.home, Spread):
+            argument.snapshot.home = None
+        return argument
+
+    result = function(policy=policy, **{name: whole(name, argument) for name, argument in arguments.items()})
+    for copy, spread in outputs:
+        _put_back(copy, spread)
+    is_new = not written and arguments.get("out") is None
+    return _distributed(result, home) if home is not None and is_new else result

@@ -1,0 +1,107 @@
+"""`asarray`, `empty`, `zeros` and `from_segments` under a team's policy."""
+
+import operator
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from ..policies import array as arrays
+from ..policies import primitives, ranges
+from ..policies.asynchrony.freezing import original, resolved
+from ..policies.compiler.types import Scalar, Tuple, Type, strong
+from ..policies.memory.foreign import as_buffer, check_dtype, is_array
+from ..policies.memory.place import HOST
+from ..policies.policy import Policy
+from ..policies.ranges import Range
+from .array import DistributedArray, allocated
+from .faults import DisagreementError
+from .operands import streamed_spreads
+from .spread import even_sizes
+from .team import Team, team_of
+
+
+def _sizes(team: Team, shape: Any, sizes: Iterable[int] | None) -> list[int]:
+    extents = tuple(shape) if np.iterable(shape) else (shape,)
+    if len(extents) != 1:
+        raise ValueError(f"A distributed array has one axis, but the shape is {extents}. Flatten it.")
+    if (size := operator.index(extents[0])) < 0:
+        raise ValueError(f"A shape cannot be negative, but it is {extents}.")
+    chosen = even_sizes(size, team.size) if sizes is None else list(map(operator.index, sizes))
+    if len(chosen) != team.size or min(chosen) < 0 or sum(chosen) != size:
+        raise ValueError(
+            f"`sizes` must have a length for each of the {team.size} segments, none negative, "
+            f"that add up to {size}. It is {chosen}."
+        )
+    return chosen
+
+
+def _made(make: Any, policy: Policy, shape: Any, dtype: Any, memory: str, sizes: Any) -> DistributedArray:
+    team = team_of(policy)
+    sizes = _sizes(team, shape, sizes)
+    check_dtype(np.dtype(dtype), "`dtype`")
+    segments = {member: make(sizes[member], dtype, each, memory=memory) for member, each in team.policies.items()}
+    return DistributedArray(team, segments, sizes, np.dtype(dtype))
+
+
+def empty(policy: Policy, shape: Any, dtype: Any, memory: str, sizes: Any = None) -> DistributedArray:
+    return _made(arrays.empty, policy, shape, dtype, memory, sizes)
+
+
+def zeros(policy: Policy, shape: Any, dtype: Any, memory: str, sizes: Any = None) -> DistributedArray:
+    return _made(arrays.zeros, policy, shape, dtype, memory, sizes)
+
+
+def new_array(team: Team, element: Type, sizes: list[int], memory: str = "device") -> Any:
+    """Return a distributed array, or for tuples a tuple of them."""
+    if isinstance(element, Tuple) and element.record is None:
+        return tuple(new_array(team, item, sizes, memory) for item in element.items)
+    dtype = element.dtype if isinstance(element, Scalar) else element.record.newbyteorder("=")  # type: ignore[attr-defined]
+    return allocated(team, sizes, dtype, memory)
+
+
+def _is_placed(team: Team, source: Range, memory: str) -> bool:
+    places = [(policy._queue.place, member) for member, policy in team.policies.items()]
+    parts = streamed_spreads(source)[0].parts
+    return [part.member for part in parts] == list(range(team.size)) and all(
+        buffer.place is place and (place is HOST or buffer.kind == memory)
+        for place, member in places
+        if (buffer := parts[member].buffer) is not None
+    )
+
+
+def asarray(policy: Policy, x: Any, dtype: Any, memory: str, sizes: Any = None) -> Any:
+    team, given = team_of(policy), original(x)
+    source = ranges.as_input(np.array(given, dtype) if isinstance(given, list) and dtype is not None else x)
+    if sizes is None and isinstance(given, DistributedArray) and len(given.sizes) == team.size:
+        sizes = given.sizes
+    sizes = _sizes(team, source.shape, sizes)
+    if isinstance(given, DistributedArray) and sizes == given.sizes and (dtype is None or given.dtype == dtype):
+        verdicts = {team.transport.own_members[0]: _is_placed(team, source, memory)}
+        if all(team.shared("a look at the segments", verdicts)):
+            return given
+    element = strong(source.element if dtype is None else primitives.dtype_type(dtype))
+    if isinstance(given, tuple) and isinstance(source.element, Tuple) and dtype is not None:
+        element = Tuple((element,) * len(given))
+    result = new_array(team, element, sizes, memory)
+    primitives.copy(team.policy(), primitives.converted(source, element), ranges.as_output(result))
+    return result
+
+
+def from_segments(policy: Policy, segments: Iterable[Any]) -> DistributedArray:
+    team = team_of(policy)
+    if is_array(segments) and not isinstance(segments, list):
+        raise TypeError("`segments` must be a list of arrays, not an array. Under MPI, pass `[own_segment]`.")
+    given = [np.array(each) if isinstance(each, list | range) else resolved(each) for each in segments]
+    if len(given) != len(team.policies):
+        raise ValueError(f"This process has {len(team.policies)} of the team's segments, but {len(given)} were given.")
+    own, facts = dict(zip(team.policies, given, strict=True)), {}
+    for member, segment in own.items():
+        buffer = as_buffer(segment, f"segment {member}")
+        if len(buffer.shape) != 1:
+            raise ValueError(f"A segment has one axis, but segment {member} has shape {buffer.shape}. Flatten it.")
+        facts[member] = buffer.size, buffer.dtype, buffer.writable
+    sizes, dtypes, writable = zip(*team.shared("the sizes of the segments", facts), strict=True)
+    if len(set(dtypes)) > 1:
+        raise DisagreementError(f"The segments must have one dtype, but they have {', '.join(map(str, dtypes))}.")
+    return DistributedArray(team, own, sizes, dtypes[0], all(writable))

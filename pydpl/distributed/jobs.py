@@ -1,0 +1,137 @@
+"""`for_each`, `reduce` and `scan` over a team. Algorithms that need no more than these run unchanged.
+
+Order: each piece is folded on its own, the first from the job's seed, and the totals are chained from left to right.
+So the carry is always on the left, and `init` is applied once.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ..policies import binding, folds, workspace
+from ..policies.binding.bind import require_writable
+from ..policies.capture import capture
+from ..policies.compiler import ir
+from ..policies.compiler.types import PY_BOOL, Static, Type, scalars
+from ..policies.generic.segments import OfCarries
+from ..policies.jobs import Job, Plan, Reduce, Scan, plan_of
+from ..policies.memory.buffer import Buffer
+from ..policies.policy import seq
+from ..policies.slots import part_offsets
+from .overlap import with_inputs_read_first
+from .placement import Placement, cut, with_tables_collected
+from .spread import Spread
+from .team import Piece, Team
+from .transport import Move
+
+Carry = Sequence[Any]
+
+
+def run(team: Team, job: Job, strict: bool) -> Any:
+    """Stands for `binding.run`."""
+    for slot in job.plan.written:
+        _require_writable(job.leaves[slot.position])
+    if not job.size:
+        return None
+    work = _Work(team, job, strict)
+    return getattr(work, job.plan.primitive)()
+
+
+def _require_writable(leaf: Buffer) -> None:
+    if isinstance(leaf, Spread) and not leaf.writable:
+        raise ValueError(f"{leaf.label} would be written, but a segment of it is read-only. Pass a writable array.")
+    for buffer in leaf.held():
+        require_writable(buffer)
+
+
+def _leaf_count(*kinds: Type) -> int:
+    return sum(len(part_offsets(kind)) - 1 for kind in kinds)
+
+
+class _Work:
+    def __init__(self, team: Team, job: Job, strict: bool) -> None:
+        self.team, self.plan, self.strict = team, job.plan, strict
+        plan = job.plan
+        self.leaves = with_tables_collected(plan.slots, with_inputs_read_first(job), strict)
+        # A map runs where its output lives, so nothing is sent back. A fold runs where its input does.
+        slots = [*plan.written, *plan.used] if plan.primitive == "for_each" else plan.used
+        spreads = [leaf for slot in slots if isinstance(leaf := self.leaves[slot.position], Spread)]
+        self.pieces = cut(team, job.size, spreads)
+        self.step = f"a {plan.primitive} of {job.size} elements"
+        self.step += "".join(f", into {self.leaves[slot.position].dtype}" for slot in plan.written)
+        self.placement = Placement(team, plan.slots, self.leaves, self.pieces)
+        self.placement.fetch({slot.position for slot in plan.used} - plan.overwritten)
+
+    def _run(self, plan: Plan, number: int, leaves: list[Any]) -> Any:
+        policy = self.team.local(self.pieces[number].member, self.strict)
+        return binding.run(policy._queue, Job(plan, leaves, self.pieces[number].size), policy._is_strict)
+
+    def for_each(self) -> None:
+        self.team.agree(self.step)
+        self.team.each(self.pieces, lambda number: self._run(self.plan, number, self.placement.leaves[number]))
+        self._deliver()
+
+    def reduce(self) -> Carry:
+        return self._prefixes(self.pieces)[-1]
+
+    def scan(self) -> Carry:
+        """Two readings and one writing, except that nothing needs the last piece's total in advance."""
+        seeds = self._prefixes(self.pieces[:-1])
+
+        def scan_piece(number: int) -> Carry:
+            leaves = self.placement.leaves[number]
+            if number:
+                leaves[: 1 + len(seeds[0])] = True, *seeds[number - 1]
+            return self._run(self.plan, number, leaves)
+
+        carries, last = self.team.each(self.pieces, scan_piece), len(self.pieces) - 1
+        self._deliver()
+        return self._shared({last: carries[last]} if last in carries else {})[0]
+
+    def _shared(self, carries: dict[int, Carry]) -> list[Carry]:
+        carry = self.plan.fold_type("carry")
+        return self.team.shared(f"{self.step}, in {carry}", carries, sum(map(ir.size_of, carry.parts)))
+
+    def _prefixes(self, pieces: Sequence[Piece]) -> list[Carry]:
+        """Return the carry after each piece."""
+        fields = self.plan.type.items[: len(Reduce.field_names)]
+        plan, count = plan_of(Reduce.of(*fields)), _leaf_count(*fields)
+
+        def total(number: int) -> Carry:
+            seeded, *rest = self.placement.leaves[number][:count]
+            return self._run(plan, number, [seeded and not number, *rest])
+
+        totals = self._shared(self.team.each(pieces, total))
+        fold = plan.type.field("fold")
+        return _chained(totals, fold, plan.fold_type("carry"), self.leaves[count - _leaf_count(fold) : count])
+
+    def _deliver(self) -> None:
+        self.placement.send_back(self.plan.writes)
+        transport = self.team.transport
+        plain = [leaf for slot in self.plan.written if not isinstance(leaf := self.leaves[slot.position], Spread)]
+        if not plain or not transport.spans_processes:
+            return
+        # Each rank has its own copy of a plain output, and has written only its own pieces of it.
+        (rank,), moves = transport.own_members, []
+        for leaf in plain:
+            for member, start, stop in self.pieces:
+                part = leaf.sliced(range(start, stop))
+                if member == rank:
+                    moves += [Move(rank, part, other, None) for other in transport.processes if other != rank]
+                else:
+                    moves.append(Move(member, None, rank, part))
+        transport.move(moves)
+
+
+def _chained(totals: list[Carry], fold: Type, carry: Type, captured: list[Any]) -> list[Carry]:
+    """Scan the totals on the host. Every process does, with the same bits."""
+    if len(totals) < 2:
+        return totals
+    table, readers = workspace.scratch(seq, carry, len(totals)), [iter(total) for total in totals]
+    columns = [leaf.owner for leaf in table.leaves]
+    for column, field in zip(columns, scalars(carry), strict=True):
+        column[:] = [folds.decode(field, reader) for reader in readers]
+    chain = OfCarries.of(fold, Static(carry), Static(carry), Static(False))
+    plan = plan_of(Scan.of(PY_BOOL, carry, table.type, chain, table.type, Static(False)))
+    leaves = [False, *totals[0], *table.leaves, *captured, *table.leaves]
+    binding.run(seq._queue, Job(plan, leaves, table.size), False)
+    return [[part for field in row for part in capture(field).leaves] for row in zip(*columns, strict=True)]

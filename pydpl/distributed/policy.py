@@ -1,0 +1,155 @@
+"""The policies of teams."""
+
+import functools
+import os
+from collections.abc import Callable, Collection, Iterable
+from typing import Any, NoReturn, TypeVar
+
+from ..policies.asynchrony.freezing import FrozenCall, ready
+from ..policies.errors import DeviceError
+from ..policies.host.queue import HostQueue
+from ..policies.memory.place import Device
+from ..policies.policy import Policy, par, require_policy, unseq
+from . import calls, creation
+from .operands import Arguments, described, frozen
+from .team import Team, team_of
+from .transport import Transport
+
+T = TypeVar("T")
+
+
+class TeamPolicy(Policy):
+    """What `distributed_policy` and `mpi_policy` return."""
+
+    __slots__ = ()
+
+    def __init__(self, team: Team, strict: bool = False, nowait: bool = False) -> None:
+        super().__init__(team, strict, nowait)  # type: ignore[arg-type]
+
+    @property
+    def policies(self) -> tuple[Policy, ...]:
+        """The policies that work on the segments of this process."""
+        return tuple(team_of(self).policies.values())
+
+    @property
+    def device(self) -> Device:
+        """The device of this process's first segment."""
+        return team_of(self).first.device
+
+    @property
+    def queue(self) -> Any:
+        """The native queue of this process's first segment."""
+        return team_of(self).first.queue
+
+    @property
+    def strict(self) -> "TeamPolicy":
+        """This policy, but raising `AccessError` for operands that do not line up, or that it would collect."""
+        return TeamPolicy(team_of(self), True, self._is_nowait)
+
+    @property
+    def nowait(self) -> "TeamPolicy":
+        """This policy, but with every call returning a `Future` at once."""
+        return TeamPolicy(team_of(self), self._is_strict, True)
+
+    def wait(self) -> None:
+        """Wait for this process's part of all calls, and raise the first error that nobody has collected."""
+        lane = team_of(self).transport.lane
+        lane.drain()
+        lane.callbacks.flush()
+        for policy in self.policies:
+            policy._queue.wait()
+        lane.raise_uncollected()
+
+    def __repr__(self) -> str:
+        team = team_of(self)
+        is_mpi = team.transport.spans_processes
+        made = f"mpi_policy(<{team.size} ranks>, {team.first})" if is_mpi else f"distributed_policy({[*self.policies]})"
+        return f"dpl.{made}{'.strict' * self._is_strict}{'.nowait' * self._is_nowait}"
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(f"{self} belongs to this process. Make another where it is needed.")
+
+    def _schedule(self, function: Callable[..., Any], arguments: Arguments, written: Collection[str]) -> Any:
+        team = team_of(self)
+        lane, call = team.transport.lane, functools.partial(calls.run, team, self._is_strict, function, written)
+        if not self._is_nowait:
+            lane.drain()
+            return call(lambda: ready(arguments))
+        try:
+            return lane.submit(FrozenCall(lambda **given: call(lambda: given), arguments, written))
+        except Exception as error:
+            if not team.transport.spans_processes:
+                raise
+            # The other ranks may have found nothing wrong, and will be waiting in this call.
+            return lane.submit(FrozenCall(functools.partial(call, functools.partial(_raise, error)), {}, ()))
+
+    def _collectively(self, name: str, arguments: Arguments, work: Callable[[], T]) -> T:
+        """Do something that is no algorithm as one blocking call."""
+        transport = team_of(self).transport
+        transport.lane.drain()
+        with transport.call(lambda: described(name, {key: frozen(key, each, ()) for key, each in arguments.items()})):
+            return work()
+
+
+def _raise(error: BaseException) -> NoReturn:
+    raise error
+
+
+def _as_member(policy: Policy) -> Policy:
+    if isinstance(require_policy(policy), TeamPolicy):
+        raise TypeError("A team's members are host or device policies, not other teams. List their members instead.")
+    # Segments are folded apart, so `seq` could not keep its order, and its float32 sums are less accurate.
+    return Policy((unseq if policy._queue.folds_in_order else policy)._queue, policy._is_strict)
+
+
+def distributed_policy(policies: Iterable[Policy]) -> TeamPolicy:
+    """Return a policy that works on one segment with each of `policies`, all at once.
+
+    >>> team = distributed_policy([dpl.par, dpl.par, dpl.par])
+    >>> y = dpl.zeros(5, np.int64, team, sizes=[4, 0, 1])
+    >>> dpl.inclusive_scan(team, dpl.asarray(np.arange(5), team), out=y).tolist()
+    [0, 1, 3, 6, 10]
+    """
+    if isinstance(policies, Policy):
+        raise TypeError("distributed_policy takes a list of policies, one for each segment.")
+    members = dict(enumerate(map(_as_member, policies)))
+    if not members:
+        raise ValueError("distributed_policy needs at least one policy.")
+    return TeamPolicy(Team(Transport(len(members)), members))
+
+
+def mpi_policy(comm: Any = None, local: Policy = par) -> TeamPolicy:
+    """Return a policy that works on one segment in each rank of `comm` (by default, all ranks), with `local`.
+
+    Every rank must make this call, and then each call under the policy. Ranks that may use the same cores divide
+    them, unless `local` or PYDPL_NUM_THREADS sets a thread count.
+    """
+    try:
+        from .mpi import transport_of
+    except (ImportError, RuntimeError) as error:
+        raise DeviceError(f'MPI cannot be loaded ({error}). Install it with: pip install "pydpl[mpi]" mpich') from error
+    transport = transport_of(comm)
+    transport.lane.drain()
+    with transport.call(lambda: "mpi_policy()"):
+        member = _as_member(local)
+    queue = member._queue
+    if (
+        isinstance(queue, HostQueue)
+        and queue.is_parallel
+        and not (queue.threads or os.environ.get("PYDPL_NUM_THREADS"))
+    ):
+        member = member.with_threads(transport.cores)
+    return TeamPolicy(Team(transport, {transport.rank: member}))
+
+
+def from_segments(segments: Iterable[Any], team: Policy) -> Any:
+    """Return a distributed array over existing 1-d arrays of one dtype, without a copy.
+
+    There is one for each policy of `team`. Under MPI each rank passes a list of its own one.
+
+    >>> from_segments([np.arange(3), np.arange(1)], distributed_policy([dpl.par, dpl.par])).tolist()
+    [0, 1, 2, 0]
+    """
+    if not isinstance(team, TeamPolicy):
+        raise TypeError(f"`team` must be a distributed_policy or an mpi_policy, not {team!r}.")
+    return team._schedule(creation.from_segments, {"segments": segments}, ())

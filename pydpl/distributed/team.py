@@ -1,0 +1,126 @@
+"""A team stands where a queue does: the primitives hand it their jobs, and it runs them piece by piece."""
+
+import contextvars
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from ..policies.asynchrony.submission import Lane
+from ..policies.jobs import Job
+from ..policies.memory.place import HOST
+from ..policies.policy import Policy
+from ..policies.ranges import Range
+from .spread import Part, Spread
+from .transport import Transport
+
+T = TypeVar("T")
+
+
+class Piece(NamedTuple):
+    """Positions that one member works on."""
+
+    member: int
+    start: int
+    stop: int
+
+    @property
+    def size(self) -> int:
+        return self.stop - self.start
+
+
+class Team:
+    is_team = True
+    native = None
+    place = HOST
+    """For the few values that are in no segment."""
+    replacements = f"{__package__}.replacements"
+
+    def __init__(self, transport: Transport, policies: Mapping[int, Policy]) -> None:
+        self.transport, self.size = transport, transport.size
+        self.policies = policies
+        """Of this process's members."""
+        self.first = next(iter(policies.values()))
+        self.widens = all(policy._queue.widens for policy in policies.values())
+        self.lane = Lane()
+        """Always empty: a call's inner calls never wait. The user's calls queue on the transport's lane."""
+
+    def policy(self, strict: bool = False) -> Policy:
+        """Return the policy that algorithms run under, within a call."""
+        return Policy(self, strict)  # type: ignore[arg-type]
+
+    def local(self, member: int, strict: bool = False) -> Policy:
+        return self.policies[member].strict if strict else self.policies[member]
+
+    def reaches(self, member: int, part: Part) -> bool:
+        """Whether a member works on a part without a move. Every process gives the same answer."""
+        if part.buffer is None or self.transport.spans_processes:
+            return part.member == member
+        return self.policies[member]._queue.place.reaches(part.buffer)
+
+    def adopted(self, spread: Spread) -> Spread:
+        """Return it with its parts given to the members of this team."""
+        if spread.team is self:
+            return spread
+        if not self.transport.numbers_as(spread.team.transport):
+            raise ValueError(
+                f"{spread.label} is distributed over other processes than those of this policy. "
+                "Collect it with np.asarray, and distribute that."
+            )
+        parts = [part._replace(member=self._nearest(part)) for part in spread.parts]
+        return Spread(self, parts, spread.dtype, spread.writable, spread.label)
+
+    def _nearest(self, part: Part) -> int:
+        preferred = part.member % self.size
+        return next((member for member in (preferred, *self.policies) if self.reaches(member, part)), preferred)
+
+    def each(self, pieces: Sequence[Piece], step: Callable[[int], T]) -> dict[int, T]:
+        """Run `step` on the number of each piece of this process, with all members at once."""
+        numbers: dict[int, list[int]] = {}
+        for number, piece in enumerate(pieces):
+            if piece.member in self.policies:
+                numbers.setdefault(piece.member, []).append(number)
+        outcomes: dict[int, T] = {}
+        errors: dict[int, BaseException] = {}
+
+        def work(own: list[int]) -> None:
+            for number in own:
+                try:
+                    outcomes[number] = step(number)
+                except BaseException as error:
+                    errors[number] = error
+                    return
+
+        here, *elsewhere = numbers.values() or [[]]
+        threads = [threading.Thread(target=contextvars.copy_context().run, args=(work, own)) for own in elsewhere]
+        for thread in threads:
+            thread.start()
+        work(here)
+        for thread in threads:
+            thread.join()
+        if errors:
+            raise errors[min(errors)]
+        return outcomes
+
+    def shared(self, step: str, values: dict[int, T], nbytes_each: int = 0) -> list[T]:
+        """Return what `each` gave in all processes, in order."""
+        return [value for _, value in sorted(self.transport.share(step, values, nbytes_each * len(values)).items())]
+
+    def agree(self, step: str) -> None:
+        """Go on only if every process has got this far without an error."""
+        self.transport.share(step, {})
+
+    def run(self, job: Job, strict: bool) -> Any:
+        from . import jobs
+
+        return jobs.run(self, job, strict)
+
+    def isolated(self, operand: Any, outputs: Sequence[Range]) -> Any:
+        from . import overlap
+
+        return overlap.isolated(operand, outputs)
+
+
+def team_of(policy: Policy) -> Team:
+    team: Any = policy._queue
+    assert isinstance(team, Team)
+    return team

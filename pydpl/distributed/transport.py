@@ -1,0 +1,56 @@
+"""How a team's members talk. Every process runs the same control flow, and does the work of its own members."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from ..policies import binding
+from ..policies.asynchrony.submission import Lane
+from ..policies.memory.buffer import Buffer
+
+T = TypeVar("T")
+
+
+class Move(NamedTuple):
+    """Elements that change owner. An end that is in another process has no buffer."""
+
+    sender: int
+    source: Buffer | None
+    receiver: int
+    target: Buffer | None
+
+    def backwards(self) -> "Move":
+        return Move(self.receiver, self.target, self.sender, self.source)
+
+
+class Transport:
+    """This one is for members that share a process, where there is nothing to send."""
+
+    spans_processes = False
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self.own_members: Sequence[int] = range(size)
+        self.processes: Sequence[int] = range(1)
+        """One member of each process."""
+        self.lane = Lane()
+
+    def numbers_as(self, other: "Transport") -> bool:
+        """Whether a member's number means the same process in both."""
+        return not other.spans_processes
+
+    @contextlib.contextmanager
+    def call(self, describe: Callable[[], str]) -> Iterator[None]:
+        """Enclose a call, which starts with `describe`. An error that leaves it in one process leaves it in all."""
+        describe()
+        yield
+
+    def share(self, step: str, values: dict[Any, T], nbytes: int = 0) -> dict[Any, T]:
+        """Return the small values of all processes, once all have reached `step`. `nbytes` is for the trace."""
+        return values
+
+    def move(self, moves: Sequence[Move]) -> None:
+        """Make the moves. Every process lists at least those that it takes part in, in one order."""
+        for move in moves:
+            if move.source is not None and move.target is not None:
+                binding.deliver(move.source, move.target)
