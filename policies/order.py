@@ -15,6 +15,7 @@ from .compiler.types import NONE, Builtin, Instance, Node, Scalar, Static, Tuple
 from .own import node
 
 MOST_RADIX_BITS = 64
+_DESCENDS = {"operator.lt": False, "np.less": False, "operator.gt": True, "np.greater": True}
 
 
 def _in_order_of_weight(builder: Builder, key: Value) -> list[Value]:
@@ -124,6 +125,17 @@ class OrderOfField(Order):
 def make_order(key: Any = None, comp: Any = None, reverse: bool = False) -> Captured:
     functions = [NONE if f is None else capture_function(f, name) for f, name in ((key, "key"), (comp, "comp"))]
     return node(Order, *functions, Static(bool(reverse)))
+
+
+def sorting_order(key: Any, comp: Any, reverse: bool) -> Captured:
+    """As `make_order`, but a built-in `<` or `>` becomes the default order, which can be sorted by radix.
+
+    The two differ only on NaNs, where `<` is no consistent order.
+    """
+    kind = None if comp is None else capture_function(comp, "comp").type
+    if isinstance(kind, Builtin) and kind.name in _DESCENDS:
+        return make_order(key, None, bool(reverse) != _DESCENDS[kind.name])
+    return make_order(key, comp, reverse)
 
 
 def by_first_field(order: Captured) -> Captured:

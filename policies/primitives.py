@@ -46,15 +46,15 @@ def dtype_type(dtype: Any) -> Type:
     return ranges.as_range(np.empty(0, chosen), "`dtype`").element if chosen.names else scalar_type(chosen)
 
 
-def _declared_type(sink: Type) -> Type | None:
+def declared_type(sink: Type) -> Type | None:
     """The element type of an output that is made of arrays. Others take whatever they are given."""
     if isinstance(sink, Stream):
         return scalar_type(sink.dtype)
     if isinstance(sink, Instance) and sink.cls is Zipped:
-        items = [_declared_type(item) for item in sink.field("ranges").items]
+        items = [declared_type(item) for item in sink.field("ranges").items]
         return None if None in items else sink.field("ranges").with_items(tuple(items))
     return (
-        _declared_type(sink.field("base")) if isinstance(sink, Instance) and "indices" in sink.cls.field_names else None
+        declared_type(sink.field("base")) if isinstance(sink, Instance) and "indices" in sink.cls.field_names else None
     )
 
 
@@ -73,7 +73,7 @@ class Folding:
             element,
             start and start.type,
             None if dtype is None else dtype_type(dtype),
-            None if out is None else _declared_type(out.type),
+            None if out is None else declared_type(out.type),
             policy._queue.widens,
         )
         self.has_init = start is not None
@@ -141,7 +141,7 @@ def check_store(policy: Policy, element: Type, sink: Range) -> None:
 def storable(value: Any, sink: Range, name: str) -> Captured:
     """Snapshot a value that is to be stored in `sink`, raising now if it is a Python integer that does not fit."""
     element = ranges.as_element(value, name)
-    declared = _declared_type(sink.type)
+    declared = declared_type(sink.type)
     if declared is not None:
         element = folds.spread_over(element, declared, name)
     return element

@@ -136,7 +136,8 @@ def reduce_segments(
     had_init = folding.has_init
     if has_empty:
         folding.start_from_identity("Reducing an empty segment")
-    source, offsets, fold = (workspace.settled(policy, each, sink) for each in (source, offsets, folding.operator))  # type: ignore[type-var]
+    source, offsets = (workspace.settled(policy, each, sink) for each in (source, offsets))
+    fold = workspace.settled(policy, folding.operator, sink)
     folding = copy.copy(folding)
     folding.leaves = fold.leaves
     grain = max(len(span), 1) if queue.folds_in_order else queue.grain

@@ -56,6 +56,8 @@ def select(policy: Policy, judged: Range, kept: Range, dropped: Range) -> int:
     """
     pair, size, grain = judged.element, judged.size, policy._queue.grain
     assert isinstance(pair, Tuple)
+    for sink in (kept, dropped):
+        workspace.check_output(policy, pair.items[1], sink)  # Now, because a predicate may write.
     chunks = divide_up(size, grain)
     packed, counts = workspace.scratch(policy, pair.items[1], size), workspace.scratch(policy, INT64, chunks)
     launch(policy, chunks, _pack_chunk, judged, size, packed, counts, grain)

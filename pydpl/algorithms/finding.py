@@ -138,7 +138,7 @@ def is_partitioned(policy: Policy, x: Operand, pred: Predicate) -> bool:
 def first_difference(policy: Policy, left: Range, right: Range, differs: Captured) -> int | None:
     """Search as far as the shorter range goes."""
     common = min(left.size, right.size)
-    return derived.find_first(policy, pairwise(left[:common], right[:common], differs))
+    return derived.find_first(policy, pairwise(left[:common], right[:common], differs)) if common else None
 
 
 @algorithm()
@@ -178,8 +178,9 @@ def find_first_of(policy: Policy, x: Operand, y: Operand, eq: Equality = operato
     >>> find_first_of(dpl.par, [5, 7, 8], [8, 7])
     1
     """
-    wanted = workspace.settled(policy, ranges.as_input(y, "y"))
-    return _find(policy, x, own(_is_among, wanted, wanted.size, capture_function(eq, "eq")))
+    source, wanted = ranges.as_input(x), workspace.settled(policy, ranges.as_input(y, "y"))
+    is_wanted = own(_is_among, wanted, wanted.size, capture_function(eq, "eq"))
+    return _find(policy, source, is_wanted) if source.size and wanted.size else None
 
 
 def _matches_at(text: Any, pattern: Any, size: int, eq: Any, start: int) -> bool:
@@ -203,7 +204,10 @@ def search(policy: Policy, x: Operand, y: Operand, eq: Equality = operator.eq) -
     >>> search(dpl.par, b"abcabc", b"bc")
     1
     """
-    return derived.find_first(policy, _matches(policy, x, y, eq)[0])
+    matches, length = _matches(policy, x, y, eq)
+    if not length:
+        return 0
+    return derived.find_first(policy, matches) if matches.size else None
 
 
 @algorithm()
@@ -214,7 +218,7 @@ def find_end(policy: Policy, x: Operand, y: Operand, eq: Equality = operator.eq)
     4
     """
     matches, length = _matches(policy, x, y, eq)
-    found = derived.find_first(policy, matches[::-1]) if length else None
+    found = derived.find_first(policy, matches[::-1]) if length and matches.size else None
     return None if found is None else matches.size - 1 - found
 
 

@@ -1,6 +1,5 @@
 """Counts in bins, with `np.histogram`'s edges to the last bit."""
 
-import operator
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from ..policies.own import own
 from ..policies.policy import Policy, algorithm
 from ..policies.primitives import Folding
 from ..policies.ranges import Range
-from .operands import Operand, new_like, same_length
+from .operands import Operand, new_like, same_length, with_home
 
 
 def _is_outside(edges: Any, bins: int, closed: bool, value: Any) -> Any:
@@ -28,11 +27,7 @@ def _even_bin(edges: Any, bins: int, closed: bool, first: Any, scale: Any, value
         return np.int64(-1)
     estimate = (first.dtype.type(value) - first) * scale
     guess = np.minimum(machine.cast(np.fmin(abs(estimate), bins), np.int64), bins - 1)
-    while value < edges.load(guess):
-        guess -= 1
-    while guess < bins - 1 and value >= edges.load(guess + 1):
-        guess += 1
-    return guess
+    return guess - (value < edges.load(guess)) + ((guess < bins - 1) & (value >= edges.load(guess + 1)))
 
 
 def _listed_bin(edges: Any, bins: int, closed: bool, ascending: Any, value: Any) -> Any:
@@ -49,11 +44,24 @@ def _wider(left: Any, right: Any) -> Any:
     return np.minimum(left[0], right[0]), np.maximum(left[1], right[1])
 
 
-def _even_edges(policy: Policy, source: Range, bins: int, limits: Any) -> NDArray:
+def _is_small_integer(number: Any) -> bool:
+    """Whether float64 arithmetic on it is exact, as `_even_bin`'s guess needs."""
+    return isinstance(number, int | np.integer) and abs(int(number)) < 2**52
+
+
+def _whole_edges(bins: int, low: int, high: int) -> NDArray:
+    """Return the least integer of each bin. oneDPL bins integers exactly, whereas NumPy's edges are rounded."""
+    steps, (width, remainder) = np.arange(bins + 1), divmod(high - low, bins)
+    return low + steps * width + (steps * remainder + bins - 1) // bins
+
+
+def _even_edges(policy: Policy, source: Range, bins: int, limits: Any, closed: bool) -> NDArray:
     element = source.element
     assert isinstance(element, Scalar)
     if bins < 1:
         raise ValueError(f"`bins` must be at least 1, but it is {bins}.")
+    if not closed and element.kind in "iu" and all(map(_is_small_integer, limits)):
+        return _whole_edges(bins, *map(int, limits))
     sample: Any = ()
     if limits is None and source.size:
         folding = Folding(policy, Tuple((element, element)), own(_wider)).commuting()
@@ -85,13 +93,14 @@ def count_in_bins(
 ) -> Any:
     """`histogram`, where `closed` says whether the last bin includes its upper edge."""
     source = ranges.as_input(x)
-    if getattr(source.element, "kind", "?") not in "biuf":
-        raise TypeError(f"A histogram needs real numbers, but `x` has {source.element}.")
-    source = primitives.converted(source, UINT8 if source.element.kind == "b" else results.stored_type(source.element))  # type: ignore[attr-defined]
+    value = results.stored_type(source.element)
+    if not isinstance(value, Scalar) or value.kind not in "biuf":
+        raise TypeError(f"A histogram needs real numbers, but `x` has {value}.")
+    source = primitives.converted(source, UINT8 if value.kind == "b" else value)
     if isinstance(bins, str | float):
         raise TypeError(f"`bins` must be a whole number or an array of edges, not {bins!r}.")
     is_even = isinstance(bins, int | np.integer)
-    edges = _even_edges(policy, source, operator.index(bins), limits) if is_even else _listed_edges(policy, bins)
+    edges = _even_edges(policy, source, int(bins), limits, closed) if is_even else _listed_edges(policy, bins)
     count, table = len(edges) - 1, workspace.uploaded(policy, edges)
     if is_even:
         working = np.promote_types(edges.dtype, np.float32).type
@@ -105,7 +114,10 @@ def count_in_bins(
     if amounts is not None:
         same_length(x=source, weights=amounts)
         amounts = primitives.converted(amounts, total)
-    output = new_like(policy, source, element, (count,)) if out is None else results.given_output(out, count)
+    like = source if amounts is None else with_home(source, amounts)
+    output = new_like(policy, like, element, (count,)) if out is None else results.given_output(out, count)
+    if amounts is None and getattr(primitives.declared_type(output.range.type), "kind", "?") == "u":
+        element = UINT64  # Counts have no sign of their own.
     workspace.check_output(policy, element, output.range)
     sums = workspace.scratch(policy, total, count)
     derived.histogram(policy, ranges.mapped(source, bin_of), amounts, sums)

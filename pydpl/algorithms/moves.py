@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..policies import primitives, ranges, results, workspace
-from ..policies.compiler.promotion import join
+from ..policies.compiler.promotion import NoCommonTypeError, join
 from ..policies.compiler.types import NEVER
 from ..policies.policy import Policy, algorithm
 from ..policies.ranges import Range
@@ -62,7 +62,13 @@ def adjacent_difference(
     source = ranges.as_input(x)
     steps = pairwise(source[1:], source[:-1], binary(op))
     if out is None:
-        element = join(source.element, NEVER if steps.element is NEVER else results.stored_type(steps.element))
+        try:
+            element = join(source.element, NEVER if steps.element is NEVER else results.stored_type(steps.element))
+        except NoCommonTypeError as mismatch:
+            raise TypeError(
+                f"One array must hold the first element and the differences, but {mismatch}. "
+                "For the differences alone, use transform on (x[1:], x[:-1])."
+            ) from None
         output = new_like(policy, steps, results.stored_type(element), source.shape)
     else:
         output = results.given_output(out, source.size)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..policies import primitives, ranges, results
+from ..policies.asynchrony.freezing import original
 from ..policies.capture import Captured, capture_function
 from ..policies.compiler.types import Type
 from ..policies.folds import as_operator
@@ -25,6 +26,28 @@ Comparison = Callable[[Any, Any], Any] | None
 
 def transformed(x: Operand, f: Any, name: str = "f") -> Range:
     return ranges.mapped(ranges.as_input(x), capture_function(f, name))
+
+
+def two_inputs(x: Operand, y: Operand) -> tuple[Range, Range]:
+    """An empty list takes the other's type: that NumPy makes it float64 should decide nothing."""
+    left, right = ranges.as_input(x), ranges.as_input(y, "y")
+    return _typed_like(right, left, x), _typed_like(left, right, y)
+
+
+def _typed_like(other: Range, snapshot: Range, given: Operand) -> Range:
+    if snapshot.size or not isinstance(original(given), list):
+        return snapshot
+    element = results.stored_type(other.element)
+    nothing = ranges.repeated(Captured(element, [0] * len(element.parts)), 0)
+    nothing.home = snapshot.home
+    return nothing
+
+
+def with_home(source: Range, *others: Range | Captured) -> Range:
+    """Return `source` with the home of a result that is made from it and from other inputs and functions."""
+    inputs = [source, *(each for each in others if isinstance(each, Range))]
+    home = source.home or results.home_of(inputs, (leaf for each in others for leaf in each.leaves))
+    return Range(source.type, source.leaves, source.size, source.shape, home)
 
 
 def new_like(

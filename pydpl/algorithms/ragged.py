@@ -8,12 +8,12 @@ import numpy as np
 
 from ..policies import derived, primitives, ranges, workspace
 from ..policies.compiler.types import INT64, Scalar, Tuple
-from ..policies.order import make_order
+from ..policies.order import sorting_order
 from ..policies.own import own
 from ..policies.policy import Policy, algorithm
 from ..policies.primitives import Folding
 from ..policies.ranges import Range
-from .operands import Comparison, Key, Operand, folded_output, in_place, pairwise
+from .operands import Comparison, Key, Operand, folded_output, in_place, pairwise, with_home
 
 Operator = Callable[[Any, Any], Any]
 
@@ -64,9 +64,8 @@ def segmented_reduce(
     >>> segmented_reduce(dpl.par, [1, 2, 3], [0, 2, 2, 3])
     array([3, 0, 3])
     """
-    source = ranges.as_input(x)
-    segments = _segments(policy, offsets, source.size)
-    like = ranges.zipped([source, segments.offsets])
+    source, offsets = ranges.as_input(x), ranges.as_input(offsets, "offsets")
+    segments, like = _segments(policy, offsets, source.size), with_home(source, offsets)
     folding, output = folded_output(policy, source, op, init, None, out, (segments.offsets.size - 1,), like)
     derived.reduce_segments(policy, source, *segments, folding, output.range)
     return output.result()
@@ -90,11 +89,9 @@ def segmented_scan(
     >>> segmented_scan(dpl.par, [1, 2, 3], [0, 2, 3])
     array([1, 3, 3])
     """
-    source = ranges.as_input(x)
+    source, offsets = ranges.as_input(x), ranges.as_input(offsets, "offsets")
     bounds, span, _ = _segments(policy, offsets, source.size)
-    folding, output = folded_output(
-        policy, source, op, init, None, out, (source.size,), ranges.zipped([source, bounds])
-    )
+    folding, output = folded_output(policy, source, op, init, None, out, (source.size,), with_home(source, offsets))
     heads, inside = derived.heads_of(policy, bounds, span.start, len(span)), slice(span.start, span.stop)
     derived.scan_by_heads(policy, heads, source[inside], folding, output.range[inside], bool(exclusive))
     if out is None and len(span) < source.size:
@@ -116,6 +113,6 @@ def segmented_sort(
     """
     data = in_place(x)
     bounds = _segments(policy, offsets, data.size, data).offsets
-    order = workspace.settled(policy, make_order(key, comp, reverse), data)
+    order = workspace.settled(policy, sorting_order(key, comp, reverse), data)
     with workspace.changed_locally(policy, data) as local:
         derived.sort_segments(policy, local, bounds, order)

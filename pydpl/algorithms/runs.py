@@ -5,23 +5,36 @@ from collections.abc import Callable
 from typing import Any
 
 from ..policies import derived, primitives, ranges, results, workspace
+from ..policies.capture import capture_function
 from ..policies.compiler.types import INT64
 from ..policies.order import by_first_field, make_order, precedes
 from ..policies.own import own
 from ..policies.policy import Policy, algorithm
 from ..policies.primitives import Folding
 from ..policies.ranges import Range
-from .operands import Operand, binary, folded_output, new_like, pairwise, run_heads, same_length, stored, two_outputs
+from .operands import (
+    Operand,
+    binary,
+    folded_output,
+    new_like,
+    pairwise,
+    run_heads,
+    same_length,
+    stored,
+    two_outputs,
+    with_home,
+)
 from .selecting import require_room, select
 
 Operator = Callable[[Any, Any], Any]
 
 
-def _keyed(keys: Operand, values: Operand) -> tuple[Range, Range, Range]:
+def _keyed(keys: Operand, values: Operand, **functions: Operator) -> tuple[Range, Range, Range]:
     """Return the keys, the values, and the two together, which decides where results live."""
     labels, items = ranges.as_input(keys, "keys"), ranges.as_input(values, "values")
     same_length(keys=labels, values=items)
-    return labels, items, ranges.zipped([labels, items])
+    captured = (capture_function(function, name) for name, function in functions.items())
+    return labels, items, with_home(ranges.zipped([labels, items]), *captured)
 
 
 def _runs(policy: Policy, keys: Range, eq: Any) -> tuple[Range, Range]:
@@ -70,7 +83,9 @@ def reduce_by_segment(
     >>> reduce_by_segment(dpl.par, [7, 7, 2], [1, 2, 3])
     (array([7, 2]), array([3, 3]))
     """
-    return _reduce_runs(policy, *_keyed(keys, values), op, eq, two_outputs(out, "the keys and the values"))
+    return _reduce_runs(
+        policy, *_keyed(keys, values, op=op, eq=eq), op, eq, two_outputs(out, "the keys and the values")
+    )
 
 
 def _in_one_class(previous: Any, current: Any) -> bool:
@@ -86,7 +101,7 @@ def reduce_by_key(policy: Policy, keys: Operand, values: Operand, op: Operator =
     >>> reduce_by_key(dpl.par, [7, 2, 7], [1, 2, 3])
     (array([2, 7]), array([2, 4]))
     """
-    labels, items, like = _keyed(keys, values)
+    labels, items, like = _keyed(keys, values, op=op)
     labels, items = workspace.scratch_copy(policy, labels), workspace.scratch_copy(policy, items)
     derived.sort(policy, ranges.zipped([labels, items]), by_first_field(make_order()))
     return _reduce_runs(policy, labels, items, like, op, own(_in_one_class), (None, None))
@@ -99,10 +114,8 @@ def unique_by_key(policy: Policy, keys: Operand, values: Operand, *, eq: Operato
     >>> unique_by_key(dpl.par, [7, 7, 2], [1, 2, 3])
     (array([7, 2]), array([1, 3]))
     """
-    labels, _, both = _keyed(keys, values)
-    judged = ranges.zipped([run_heads(labels, eq), both])
-    judged.home = both.home
-    return select(policy, judged, None)
+    labels, _, both = _keyed(keys, values, eq=eq)
+    return select(policy, ranges.zipped([run_heads(labels, eq), both]), None)
 
 
 @algorithm()
@@ -112,7 +125,7 @@ def run_length_encode(policy: Policy, x: Operand, *, eq: Operator = operator.eq)
     >>> run_length_encode(dpl.par, [7, 7, 2])
     (array([7, 2]), array([2, 1]))
     """
-    source = ranges.as_input(x)
+    source = with_home(ranges.as_input(x), capture_function(eq, "eq"))
     firsts, offsets = _runs(policy, source, eq)
     lengths = pairwise(offsets[1:], offsets[:-1], binary(operator.sub))
     return stored(policy, firsts, source), stored(policy, lengths, source)
@@ -121,7 +134,7 @@ def run_length_encode(policy: Policy, x: Operand, *, eq: Operator = operator.eq)
 def _scan_runs(
     policy: Policy, keys: Operand, values: Operand, op: Operator, eq: Operator, init: Any, out: Any, exclusive: bool
 ) -> Any:
-    labels, items, like = _keyed(keys, values)
+    labels, items, like = _keyed(keys, values, op=op, eq=eq)
     folding, output = folded_output(policy, items, op, init, None, out, (items.size,), like)
     derived.scan_by_heads(policy, run_heads(labels, eq), items, folding, output.range, exclusive)
     return output.result()

@@ -9,30 +9,36 @@ import numpy as np
 
 from ..policies import derived, primitives, ranges, results, workspace
 from ..policies import order as orders
+from ..policies.analysis import result_of
+from ..policies.asynchrony.freezing import original
 from ..policies.capture import Captured
 from ..policies.compiler.promotion import NoCommonTypeError, join
-from ..policies.compiler.types import Type
+from ..policies.compiler.types import Tuple, Type
 from ..policies.order import make_order
 from ..policies.own import own
 from ..policies.policy import Policy, algorithm
 from ..policies.ranges import Range
-from .operands import Comparison, Key, Operand, in_place, new_like, position_in, stored
+from .operands import Comparison, Key, Operand, in_place, new_like, position_in, stored, two_inputs, with_home
 from .selecting import require_room
 
 _LEFT_ONLY, _COMMON, _RIGHT_ONLY = 1, 2, 4
+_NUMBERS = (int, float, complex, np.generic)
 
 
-def _two_inputs(policy: Policy, x: Operand, y: Operand, order: Captured, *outputs: Range) -> tuple[Any, ...]:
-    """Return both inputs in their common type, that type, and the order, all settled."""
-    left, right = ranges.as_input(x), ranges.as_input(y, "y")
-    # An empty list is float64 to NumPy, which should not decide the type of the result.
-    typed = [each.element for each, given in ((left, x), (right, y)) if each.size or not isinstance(given, list)]
+def _prepared(
+    policy: Policy, x: Operand, y: Operand, order: Captured, out: Operand | None
+) -> tuple[Range, Range, Type, Captured]:
+    """Return the inputs in their common type, that type, and the order, all settled. The first has the new home."""
+    (left, right), outputs = two_inputs(x, y), [] if out is None else [ranges.as_output(out)]
     try:
-        element: Type = results.stored_type(join(typed[0], typed[-1]) if typed else left.element)
+        element = results.stored_type(join(left.element, right.element))
     except NoCommonTypeError as mismatch:
         raise TypeError(f"`x` and `y` cannot be combined: {mismatch}.") from None
-    inputs = [workspace.settled(policy, primitives.converted(each, element), *outputs) for each in (left, right)]
-    return *inputs, element, workspace.settled(policy, order, *outputs)
+    left, right = (
+        workspace.settled(policy, primitives.converted(each, element), *outputs)
+        for each in (with_home(left, right, order), right)
+    )
+    return left, right, element, workspace.settled(policy, order, *outputs)
 
 
 @algorithm()
@@ -51,17 +57,12 @@ def merge(
     >>> merge(dpl.par, [1, 4], [2, 3, 5])
     array([1, 2, 3, 4, 5])
     """
-    given = [] if out is None else [ranges.as_output(out)]
-    left, right, element, order = _two_inputs(policy, x, y, make_order(key, comp, reverse), *given)
+    left, right, element, order = _prepared(policy, x, y, make_order(key, comp, reverse), out)
     size = left.size + right.size
-    output = _new(policy, left, right, element, size) if out is None else results.given_output(out, size)
+    output = new_like(policy, left, element, (size,)) if out is None else results.given_output(out, size)
     with workspace.written_locally(policy, element, output.range) as sink:
         derived.merge(policy, left, right, sink, order)
     return output.result()
-
-
-def _new(policy: Policy, left: Range, right: Range, element: Type, size: int) -> results.Output:
-    return new_like(policy, ranges.zipped([left, right]), element, (size,))
 
 
 @algorithm("x")
@@ -87,10 +88,9 @@ def _keeps(parts: int) -> tuple[bool, bool, bool]:
 
 
 def _set_operation(policy: Policy, x: Operand, y: Operand, parts: int, order: Captured, out: Operand | None) -> Any:
-    given = [] if out is None else [ranges.as_output(out)]
-    left, right, element, order = _two_inputs(policy, x, y, order, *given)
+    left, right, element, order = _prepared(policy, x, y, order, out)
     size, store = derived.combine_sets(policy, left, right, order, _keeps(parts))
-    output = _new(policy, left, right, element, size) if out is None else results.given_output(out, 0, at_least=True)
+    output = new_like(policy, left, element, (size,)) if out is None else results.given_output(out, 0, at_least=True)
     require_room(output.range, size)
     with workspace.written_locally(policy, element, output.range[:size]) as sink:
         store(sink)
@@ -182,7 +182,8 @@ def includes(
     >>> includes(dpl.par, [1, 2, 2], [2, 2])
     True
     """
-    left, right, _, order = _two_inputs(policy, x, y, make_order(key, comp, reverse))
+    left, right = (workspace.settled(policy, each) for each in two_inputs(x, y))
+    order = workspace.settled(policy, make_order(key, comp, reverse))
     return derived.combine_sets(policy, left, right, order, _keeps(_RIGHT_ONLY))[0] == 0
 
 
@@ -199,14 +200,21 @@ def _is_present(data: Any, size: int, order: Any, value: Any) -> bool:
     return at < size and not order.key_before(value, order.key_of(data.load(at)))
 
 
+def _is_one_key(values: Any, order: Captured, data: Range) -> bool:
+    """A tuple of numbers is one key where keys are tuples, and else a range of them."""
+    if isinstance(values, tuple) and all(isinstance(each, _NUMBERS) for each in values):
+        return isinstance(result_of(orders.key_of, order.type, data.element), Tuple)
+    return isinstance(values, _NUMBERS)
+
+
 def _bisect(policy: Policy, x: Operand, values: Any, search: Any, order: Captured, out: Operand | None) -> Any:
     data = ranges.as_input(x)
     find = own(search, data, data.size, order)
-    if isinstance(values, int | float | np.generic) and out is None:
-        answer = ranges.mapped(ranges.repeated(ranges.as_element(values, "values"), 1), find)
+    if out is None and _is_one_key(original(values), order, data):
+        answer = ranges.mapped(ranges.repeated(ranges.as_element(original(values), "values"), 1), find)
         return workspace.downloaded(workspace.scratch_copy(policy, answer)).item()
     wanted = ranges.as_input(values, "values")
-    return stored(policy, ranges.mapped(wanted, find), ranges.zipped([data, wanted]), out)
+    return stored(policy, ranges.mapped(wanted, find), with_home(data, wanted, order), out)
 
 
 @algorithm()
@@ -222,7 +230,7 @@ def lower_bound(
 ) -> Any:
     """Return, for each of `values` in turn, the first position of sorted `x` where it could be inserted. log n each.
 
-    As in `bisect`, `key` applies to `x` alone. A lone number gives an `int`.
+    As in `bisect`, `key` applies to `x` alone. A lone key gives an `int`.
 
     >>> lower_bound(dpl.par, [1, 2, 2, 5], [2, 9])
     array([1, 4])

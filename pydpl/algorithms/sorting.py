@@ -11,7 +11,7 @@ from ..policies import derived, primitives, ranges, results, workspace
 from ..policies.analysis import result_of
 from ..policies.capture import Captured
 from ..policies.compiler.types import INT64, UINT32
-from ..policies.order import by_first_field, key_of, make_order
+from ..policies.order import by_first_field, key_of, sorting_order
 from ..policies.own import field, own, tabulated
 from ..policies.policy import Policy, algorithm
 from ..policies.ranges import Range
@@ -26,6 +26,7 @@ from .operands import (
     position_in,
     same_length,
     stored,
+    with_home,
 )
 
 
@@ -73,7 +74,7 @@ def stable_sort(
     array([ 1, -1, -2,  2])
     """
     data = in_place(x)
-    _sort(policy, data, make_order(key, comp, reverse), data.shape, axis)
+    _sort(policy, data, sorting_order(key, comp, reverse), data.shape, axis)
 
 
 @algorithm("x")
@@ -109,7 +110,7 @@ def stable_sort_by_key(
     """
     sorted_by, carried = in_place(keys, "keys"), in_place(values, "values")
     same_length(keys=sorted_by, values=carried)
-    _sort(policy, ranges.zipped([sorted_by, carried]), by_first_field(make_order(key, comp, reverse)))
+    _sort(policy, ranges.zipped([sorted_by, carried]), by_first_field(sorting_order(key, comp, reverse)))
 
 
 @algorithm("keys", "values")
@@ -144,9 +145,9 @@ def sorted(
     >>> sorted(dpl.par, [3, 1, 2], reverse=True)
     array([3, 2, 1])
     """
-    source, order = ranges.as_input(x), make_order(key, comp, reverse)
+    source, order = ranges.as_input(x), sorting_order(key, comp, reverse)
     element = results.stored_type(source.element)
-    output = _output(policy, source, element, axis, out)
+    output = _output(policy, with_home(source, order), element, axis, out)
     result_of(key_of, order.type, element)
     sink = output.range
     order = workspace.settled(policy, order, sink)
@@ -189,8 +190,8 @@ def argsort(
     >>> argsort(dpl.par, [30, 10, 10])
     array([1, 2, 0])
     """
-    source, order = ranges.as_input(x), make_order(key, comp, reverse)
-    output = _output(policy, source, INT64, axis, out)
+    source, order = ranges.as_input(x), sorting_order(key, comp, reverse)
+    output = _output(policy, with_home(source, order), INT64, axis, out)
     workspace.check_output(policy, INT64, output.range)
     positions = ranges.counting(range(source.size))
     if axis is not None:
@@ -199,7 +200,9 @@ def argsort(
     keys = workspace.scratch_copy(policy, ranges.mapped(source, own(key_of, order)))
     # Narrow positions make each pass of the sort shorter.
     carried = workspace.scratch_copy(policy, primitives.converted(positions, UINT32 if source.size <= 2**32 else INT64))
-    _sort(policy, ranges.zipped([keys, carried]), by_first_field(make_order(None, comp, reverse)), source.shape, axis)
+    _sort(
+        policy, ranges.zipped([keys, carried]), by_first_field(sorting_order(None, comp, reverse)), source.shape, axis
+    )
     primitives.copy(policy, primitives.converted(carried, INT64), output.range)
     return output.result()
 
@@ -219,7 +222,7 @@ def nth_element(
     """
     data = in_place(x)
     k = position_in(data.size - 1, k, "k") if data.size or k else 0
-    order = workspace.settled(policy, make_order(key, comp, reverse), data)
+    order = workspace.settled(policy, sorting_order(key, comp, reverse), data)
     with workspace.changed_locally(policy, data) as local:
         if data.size:
             derived.place_nth(policy, local, k, order)
@@ -239,7 +242,7 @@ def partial_sort(
     array([1, 3])
     """
     data = in_place(x)
-    k, order = position_in(data.size, k, "k"), workspace.settled(policy, make_order(key, comp, reverse), data)
+    k, order = position_in(data.size, k, "k"), workspace.settled(policy, sorting_order(key, comp, reverse), data)
     with workspace.changed_locally(policy, data) as local:
         if 0 < k < data.size:
             derived.place_nth(policy, local, k, order)
@@ -267,8 +270,8 @@ def partial_sort_copy(
     >>> partial_sort_copy(dpl.par, [9, 1, 5, 3], 2)
     array([1, 3])
     """
-    source = ranges.as_input(x)
-    return stored(policy, _smallest(policy, source, k, make_order(key, comp, reverse)), source, out)
+    source, order = ranges.as_input(x), sorting_order(key, comp, reverse)
+    return stored(policy, _smallest(policy, source, k, order), with_home(source, order), out)
 
 
 @algorithm()
@@ -282,7 +285,7 @@ def top_k(
     >>> top_k(dpl.par, [5, 9, 1, 9], 3)
     (array([9, 9, 5]), array([1, 3, 0]))
     """
-    source = ranges.as_input(x)
+    source, order = ranges.as_input(x), sorting_order(key, comp, not reverse)
     placed = ranges.zipped([source, ranges.counting(range(source.size))])
-    best = _smallest(policy, placed, k, by_first_field(make_order(key, comp, not reverse)))
-    return stored(policy, ranges.mapped(best, field(0)), source), stored(policy, ranges.mapped(best, field(1)), source)
+    best = _smallest(policy, placed, k, by_first_field(order))
+    return tuple(stored(policy, ranges.mapped(best, field(part)), with_home(source, order)) for part in (0, 1))

@@ -140,3 +140,9 @@ def test_values_of_other_types_compare_as_in_numpy(implementation):
     assert dpl.find(implementation, table, table[200]) == first(table == table[200])
     assert dpl.find(implementation, (small, small[::-1].copy()), (3, 44)) == 2
     assert dpl.max_element(implementation, table) == max(range(300), key=table.tolist().__getitem__)
+
+
+def test_an_empty_list_compares_with_any_type(implementation):
+    table = records(3)
+    assert dpl.search(implementation, table, []) == dpl.mismatch(implementation, table, []) == 0
+    assert dpl.find_first_of(implementation, table, []) is dpl.search(implementation, [], table) is None

@@ -58,7 +58,8 @@ def test_other_orders_and_types(implementation):
     x, y = np.sort(awkward(20_000, "f4"), kind="stable"), np.sort(awkward(9000, "f8"), kind="stable")
     check(dpl.merge(implementation, x, y), np.sort(np.r_[x, y], kind="stable"))
     check(dpl.set_intersection(implementation, y, y), y)
-    check(dpl.merge(implementation, [], [1, 2]), np.array([1, 2]))
+    check(dpl.merge(implementation.nowait, [], [1, 2]).result(), np.array([1, 2]))
+    assert not dpl.includes(implementation, np.array([2**63], np.uint64), [2**63 - 1])
 
 
 def test_bisection(policy):
@@ -76,6 +77,7 @@ def test_bisection_with_nans_and_lone_values(implementation):
     check(dpl.lower_bound(implementation, x, values), np.searchsorted(x, values))
     check(dpl.upper_bound(implementation, x, values), np.searchsorted(x, values, "right"))
     assert dpl.lower_bound(implementation, x, 0.5) == np.searchsorted(x, 0.5)
+    assert dpl.lower_bound(implementation, ([1, 1, 2], [1, 2, 0]), (1, 2)) == 1
 
 
 def test_an_output_may_overlap_the_inputs(backend):

@@ -1,6 +1,9 @@
 """Sorts, sorted copies and selection by rank."""
 
+import collections
 import contextlib
+import itertools
+import operator
 
 import numpy as np
 import pytest
@@ -167,3 +170,15 @@ def test_a_key_that_raises_leaves_a_permutation(implementation):
         with pytest.raises(IndexError):
             dpl.sort(implementation, x, key=lambda v: table[v])
         check(np.sort(x), np.sort(integers(n)))
+
+
+def test_a_key_sees_the_fields_of_named_tuples(implementation):
+    points = collections.namedtuple("Point", "x y")(np.array([2, 1]), np.array([3, 4]))
+    check(dpl.sorted(implementation, points, key=lambda point: point.x), (np.array([1, 2]), np.array([4, 3])))
+
+
+def test_a_built_in_comparison_keeps_ties_in_order(implementation):
+    x = integers(40_001)
+    for comp, reverse in itertools.product((operator.lt, operator.gt), (False, True)):
+        found = dpl.argsort(implementation, x, key=tens, comp=comp, reverse=reverse)
+        check(found, stable_order(x // 10, reverse != (comp is operator.gt)))
