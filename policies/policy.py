@@ -78,6 +78,10 @@ class Policy:
         blocking = functools.partial(_run, function, written, policy=Policy(self._queue, self._is_strict))
         return self._queue.lane.submit(FrozenCall(blocking, arguments, written))
 
+    def _refuse(self, error: Exception) -> Any:
+        """Fail a call that could not be scheduled. Under MPI the other ranks must hear of it."""
+        raise error
+
     def _key(self) -> tuple[Any, ...]:
         return self._queue, self._is_strict, self._is_nowait
 
@@ -144,7 +148,13 @@ def algorithm(*written: str) -> Callable[[Callable[P, R]], Callable[P, R]]:
                     return function(*args, **kwargs)
                 except DistributedOperandError:
                     pass  # Raised before any write. The slow way deals with it.
-            outcome: R = schedule(function, dict(signature.bind(*args, **kwargs).arguments), written)
+            try:
+                arguments = dict(signature.bind(*args, **kwargs).arguments)
+            except TypeError as error:
+                if args and isinstance(policy := args[0], Policy):
+                    return policy._refuse(error)
+                raise
+            outcome: R = schedule(function, arguments, written)
             return outcome
 
         return call

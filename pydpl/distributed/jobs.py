@@ -7,19 +7,19 @@ So the carry is always on the left, and `init` is applied once.
 from collections.abc import Sequence
 from typing import Any
 
-from ..policies import binding, folds, workspace
+from ..policies import binding, folds, primitives, ranges, workspace
 from ..policies.binding.bind import require_writable
 from ..policies.capture import capture
 from ..policies.compiler import ir
-from ..policies.compiler.types import PY_BOOL, Static, Type, scalars
+from ..policies.compiler.types import PY_BOOL, Static, Stream, Type, scalars
 from ..policies.generic.segments import OfCarries
-from ..policies.jobs import Job, Plan, Reduce, Scan, plan_of
+from ..policies.jobs import Copy, Job, Plan, Reduce, Scan, plan_of
 from ..policies.memory.buffer import Buffer
 from ..policies.policy import seq
 from ..policies.slots import part_offsets
 from .overlap import with_inputs_read_first
 from .placement import Placement, cut, with_tables_collected
-from .spread import Spread
+from .spread import Part, Spread
 from .team import Piece, Team
 from .transport import Move
 
@@ -32,6 +32,9 @@ def run(team: Team, job: Job, strict: bool) -> Any:
         _require_writable(job.leaves[slot.position])
     if not job.size:
         return None
+    if _is_plain_copy(job):
+        source, target = with_inputs_read_first(job)
+        return _copy(team, source, target, strict)
     work = _Work(team, job, strict)
     return getattr(work, job.plan.primitive)()
 
@@ -41,6 +44,39 @@ def _require_writable(leaf: Buffer) -> None:
         raise ValueError(f"{leaf.label} would be written, but a segment of it is read-only. Pass a writable array.")
     for buffer in leaf.held():
         require_writable(buffer)
+
+
+def _is_plain_copy(job: Job) -> bool:
+    kind = job.plan.type
+    if kind.cls is not Copy or type(kind.items[0]) is not Stream:
+        return False
+    return kind.items[0] is kind.items[1] and isinstance(job.leaves[1], Spread)
+
+
+def _copy(team: Team, source: Buffer, target: Spread, strict: bool) -> None:
+    """Elements that change owner go straight to their places, with no stand-in."""
+    pieces = cut(team, target.size, [target, source] if isinstance(source, Spread) else [target])
+    near, ends, moves = [], [], []
+    for piece in pieces:
+        (sink,) = target.within(piece.start, piece.stop)
+        if isinstance(source, Spread):
+            (origin,) = source.within(piece.start, piece.stop)
+        else:
+            origin = Part(piece.member, piece.size, source.sliced(range(piece.start, piece.stop)))
+        if origin.member == piece.member or not team.transport.spans_processes:
+            near.append(piece)
+            ends.append((origin.buffer, sink.buffer))
+        else:
+            moves.append(Move(origin.member, origin.buffer, sink.member, sink.buffer))
+
+    def copy_near(number: int) -> None:
+        policy = team.local(near[number].member, strict and not isinstance(source, Spread))
+        primitives.copy(policy, *(ranges.of_buffer(end) for end in ends[number] if end is not None))
+
+    team.agree(f"a copy of {target.size} elements of {target.dtype}")
+    if moves:
+        team.transport.move(moves)
+    team.each(near, copy_near)
 
 
 def _leaf_count(*kinds: Type) -> int:

@@ -78,10 +78,20 @@ class TeamPolicy(Policy):
         try:
             return lane.submit(FrozenCall(lambda **given: call(lambda: given), arguments, written))
         except Exception as error:
-            if not team.transport.spans_processes:
-                raise
-            # The other ranks may have found nothing wrong, and will be waiting in this call.
-            return lane.submit(FrozenCall(functools.partial(call, functools.partial(_raise, error)), {}, ()))
+            return self._refuse(error)
+
+    def _refuse(self, error: Exception) -> Any:
+        """The other ranks may have found nothing wrong, and will be waiting in this call."""
+        transport = team_of(self).transport
+
+        def fail() -> None:
+            with transport.call(str):
+                raise error
+
+        if self._is_nowait and transport.spans_processes:
+            return transport.lane.submit(FrozenCall(fail, {}, ()))
+        transport.lane.drain()
+        return fail()
 
     def _collectively(self, name: str, arguments: Arguments, work: Callable[[], T]) -> T:
         """Do something that is no algorithm as one blocking call."""
@@ -89,10 +99,6 @@ class TeamPolicy(Policy):
         transport.lane.drain()
         with transport.call(lambda: described(name, {key: frozen(key, each, ()) for key, each in arguments.items()})):
             return work()
-
-
-def _raise(error: BaseException) -> NoReturn:
-    raise error
 
 
 def _as_member(policy: Policy) -> Policy:

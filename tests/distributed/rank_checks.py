@@ -1,0 +1,170 @@
+"""What each rank runs under mpiexec: `python rank_checks.py DEVICE NAME...`, with names of checks here or in
+team_checks.py. Rank 0 prints the name of each that passed on all ranks."""
+
+import os
+import sys
+import traceback
+import tracemalloc
+
+import numpy as np
+import pytest
+from team_checks import CHECKS, Cutter, is_odd, same, tens
+
+import pydpl as dpl
+
+
+def sent(trace, comm):
+    return comm.allreduce(sum(each.nbytes for each in trace.transfers if each.source.startswith("rank")))
+
+
+def check_own_segments(team, comm):
+    own = np.full(comm.rank, comm.rank)
+    x = dpl.from_segments([own], team)
+    assert x.sizes == list(range(comm.size)) and len(x.segments) == 1 and x.segments[0] is own
+    dpl.fill(team, x, 10 * comm.rank)
+    same(own, [10 * comm.rank] * comm.rank)
+    same(x, 10 * np.repeat(range(comm.size), range(comm.size)))
+    assert dpl.reduce(dpl.mpi_policy(comm, dpl.seq), x) == sum(10 * rank * rank for rank in range(comm.size))
+
+
+def check_traffic(team, comm):
+    n, ranks = 3000, range(comm.size)
+    x = dpl.asarray(np.arange(n), team)
+    y = dpl.zeros(n, np.int64, team, sizes=[n - 100 * (comm.size - 1)] + [100] * (comm.size - 1))
+    values = 8 * comm.size * (comm.size > 1)
+    for call in (dpl.reduce, dpl.inclusive_scan):
+        with dpl.trace() as trace:
+            call(team, x)
+        assert sent(trace, comm) == values
+    with dpl.trace() as trace:
+        dpl.inclusive_scan(team, x, out=y)
+    changing = 8 * (np.repeat(ranks, x.sizes) != np.repeat(ranks, y.sizes)).sum()
+    assert changing <= sent(trace, comm) <= changing + 2 * values
+
+
+def check_no_rank_receives_the_whole_array(team, comm):
+    n = 300_000
+    x = dpl.asarray(np.random.default_rng(0).integers(50, size=n), team)
+    for call in (
+        lambda: dpl.copy_if(team, x, is_odd),
+        lambda: dpl.run_length_encode(team, x),
+        lambda: dpl.histogram(team, x, 5),
+        lambda: dpl.search(team, x, [1, 2, 3, 4, 5]),
+        lambda: dpl.top_k(team, x, 5),
+    ):
+        with dpl.trace() as trace:
+            call()
+        assert sent(trace, comm) < 4000
+    dpl.sort(team, dpl.copy(team, x))
+    tracemalloc.start()
+    with dpl.trace() as trace:
+        dpl.sort(team, x)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert sent(trace, comm) < 8 * n and peak < 2.5 * 8 * n / comm.size
+
+
+def check_an_error_on_one_rank_is_raised_on_all(team, comm):
+    x, out = dpl.asarray(np.arange(30), team), dpl.zeros(30, np.int64, team)
+    is_culprit = comm.rank == comm.size - 1
+    for policy in (team, team.nowait):
+        for error, wrong in [
+            (TypeError, {"f": 3}),
+            (TypeError, {"x": "text"}),
+            (TypeError, {"no_such_keyword": 1}),
+            (dpl.CompileError, {"f": lambda v: str(v)}),
+            (ValueError, {"out": out[1:]}),
+        ]:
+            with pytest.raises(error):
+                dpl.transform(policy, **{"x": x, "f": tens, "out": out} | (wrong if is_culprit else {}))
+                policy.wait()
+    with pytest.raises(TypeError):
+        dpl.from_segments([np.array(["a"]) if is_culprit else np.ones(1)], team)
+    with pytest.raises(TypeError):
+        dpl.mpi_policy(comm, "host" if is_culprit else dpl.par)
+    assert not np.asarray(out).any() and dpl.reduce(team, x) == 435
+
+
+def check_ranks_that_disagree(team, comm):
+    x, is_odd_one = dpl.asarray(np.arange(30), team), comm.rank == 1
+    for call in (
+        lambda: dpl.zeros(5 + is_odd_one, int, team),
+        lambda: dpl.asarray(np.ones(5, "f4" if is_odd_one else "f8"), team),
+        lambda: dpl.from_segments([np.ones(5, "f4" if is_odd_one else "f8")], team),
+        lambda: dpl.reduce(team, x[is_odd_one:]),
+        lambda: dpl.reduce(team, x, init=0.5 if is_odd_one else 0),
+        lambda: dpl.rotate(team, x, 3 + is_odd_one),
+        lambda: dpl.sort(team, x) if is_odd_one else np.asarray(x),
+    ):
+        if comm.size > 1:
+            with pytest.raises(ValueError, match=r"disagree|one dtype"):
+                call()
+    same(x, np.arange(30))
+
+
+def check_the_users_messages_are_left_alone(team, comm):
+    inbox = np.zeros(1, int)
+    pending = comm.Irecv(inbox)
+    x = dpl.asarray(np.arange(3000), team)
+    dpl.reverse(team, x)
+    dpl.sort(team, x)
+    assert not pending.Test()
+    comm.Barrier()
+    comm.Send(np.array([7]), (comm.rank + 1) % comm.size)
+    pending.Wait()
+    assert inbox[0] == 7
+
+
+def check_parts_of_a_communicator(team, comm):
+    half = comm.Split(comm.rank % 2)
+    part = dpl.mpi_policy(half)
+    assert dpl.reduce(part, dpl.from_segments([np.array([comm.rank])], part)) == sum(
+        range(comm.size)[comm.rank % 2 :: 2]
+    )
+    with pytest.raises(ValueError, match="other processes"):
+        dpl.reduce(team, dpl.zeros(3, int, dpl.distributed_policy([dpl.par])))
+
+
+def check_ranks_share_the_cores(team, comm):
+    cores = len(os.sched_getaffinity(0))
+    assert dpl.mpi_policy(comm).policies == (dpl.par.with_threads(max(1, cores // comm.size)),)
+    assert dpl.mpi_policy(comm, dpl.par.with_threads(5)).policies == (dpl.par.with_threads(5),)
+
+
+def check_a_message_past_2_gib(team, comm):
+    n = 2**31 + 9
+    # Pages that are never written take no memory.
+    own = np.zeros(n if comm.rank == 0 else 0, np.int8)
+    marks = [0, 2**30, n - 1]
+    if comm.rank == 0:
+        own[marks] = 1, 2, 3
+    y = dpl.empty(n, np.int8, team, sizes=[0] * (comm.size - 1) + [n])
+    dpl.copy(team, dpl.from_segments([own], team), out=y)
+    assert [y[mark] for mark in marks] == [1, 2, 3] and dpl.reduce(team, y) == 6
+
+
+RANK_CHECKS = {name.removeprefix("check_"): each for name, each in list(globals().items()) if name.startswith("check_")}
+
+
+def main(device, *names):
+    from mpi4py import MPI
+
+    comm = MPI.COMM_WORLD
+    try:
+        team = dpl.mpi_policy(local=dpl.device_policy(device))
+        for name in names:
+            if name in CHECKS:
+                CHECKS[name](Cutter(team, seed=comm.size))
+            else:
+                RANK_CHECKS[name](team, comm)
+            comm.Barrier()
+            if comm.rank == 0:
+                print(name, flush=True)
+    except BaseException:
+        traceback.print_exc()
+        sys.stderr.flush()
+        comm.Abort(1)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,143 @@
+"""Teams within one process."""
+
+import pickle
+import threading
+
+import numpy as np
+import pytest
+from team_checks import CHECKS, ON_DEVICES, Cutter, is_odd, same
+
+import pydpl as dpl
+
+HOSTS = [dpl.par, dpl.seq, dpl.par.with_threads(2), dpl.unseq]
+
+
+@pytest.fixture
+def contexts(named_place):
+    return dpl.distributed_policy([named_place(name) for name in "ABCD"])
+
+
+def moved(trace):
+    return sum(transfer.nbytes for transfer in trace.transfers)
+
+
+@pytest.mark.parametrize("count", [1, 4])
+@pytest.mark.parametrize("name", CHECKS)
+def test_on_the_host(name, count):
+    CHECKS[name](Cutter(dpl.distributed_policy(HOSTS[:count]), seed=count))
+
+
+@pytest.mark.parametrize("name", ON_DEVICES[:2])
+def test_on_four_sycl_contexts(name, contexts):
+    CHECKS[name](Cutter(contexts))
+
+
+@pytest.mark.parametrize("name", ON_DEVICES)
+def test_on_the_host_with_sycl(name, sycl):
+    CHECKS[name](Cutter(dpl.distributed_policy([sycl, dpl.par, sycl])))
+
+
+@pytest.mark.parametrize("name", [*ON_DEVICES, "sorts", "selects", "overlapping_writes", "what_crosses_each_cut"])
+def test_on_the_host_with_a_gpu(name, cuda, other_context):
+    CHECKS[name](Cutter(dpl.distributed_policy([cuda, dpl.par, other_context])))
+
+
+def test_only_elements_that_change_owner_move_and_only_once(contexts):
+    a = np.arange(4000)
+    x, y = dpl.asarray(a, contexts), dpl.zeros(4000, np.int64, contexts, sizes=[1500, 0, 1400, 1100])
+    with dpl.trace() as aligned:
+        dpl.inclusive_scan(contexts, x)
+        dpl.reduce(contexts, x)
+    with dpl.trace() as misaligned:
+        dpl.inclusive_scan(contexts, x, out=y)
+
+    assert moved(aligned) == 0
+    assert moved(misaligned) == 8 * (np.repeat(range(4), x.sizes) != np.repeat(range(4), y.sizes)).sum()
+    same(y, np.cumsum(a))
+
+
+def test_a_scan_reads_twice_at_most_and_writes_once():
+    team = dpl.distributed_policy(HOSTS)
+    x = dpl.asarray(np.arange(400), team)
+    with dpl.trace() as trace:
+        dpl.inclusive_scan(team, x, out=x)
+    # One more scan chains the totals.
+    assert sorted(kernel.name for kernel in trace.kernels) == ["reduce"] * 3 + ["scan"] * 5
+
+
+@pytest.mark.parametrize("distinct", [1, 3, 10**9])
+def test_sort_is_balanced_whatever_the_duplicates(distinct, monkeypatch):
+    from pydpl.distributed.algorithms import ordering
+
+    team, a = dpl.distributed_policy(HOSTS), np.random.default_rng(0).integers(distinct, size=40_000)
+    x, lengths, sort = dpl.asarray(a, team), [], ordering.derived.sort
+    monkeypatch.setattr(ordering.derived, "sort", lambda p, run, order: (lengths.append(run.size), sort(p, run, order)))
+    dpl.sort(team, x)
+    same(x, np.sort(a))
+    assert max(lengths) <= 1.1 * 10_000
+
+
+def test_segments_run_at_once(monkeypatch):
+    from pydpl.policies.host.queue import HostQueue
+
+    team = dpl.distributed_policy(HOSTS)
+    x, everyone, for_each = dpl.zeros(8, int, team), threading.Barrier(4, timeout=20), HostQueue.for_each
+    monkeypatch.setattr(HostQueue, "for_each", lambda queue, job: (everyone.wait(), for_each(queue, job)))
+    dpl.fill(team, x, 1)
+    assert x.tolist() == [1] * 8
+
+
+def test_from_segments_copies_nothing(sycl):
+    team, segments = dpl.distributed_policy([dpl.par, sycl]), [np.arange(6)[::2], dpl.asarray(np.arange(2), sycl)]
+    x = dpl.from_segments(segments, team)
+    assert x.sizes == [3, 2] and all(a is b for a, b in zip(x.segments, segments, strict=True))
+    assert dpl.asarray(x, team) is x
+    dpl.inclusive_scan(team, x, out=x)
+    assert [segment.tolist() for segment in segments] == [[0, 2, 6], [6, 7]]
+    swapped = dpl.from_segments(segments[::-1], team)
+    assert dpl.copy_if(team, swapped, is_odd).tolist() == [7]
+    assert dpl.reduce(dpl.distributed_policy(HOSTS[:3]), x) == 21
+
+
+def test_a_read_only_segment_stops_every_write():
+    team, writable = dpl.distributed_policy(HOSTS[:2]), np.zeros(3, int)
+    with pytest.raises(ValueError, match="read-only"):
+        dpl.fill(team, dpl.from_segments([writable, np.broadcast_to(0, 2)], team), 1)
+    assert not writable.any()
+
+
+def test_strict_refuses_to_move_operands(contexts):
+    x, y = dpl.asarray(np.arange(8), contexts), dpl.zeros(8, np.int64, contexts, sizes=[3, 1, 2, 2])
+    same(dpl.inclusive_scan(contexts.strict, x), np.cumsum(np.arange(8)))
+    with pytest.raises(dpl.AccessError, match="`out`"):
+        dpl.inclusive_scan(contexts.strict, x, out=y)
+    with pytest.raises(dpl.AccessError, match="`x`"):
+        dpl.reduce(contexts.strict, np.arange(8))
+    with pytest.raises(dpl.AccessError, match="collect|Collect"):
+        dpl.merge(contexts.strict, x, x)
+    assert not np.asarray(y).any()
+
+
+def test_other_policies_wait_for_a_team_that_does_not():
+    team = dpl.distributed_policy(HOSTS[:2])
+    x = dpl.zeros(1 << 22, int, team)
+    dpl.fill(team.nowait, x, 3)
+    assert dpl.reduce(dpl.par, x.segments[1]) == 3 << 21
+
+
+def test_bad_teams_and_segments():
+    team = dpl.distributed_policy(HOSTS[:2])
+    for error, call in [
+        (ValueError, lambda: dpl.distributed_policy([])),
+        (TypeError, lambda: dpl.distributed_policy(["host"])),
+        (TypeError, lambda: dpl.distributed_policy([team])),
+        (TypeError, lambda: dpl.zeros(2, int, dpl.par, sizes=[2])),
+        (TypeError, lambda: dpl.from_segments([np.ones(2)], dpl.par)),
+        (ValueError, lambda: dpl.from_segments([np.ones(2)], team)),
+        (TypeError, lambda: dpl.from_segments([np.ones(2), np.arange(2)], team)),
+        (ValueError, lambda: dpl.from_segments([np.ones(2), np.ones((2, 2))], team)),
+        (IndexError, lambda: dpl.zeros(2, int, team)[2]),
+        (TypeError, lambda: pickle.dumps(team)),
+    ]:
+        with pytest.raises(error):
+            call()
