@@ -140,6 +140,9 @@ class _Module:
     def _instruction(self, instruction: Instruction) -> None:
         operation, results, operands, detail = instruction
         match operation:
+            case "prefetch":
+                self.declarations["declare void @llvm.prefetch.p0i8(i8*, i32, i32, i32)"] = None
+                self.lines.append(f"  call void @llvm.prefetch.p0i8({self._typed(operands[0])}, i32 0, i32 2, i32 1)")
             case "stack":
                 pass  # Allocated at the routine's entry.
             case "copy":

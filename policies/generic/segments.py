@@ -18,7 +18,8 @@ from ..policy import Policy
 from ..primitives import Folding
 from ..ranges import Range
 from .replaceable import divide_up, launch
-from .serial import fold_in_runs, fold_range
+from .runs import fold_in_runs
+from .serial import fold_range
 
 
 class WithinSegments(Fold):

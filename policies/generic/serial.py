@@ -5,9 +5,6 @@ from typing import Any
 from ..compiler import machine
 from ..compiler.memory_access import advance, peek, poke
 
-RUN_BITS = 3
-RUN = 1 << RUN_BITS
-
 
 def map_range(job: Any, start: int, stop: int) -> None:
     for i in range(start, stop):
@@ -57,19 +54,3 @@ def read_cell(memory: Any, number: int, element: Any) -> Any:
 
 def write_cell(memory: Any, number: int, element: Any, value: Any) -> None:
     poke(_cell(memory, number, element), 0, value)
-
-
-def fold_in_runs(job: Any, start: int, stop: int, carry: Any, has_carry: bool) -> Any:
-    """As `fold_range`, but with short runs folded apart from the carry, so that a processor can overlap them."""
-    fold = job.fold
-    rest = stop - ((stop - start - 1) & -RUN)
-    carry = fold_range(job, start, rest, carry, has_carry)
-    for run in range((stop - rest) >> RUN_BITS):
-        first = rest + run * RUN
-        carry = fold.chain(carry, fold.widen(_fold_run(job, first + 1, RUN - 1, job.load(first))))
-    return carry
-
-
-def _fold_run(job: Any, start: int, count: int, total: Any) -> Any:
-    """By recursion, which unrolls it."""
-    return _fold_run(job, start + 1, count - 1, job.fold.combine(total, job.load(start))) if count else total

@@ -9,10 +9,7 @@ The carry into a chunk is always the totals before it, chained left to right, so
 
 from typing import Any
 
-from ..compiler.builder import Builder, Intrinsic
-from ..compiler.ir import Constant, Value
-from ..compiler.types import PY_BOOL
-from .chunked import RUN, fold_run, scan_run
+from .runs import RUN, fold_run, is_integral, scan_run
 from .serial import fold_range, read_cell, scan_range, write_cell
 
 FIRST_TOTAL = 3
@@ -35,14 +32,9 @@ def _carry_before(job: Any, memory: Any, width: int, wave: int, item: int) -> An
     return carry
 
 
-@Intrinsic
-def _is_integral(builder: Builder, element: Value) -> Value:
-    return Value(PY_BOOL, (Constant("bool", all("int" in part for part in element.type.value.parts)),))
-
-
 def _fold_piece(job: Any, start: int, carry: Any) -> Any:
     fold = job.fold
-    if fold.commutes and _is_integral(fold.carry):
+    if fold.commutes and is_integral(fold.carry):
         # The compiler may regroup this plain loop itself, and makes SIMD of it.
         for step in range(PIECE):
             carry = fold.chain(carry, job.load(start + step))

@@ -1,23 +1,24 @@
 """The host's kernels. Each call does one block of a job; `team` hands the blocks out in order.
 
 Scan, in one pass over memory: a block is folded, its total is published, the totals before it are chained
-(see cells.py), and the block is scanned again from cache.
+(see cells.py), and the block is scanned from cache. Meanwhile the next block is prefetched, so that reads and
+writes are in flight together, as they are in a copy.
 
-SIMD: a block is cut into runs of RUN neighbours, and LLVM vectorises the loops *across* runs. Within a run
-the operator sees real elements in order, so it needs no identity and need not commute.
+SIMD: LLVM vectorises the fold *across* short runs of neighbours. Within a run the operator sees real elements in
+order, so it needs no identity and need not commute. One that does commute is folded in lanes, with no shuffling.
 """
 
 from typing import Any
 
 from ..compiler import machine
+from ..generic.runs import RUN, fold_strided, scan_in_runs, scan_run
 from ..generic.serial import fold_range, map_independent_range, map_range, scan_range
 from .cells import carry_before, carry_in, cell, publish, stack_table
-from .native import fetch_add
+from .native import fetch_add, prefetch
 
-RUN = 8
-GROUP = RUN * RUN
-LANES = 64
-ROWS = 4
+LANES = 32
+TILE = RUN * LANES
+STRETCH = 64
 
 
 def map_block(job: Any, size: int, grain: int, independent: bool, team: Any, block: int, worker: int) -> None:
@@ -39,60 +40,37 @@ def serial_block(
 
 
 @machine.independent
-def _fold_runs(fold: Any, source: Any, start: int, runs: int, totals: Any) -> None:
-    for run in range(runs):
-        totals.store(run, _fold_strided(fold, source, start + run * RUN, RUN, 1))
-
-
-def _fold_strided(fold: Any, source: Any, start: int, count: int, stride: int) -> Any:
-    total = source.load(start)
-    for step in range(1, count):
-        total = fold.combine(total, source.load(start + step * stride))
-    return total
-
-
-@machine.independent
-def _scan_runs(fold: Any, data: Any, start: int, runs: int, seeds: Any, exclusive: bool) -> None:
-    for run in range(runs):
-        _scan_run(fold, data, start + run * RUN, RUN, seeds.load(run), exclusive)
-
-
-def _scan_run(fold: Any, data: Any, start: int, count: int, prefix: Any, exclusive: bool) -> None:
-    """By recursion, which unrolls it, with every load ahead of the first store."""
-    if count:
-        after = fold.combine(prefix, data.load(start))
-        _scan_run(fold, data, start + 1, count - 1, after, exclusive)
-        data.store(start, prefix if exclusive else after)
-
-
-def _fold_groups(job: Any, start: int, groups: int, runs: Any, totals: Any) -> Any:
-    """Fill in the totals of the runs and of the groups, and return the carry of them all."""
-    fold = job.fold
-    _fold_runs(fold, job, start, groups * RUN, runs)
-    _fold_runs(fold, runs, 0, groups, totals)
-    carry = fold.widen(totals.load(0))
-    for group in range(1, groups):
-        carry = fold.chain(carry, fold.widen(totals.load(group)))
-    return carry
-
-
-@machine.independent
 def _add_rows(job: Any, start: int, lanes: Any, is_first: bool) -> None:
     for lane in range(LANES):
-        rows = _fold_strided(job.fold, job, start + lane, ROWS, LANES)
+        rows = fold_strided(job.fold, job, start + lane, RUN, LANES)
         lanes.store(lane, rows if is_first else job.fold.combine(lanes.load(lane), rows))
 
 
-def _fold_in_lanes(job: Any, start: int, tiles: int) -> Any:
-    """For an operator that commutes, which needs no shuffling of elements."""
+@machine.independent
+def _fold_runs(fold: Any, source: Any, start: int, runs: int, totals: Any, first: int) -> None:
+    for run in range(runs):
+        totals.store(first + run, fold_strided(fold, source, start + run * RUN, RUN, 1))
+
+
+def _fold_tiles(job: Any, start: int, tiles: int, block_size: int) -> Any:
     fold = job.fold
-    lanes = stack_table(LANES, fold.accumulator)
-    _add_rows(job, start, lanes, True)
-    for tile in range(1, tiles):
-        _add_rows(job, start + tile * (ROWS * LANES), lanes, False)
-    carry = fold.widen(lanes.load(0))
-    for lane in range(1, LANES):
-        carry = fold.chain(carry, fold.widen(lanes.load(lane)))
+    partials = stack_table(LANES if fold.commutes else block_size // RUN, fold.accumulator)
+    if fold.commutes:
+        _add_rows(job, start, partials, True)
+        for tile in range(1, tiles):
+            _add_rows(job, start + tile * TILE, partials, False)
+        return _chain_all(fold, partials, LANES)
+    for tile in range(tiles):
+        _fold_runs(fold, job, start + tile * TILE, LANES, partials, tile * LANES)
+    groups = stack_table(block_size // RUN // RUN, fold.accumulator)
+    _fold_runs(fold, partials, 0, tiles * (LANES // RUN), groups, 0)
+    return _chain_all(fold, groups, tiles * (LANES // RUN))
+
+
+def _chain_all(fold: Any, partials: Any, count: int) -> Any:
+    carry = fold.widen(partials.load(0))
+    for each in range(1, count):
+        carry = fold.chain(carry, fold.widen(partials.load(each)))
     return carry
 
 
@@ -101,16 +79,9 @@ def reduce_block(
 ) -> None:
     fold, start = job.fold, block * block_size
     stop = min(start + block_size, size)
-    tile = ROWS * LANES if fold.commutes else GROUP
-    tiles = (stop - start) // tile
-    total = job.seed
-    if tiles and fold.commutes:
-        total = _fold_in_lanes(job, start, tiles)
-    elif tiles:
-        runs = stack_table(block_size // RUN, fold.accumulator)
-        groups = stack_table(block_size // GROUP, fold.accumulator)
-        total = _fold_groups(job, start, tiles, runs, groups)
-    total = fold_range(job, start + tiles * tile, stop, total, tiles > 0)
+    tiles = (stop - start) // TILE
+    total = _fold_tiles(job, start, tiles, block_size) if tiles else job.seed
+    total = fold_range(job, start + tiles * TILE, stop, total, tiles > 0)
     publish(cell(memory, 1 + workers + block, fold.carry), fold.carry, total, 1)
     blocks = (size + block_size - 1) // block_size
     if fetch_add(memory, 0, 1) == blocks - 1:
@@ -126,29 +97,20 @@ def scan_block(
 ) -> None:
     fold, start = job.fold, block * block_size
     stop = min(start + block_size, size)
-    carry = job.seed
-    if block == 0:
-        # One group alone, so that every run has something before it.
-        start = min(GROUP, size)
-        carry = scan_range(job, 0, start, carry, job.seeded)
-    count = (stop - start) // GROUP
-    runs = stack_table(block_size // RUN, fold.accumulator)
-    groups = stack_table(block_size // GROUP, fold.accumulator)
-    if count:
-        total = _fold_groups(job, start, count, runs, groups)
-        if stop < size:
-            slot = cell(memory, 1 + workers + block, fold.carry)
-            publish(slot, fold.carry, total if block else fold.chain(carry, total), 1)
-    if block:
-        found = carry_before(fold, memory, workers, team, block, worker)
-        if found is None:
-            return
-        carry = machine.known_present(found)
-    for group in range(count):
-        total = fold.widen(groups.load(group))
-        groups.store(group, fold.narrow(carry))
-        carry = fold.chain(carry, total)
-    _scan_runs(fold, runs, 0, count, groups, True)
-    _scan_runs(fold, job, start, count * RUN, runs, job.exclusive)
+    if stop < size:
+        total = _fold_tiles(job, start, block_size // TILE, block_size)
+        total = fold.chain(job.seed, total) if block == 0 and job.seeded else total
+        publish(cell(memory, 1 + workers + block, fold.carry), fold.carry, total, 1)
+    carry = carry_before(fold, memory, workers, team, block, worker) if block else job.seed
+    if carry is None:
+        return
+    stretches = (stop - start - 1) // STRETCH
+    rest = stop - stretches * STRETCH
+    carry = scan_in_runs(job, start, rest, machine.known_present(carry), job.seeded or block > 0)
+    for stretch in range(stretches):
+        # Threads tend to take turns, so this is probably the block that this one gets next.
+        prefetch(job.source, rest + stretch * STRETCH + workers * block_size, STRETCH)
+        for run in range(STRETCH // RUN):
+            carry = scan_run(job, rest + stretch * STRETCH + run * RUN, carry)
     if stop == size:
-        publish(memory, fold.carry, scan_range(job, start + count * GROUP, stop, carry, True), 0)
+        publish(memory, fold.carry, carry, 0)

@@ -1,9 +1,13 @@
 """Intrinsics that only the host has. `word` counts 8-byte words from an address."""
 
+from collections.abc import Iterator
+
 from ..compiler.builder import Builder, Intrinsic, index
 from ..compiler.ir import Operand, Value
 from ..compiler.objects import python_int
-from ..compiler.types import ADDRESS, POINTER
+from ..compiler.types import ADDRESS, POINTER, Instance, Stream, Tuple
+
+_CACHE_LINE = 64
 
 
 def _at(builder: Builder, memory: Value, word: Value) -> Operand:
@@ -41,3 +45,26 @@ def call_c(builder: Builder, function: Value, *arguments: Value) -> Value:
     else:
         status = builder.emit("foreign", "int32", *operands, detail=function.type.value)
     return python_int(builder.cast(status, "int64"))
+
+
+def _dense_streams(operand: Value) -> Iterator[Value]:
+    match operand.type:
+        case Stream(layout=layout) if not layout.rank:
+            yield operand
+        case Instance(cls=cls):
+            for name, item in zip(cls.field_names, operand.items, strict=True):
+                if name in cls.streamed:
+                    yield from _dense_streams(item)
+        case Tuple():
+            for item in operand.items:
+                yield from _dense_streams(item)
+
+
+@Intrinsic
+def prefetch(builder: Builder, operand: Value, start: Value, count: Value) -> None:
+    """Start fetching a constant `count` of a range's elements into the cache. Past its end that is harmless."""
+    for stream in _dense_streams(operand):
+        size = stream.type.dtype.itemsize
+        first = builder.offset(stream.parts[0], builder.compute("mul", start.parts[0], index(size)))
+        for line in range(0, count.known * size, _CACHE_LINE):
+            builder.append("prefetch", (), (builder.offset(first, index(line)),))

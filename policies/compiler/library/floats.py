@@ -130,7 +130,9 @@ def frexp(a: Any) -> Any:
         return a, 0
     exponent = int(machine.cast(np.floor(np.log2(abs(np.float64(a)))), np.int64)) + 1
     fraction = ldexp(a, -exponent)
-    # The logarithm rounds up just below a power of two.
+    # Near a power of two the logarithm may be off either way.
+    if abs(fraction) >= 1:
+        return fraction / 2, exponent + 1
     return (fraction * 2, exponent - 1) if abs(fraction) < 0.5 else (fraction, exponent)
 
 

@@ -39,7 +39,7 @@ def to_bits(single: Any) -> Any:
 
 def nextafter(single: Any, toward: Any) -> Any:
     if single == toward or single != single or toward != toward:
-        return single if toward == toward else toward
+        return toward if single == single else single
     if single == 0:
         return np.copysign(np.float32(2.0**-24), toward)
     bits = to_bits(single)
