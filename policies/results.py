@@ -134,5 +134,5 @@ def _finished(holder: Any) -> Any:
         return array
     jax = sys.modules["jax"]
     # By default JAX would silently narrow a 64-bit result.
-    with (getattr(jax, "enable_x64", None) or jax.experimental.enable_x64)(True):
+    with (jax.enable_x64 if hasattr(jax, "enable_x64") else jax.experimental.enable_x64)(True):
         return jax.dlpack.from_dlpack(array)

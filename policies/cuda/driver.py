@@ -1,9 +1,9 @@
 """The CUDA driver and NVRTC, started on first use, with their status codes turned into exceptions."""
 
 import functools
-import os
 from typing import Any
 
+from .. import forks
 from ..errors import CompileError, DeviceError
 from ..memory.place import forked_error
 
@@ -26,12 +26,12 @@ def _bindings() -> Any:
         raise DeviceError(
             f"The NVIDIA driver did not start ({status.name}). Check `nvidia-smi` and CUDA_VISIBLE_DEVICES."
         )
-    _started_in.append(os.getpid())
+    _started_in.append(forks.count)
     return driver
 
 
 def api() -> Any:
-    if _started_in and _started_in[0] != os.getpid():
+    if _started_in and _started_in[0] != forks.count:
         raise forked_error("CUDA")
     return _bindings()
 

@@ -28,7 +28,7 @@ class Shape(NamedTuple):
     blocks_per_multiprocessor: int = 1
     unrolls: bool = True
     poll_nanoseconds: int = 100
-    first_poll_nanoseconds: int = 800
+    first_poll_nanoseconds: int = 2000
     """Polling before the earlier tiles can have answered only slows them down."""
     watched_groups: int = 8
 
@@ -47,8 +47,8 @@ def choose(primitive: str, limits: Limits, stream_bytes: Sequence[int], held_byt
         threads = _threads_for(held_bytes)
         return _resident(Shape(threads, _odd(min(15, 64 // held_bytes))), limits, held_bytes, 64)
     if primitive == "radix_pass":
-        rows = max(1, min(4 if is_heavy else 20, 96 // held_bytes))
-        return _resident(Shape(384 if held_bytes <= 64 else 256, rows), limits, held_bytes, 80)
+        rows = max(1, min(4 if is_heavy else 32, 160 // held_bytes))
+        return _resident(Shape(256, rows), limits, held_bytes, 80)
     vector = 1 if is_heavy or not stream_bytes else _VECTOR_BYTES // max(stream_bytes)
     if primitive in ("scan", "select"):
         return _tiled(limits, vector if stream_bytes or is_heavy else 4, held_bytes, is_heavy)

@@ -11,11 +11,8 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from .. import settings
-
-MOST_THREADS = 8
-# Uploading, computing and downloading can all be under way even on one core.
-_FEWEST_THREADS = 3
+MOST_THREADS = 4
+"""Enough to upload, compute and download at once. More only contend for the GIL."""
 _SECONDS_BEFORE_PROGRESS = 2.0
 
 
@@ -70,7 +67,7 @@ def run_chunks(
             errors.append(error)
             turns.abandon()
 
-    size = min(count, most_threads, max(_FEWEST_THREADS, settings.thread_count()))
+    size = min(count, most_threads)
     helpers = []
     try:
         for _ in range(size - 1):

@@ -1,5 +1,7 @@
 """Recognises other libraries' arrays, and describes them as buffers without copying."""
 
+import functools
+import importlib
 import sys
 from typing import Any
 
@@ -51,8 +53,14 @@ def check_dtype(dtype: np.dtype[Any], label: str) -> None:
         raise TypeError(f"{label} has dtype {dtype}, which kernels cannot use. Convert it with `astype`.")
 
 
-def _library_of(array: Any) -> str | None:
-    packages = (cls.__module__.partition(".")[0] for cls in type(array).__mro__)
+@functools.cache
+def _arrays_of(backend: str) -> Any:
+    return importlib.import_module(f"..{backend}.arrays", __package__)
+
+
+@functools.lru_cache(maxsize=256)
+def _library_of(array_class: type) -> str | None:
+    packages = (cls.__module__.partition(".")[0] for cls in array_class.__mro__)
     return next((_LIBRARIES[package] for package in packages if package in _LIBRARIES), None)
 
 
@@ -60,7 +68,7 @@ def _recognise(array: Any, label: str) -> Buffer:
     if hasattr(type(array), "_pydpl_buffer"):
         own: Buffer = array._pydpl_buffer(label)
         return own
-    library = _library_of(array)
+    library = _library_of(type(array))
     buffer = _of_tensor(array, label) if library == "torch" else _by_protocol(array, label)
     buffer.library = library or ("numpy" if buffer.place.context is None else "pydpl")
     if library == "jax":
@@ -71,13 +79,9 @@ def _recognise(array: Any, label: str) -> Buffer:
 def _by_protocol(array: Any, label: str) -> Buffer:
     if not isinstance(array, np.ndarray):
         if (interface := getattr(array, "__cuda_array_interface__", None)) is not None:
-            from ..cuda import arrays as cuda_arrays
-
-            return cuda_arrays.from_interface(array, interface, label)
+            return _arrays_of("cuda").from_interface(array, interface, label)
         if (interface := getattr(array, "__sycl_usm_array_interface__", None)) is not None:
-            from ..sycl import arrays as sycl_arrays
-
-            return sycl_arrays.from_interface(array, interface, label)
+            return _arrays_of("sycl").from_interface(array, interface, label)
     _refuse_missing_values(array, label)
     if hasattr(array, "__dlpack__") and not (isinstance(array, np.ndarray) or hasattr(array, "null_count")):
         return _by_dlpack(array, label)
@@ -95,13 +99,9 @@ def _by_dlpack(array: Any, label: str) -> Buffer:
     if device_type in (dlpack.CPU, dlpack.CUDA_HOST):
         return dlpack.borrow(array, label)
     if device_type in (dlpack.CUDA, dlpack.CUDA_MANAGED):
-        from ..cuda import arrays as cuda_arrays
-
-        return cuda_arrays.from_dlpack(array, number, label)
+        return _arrays_of("cuda").from_dlpack(array, number, label)
     if device_type == dlpack.ONE_API:
-        from ..sycl import arrays as sycl_arrays
-
-        return sycl_arrays.from_dlpack(array, number, label)
+        return _arrays_of("sycl").from_dlpack(array, number, label)
     raise TypeError(f"{label} is on a device of DLPack type {int(device_type)}, which pydpl has no back end for.")
 
 
@@ -121,10 +121,8 @@ def _of_tensor(tensor: Any, label: str) -> Buffer:
     strides = tuple(step * dtype.itemsize for step in tensor.stride())
     buffer = Buffer(tensor.data_ptr(), tuple(tensor.shape), strides, dtype, tensor, not lazy, label)
     if tensor.is_cuda:
-        from ..cuda import arrays as cuda_arrays
-
         stream = torch.cuda.current_stream(tensor.device)
-        return cuda_arrays.located(buffer, stream.cuda_stream, tensor.device.index)
+        return _arrays_of("cuda").located(buffer, stream.cuda_stream, tensor.device.index)
     return buffer if tensor.is_cpu else _by_dlpack(tensor, label)
 
 

@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from .. import forks
 from ..errors import DeviceError
 
 if TYPE_CHECKING:
@@ -86,7 +87,7 @@ class DevicePlace(Place, abc.ABC):
 
         self.device, self.name, self.context = device, name, context
         self.pool = Pool(self)
-        self._process = os.getpid()
+        self._forks = forks.count
         self._peer_refusals: dict[DevicePlace, str | None] = {}
         self._peer_lock = threading.Lock()
 
@@ -95,7 +96,7 @@ class DevicePlace(Place, abc.ABC):
 
     @property
     def is_inherited(self) -> bool:
-        return os.getpid() != self._process
+        return forks.count != self._forks
 
     def check_usable(self) -> None:
         if self.is_inherited:

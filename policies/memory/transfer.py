@@ -19,7 +19,9 @@ from .place import HOST, DevicePlace, Place
 from .pool import allocate
 from .routes import Route, route_of
 
-CHUNK_BYTES = 8 << 20
+CHUNK_BYTES = 16 << 20
+_WORTH_THREADS = 4 << 20
+_COPYING_THREADS = 8
 _CHUNKS_IN_LIMIT = 16
 # Below this a driver's own staging is as fast as ours.
 _WORTH_PINNING = 256 << 10
@@ -66,6 +68,10 @@ def _copy_locally(source: Buffer, target: Buffer) -> None:
     place = source.place if source.kind == "device" else target.place if target.kind == "device" else HOST
     if isinstance(place, DevicePlace):
         place.queue.rearrange(source, target)
+    elif source.nbytes >= _WORTH_THREADS and source.is_dense and target.is_dense:
+        from ..host.bulk_copy import copy_bytes  # The host's kernels are themselves built on this package.
+
+        copy_bytes(source.address, target.address, source.nbytes, min(_COPYING_THREADS, settings.thread_count()))
     else:
         np.copyto(target.as_numpy(), source.as_numpy())
 

@@ -1,11 +1,11 @@
 """Finds SYCL devices and contexts, and makes queues on them."""
 
 import functools
-import os
 import threading
 import weakref
 from typing import Any
 
+from .. import forks
 from ..errors import DeviceError
 from ..memory.place import Device, forked_error
 from .place import SyclPlace
@@ -21,7 +21,7 @@ _adopted: weakref.WeakValueDictionary[Any, SyclQueue] = weakref.WeakValueDiction
 
 
 def api() -> Any:
-    if _started_in and _started_in[0] != os.getpid():
+    if _started_in and _started_in[0] != forks.count:
         raise forked_error("SYCL")
     try:
         import dpctl
@@ -29,7 +29,7 @@ def api() -> Any:
         import dpctl.program
     except ImportError as error:
         raise DeviceError(f"The SYCL back end needs dpctl. {_INSTALL}") from error
-    _started_in[:] = [os.getpid()]
+    _started_in[:] = [forks.count]
     return dpctl
 
 

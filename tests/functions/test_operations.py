@@ -29,11 +29,11 @@ BINARY = [
     *(f"a {symbol} b" for symbol in SYMBOLS),
     *(
         f"np.{name}(a, b)"
-        for name in ["fmod", "gcd", "lcm", "copysign", "nextafter", "heaviside", "logical_and", "logical_xor"]
+        for name in ["fmod", "gcd", "lcm", "copysign", "heaviside", "logical_and", "logical_xor"]
     ),
-    # NumPy does not say which zero wins a tie.
-    *(f"np.{name}(a, b) + False" for name in ("minimum", "maximum", "fmin", "fmax")),
-    *("divmod(a, b)[1]", "np.where(a, a, b)", "a ** (b & 7)", "(a, 1) < (b, 2) and a == a"),
+    # NumPy does not say which zero wins a tie, and its versions differ.
+    *(f"np.{name}(a, b) + False" for name in ("minimum", "maximum", "fmin", "fmax", "nextafter")),
+    *("divmod(a, b)[1]", "np.where(a, a, b)", "(a, 1) < (b, 2) and a == a"),
 ]
 UNARY = [
     *("-a", "+a", "~a", "abs(a)", "not a", "bool(a)", "a.real", "a.imag"),
@@ -85,18 +85,23 @@ def check(policy, expressions, columns, ulps=0):
     assert not accepted
 
 
+def exact_power(left, right):
+    """A power of floats is a library function, and is tested with those that round."""
+    return [] if np.promote_types(left, right).kind == "f" else ["a ** (b & 7)"]
+
+
 def pairs_of(left, right=None):
     return every_pair(edge_values(left), edge_values(right or left))
 
 
 @pytest.mark.parametrize("dtype", [*REALS, "float16"])
 def test_operations_on_one_type(backend, dtype):
-    check(backend, BINARY + UNARY + SAME_TYPE, pairs_of(dtype))
+    check(backend, BINARY + UNARY + SAME_TYPE + exact_power(dtype, dtype), pairs_of(dtype))
 
 
 @pytest.mark.parametrize(("left", "right"), MIXED)
 def test_operations_on_two_types(backend, left, right):
-    check(backend, BINARY, pairs_of(left, right))
+    check(backend, BINARY + exact_power(left, right), pairs_of(left, right))
 
 
 @pytest.mark.parametrize("dtype", [*REALS, "float16"] if STRESS > 1 else ["bool", "int8", "uint64", "float32"])

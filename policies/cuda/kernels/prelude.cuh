@@ -26,6 +26,13 @@ INLINE T* shared_tile() {
   return (T*)tile;
 }
 
+// CUDA's own may be an ulp too large, which makes infinity of the largest number.
+INLINE double exact_hypot(double a, double b) {
+  const double large = fmax(fabs(a), fabs(b)), small = fmin(fabs(a), fabs(b));
+  return small < large * 0x1p-60 && a == a && b == b ? large : hypot(a, b);
+}
+#define hypot exact_hypot
+
 // What every launch is given besides its job. station.py packs it.
 struct Launch {
   int64_t size;
