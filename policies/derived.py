@@ -3,7 +3,8 @@
 from .generic.axes import Grid, reduce_axis, scan_axis
 from .generic.counting import histogram
 from .generic.merging import combine_sets, merge
-from .generic.ranking import judge, partition, place_nth, smallest
+from .generic.ranking import judged_by, partition, place_nth, smallest
+from .generic.replaceable import is_fine_grained
 from .generic.segment_sorting import sort_rows, sort_segments
 from .generic.segments import heads_of, reduce_segments, scan_by_heads
 from .generic.selecting import find_first, select
@@ -15,7 +16,8 @@ __all__ = [
     "find_first",
     "heads_of",
     "histogram",
-    "judge",
+    "is_fine_grained",
+    "judged_by",
     "merge",
     "partition",
     "place_nth",

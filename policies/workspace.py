@@ -5,6 +5,7 @@ inputs first, so that nothing is sent twice, and so that a later kernel never re
 """
 
 import contextlib
+import sys
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
@@ -16,21 +17,24 @@ from .asynchrony.freezing import may_write
 from .binding.bind import require_writable
 from .binding.staging import copied_to
 from .capture import Captured
-from .compiler.types import Instance, Scalar, Stream, Tuple, Type, strong
+from .compiler.types import Instance, Scalar, Stream, Tuple, Type, scalars, strong
 from .memory.buffer import Buffer, NDArray
 from .memory.overlap import overlap
+from .memory.place import DevicePlace
 from .memory.pool import allocate
 from .nodes import Zipped
 from .policy import Policy
 from .ranges import Range
+from .results import stored_type
 from .slots import slots_of
 
 Snapshot = TypeVar("Snapshot", Range, Captured)
+_FEWEST_AT_ONCE = 256
 
 
 def scratch(policy: Policy, element: Type, size: int) -> Range:
     """Return new memory where the policy runs, with an array for each field."""
-    element = strong(element)
+    element = element if isinstance(element, Tuple) else stored_type(element)
     if isinstance(element, Tuple):
         return ranges.zipped([scratch(policy, item, size) for item in element.items], element.names, element.record)
     assert isinstance(element, Scalar), element
@@ -75,6 +79,27 @@ def _is_distant(policy: Policy, buffer: Buffer) -> bool:
 def is_local(policy: Policy, operand: Range) -> bool:
     """Whether the policy reaches all of an operand. If not, a strict one raises."""
     return not any(_is_distant(policy, buffer) for buffer in _arrays(operand))
+
+
+def most_at_once(policy: Policy, carry: Type, *operands: Range) -> int:
+    """Return how many elements there is room to work on, each with its distant operands and two carries."""
+    place = policy._queue.place
+    distant = [buffer for operand in operands for buffer in _arrays(operand) if _is_distant(policy, buffer)]
+    if not distant or not isinstance(place, DevicePlace):
+        return sys.maxsize
+    width = sum(buffer.dtype.itemsize for buffer in distant) + 2 * sum(each.dtype.itemsize for each in scalars(carry))
+    return max(_FEWEST_AT_ONCE, int(min(place.pool.room(), place.device.memory) // (2 * width)))
+
+
+def sliceable(source: Range) -> Range:
+    """Return an input whose slices are views, by packing its arrays that have several strides where they are."""
+    leaves = list(source.leaves)
+    for slot in slots_of(source.type):
+        leaf = leaves[slot.position]
+        if slot.streamed and isinstance(leaf, Buffer) and len(leaf.shape) > 1:
+            ordering.settle(leaf, writing=False)
+            leaves[slot.position] = copied_to(leaf.place, leaf).flat()
+    return Range(source.type, leaves, source.size, source.shape, source.home)
 
 
 def is_plain(kind: Type) -> bool:

@@ -2,9 +2,11 @@
 
 Along the last axis the rows are segments. Along any other, neighbouring columns are folded side by side, so
 that memory is read in order. If that is too little parallel work, the rows are cut into chunks, whose
-totals are a smaller problem of the same kind.
+totals are a smaller problem of the same kind. Distant operands too large for the device pass through it in slabs.
 """
 
+import math
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from .. import primitives, ranges, workspace
@@ -29,6 +31,33 @@ class Grid(NamedTuple):
     inner: int
 
 
+class _Slab(NamedTuple):
+    """Neighbouring elements that make a grid of their own."""
+
+    grid: Grid
+    elements: slice
+    lines: slice
+    """Its positions among the lines along the axis."""
+    is_first: bool
+    is_last: bool
+
+
+def _slabs(grid: Grid, most: int) -> Iterator[_Slab]:
+    """Cut a grid into slabs of at most `most` elements. Those that continue the same lines follow each other."""
+    width = min(grid.inner, most)
+    rows = min(grid.length, most // width)
+    planes = max(1, most // (grid.length * grid.inner))
+    for outer in range(0, grid.outer, planes):
+        for column in range(0, grid.inner, width):
+            for row in range(0, grid.length, rows):
+                part = Grid(
+                    min(planes, grid.outer - outer), min(rows, grid.length - row), min(width, grid.inner - column)
+                )
+                start, line = (outer * grid.length + row) * grid.inner + column, outer * grid.inner + column
+                elements, lines = slice(start, start + math.prod(part)), slice(line, line + part.outer * part.inner)
+                yield _Slab(part, elements, lines, row == 0, row + rows >= grid.length)
+
+
 class _Sweep(Node):
     """Folds a chunk of rows for a block of columns. `totals` has the running carry of each chunk and column."""
 
@@ -39,7 +68,8 @@ class _Sweep(Node):
     """The inclusive scan of an earlier sweep's totals, or None."""
     fold: Any
     seeded: bool
-    seed: Any
+    seeds: Any
+    """One for each line."""
     exclusive: Any
     length: int
     inner: int
@@ -55,7 +85,7 @@ class _Sweep(Node):
         remaining = min(self.rows, self.length - chunk * self.rows)
         if chunk == 0 and self.seeded:
             for column in range(columns):
-                self.totals.store(cell + column, self.seed)
+                self.totals.store(cell + column, self.seeds.load(outer * self.inner + block * self.width + column))
         elif self.prefixes is not None and chunk > 0:
             for column in range(columns):
                 self.totals.store(cell + column, self.prefixes.load(cell + column - self.inner))
@@ -99,11 +129,12 @@ def _narrowed(fold: Any, carry: Any) -> Any:
 
 
 class _Columns:
-    """Sources and sinks here are of the carry type."""
+    """Sources, sinks and seeds here are of the carry type."""
 
     def __init__(self, policy: Policy, folding: Folding, fold: Captured) -> None:
         self.policy, self.fold, self.carry = policy, fold, folding.types.carry
-        self.seed = Captured(self.carry, folding.seed)
+        self._repeated_seed = ranges.repeated(Captured(self.carry, folding.seed), 0)
+        self.initial = self._repeated_seed if folding.has_init else None
 
     def _cut(self, grid: Grid) -> tuple[int, int]:
         """Return the rows in a chunk and the columns in a block."""
@@ -112,60 +143,78 @@ class _Columns:
         wanted = 1 if queue.folds_in_order else queue.parallel_items // (grid.outer * divide_up(grid.inner, width))
         return max(_FEWEST_ROWS, divide_up(grid.length, max(wanted, 1))), width
 
-    def _sweep(self, source: Range, grid: Grid, seeded: bool, sink: Any, prefixes: Any, exclusive: bool) -> Range:
+    def _sweep(
+        self, source: Range, grid: Grid, seeds: Range | None, sink: Any, prefixes: Any, exclusive: bool
+    ) -> Range:
         rows, width = self._cut(grid)
         chunks = grid.outer * divide_up(grid.length, rows)
         totals = workspace.scratch(self.policy, self.carry, chunks * grid.inner)
-        settings = (seeded, self.seed, Static(exclusive), grid.length, grid.inner, rows, width)
+        start = (False, self._repeated_seed) if seeds is None else (True, seeds)
+        settings = (*start, Static(exclusive), grid.length, grid.inner, rows, width)
         sweep = node(_Sweep, source, sink, totals, prefixes, self.fold, *settings)
         launch(self.policy, chunks * divide_up(grid.inner, width), _run, sweep)
         return totals
 
-    def _chunk_totals(self, source: Range, grid: Grid, seeded: bool) -> tuple[Range, Grid]:
-        totals = self._sweep(source, grid, seeded, ranges.discarded(0), Static(None), False)
+    def _chunk_totals(self, source: Range, grid: Grid, seeds: Range | None) -> tuple[Range, Grid]:
+        totals = self._sweep(source, grid, seeds, ranges.discarded(0), Static(None), False)
         return totals, grid._replace(length=totals.size // (grid.outer * grid.inner))
 
-    def reduce(self, source: Range, grid: Grid, seeded: bool) -> Range:
-        totals, smaller = self._chunk_totals(source, grid, seeded)
-        return totals if smaller.length == 1 else self.reduce(totals, smaller, False)
+    def reduce(self, source: Range, grid: Grid, seeds: Range | None) -> Range:
+        totals, smaller = self._chunk_totals(source, grid, seeds)
+        return totals if smaller.length == 1 else self.reduce(totals, smaller, None)
 
-    def scan(self, source: Range, grid: Grid, seeded: bool, sink: Range, exclusive: bool) -> None:
+    def scan(self, source: Range, grid: Grid, seeds: Range | None, sink: Range, exclusive: bool) -> Range:
+        """Return the totals of the last plane's lines."""
         prefixes: Any = Static(None)
         if grid.length > self._cut(grid)[0]:
-            totals, smaller = self._chunk_totals(source, grid, seeded)
+            totals, smaller = self._chunk_totals(source, grid, seeds)
             prefixes = workspace.scratch(self.policy, self.carry, totals.size)
-            self.scan(totals, smaller, False, prefixes, False)
-        self._sweep(source, grid, seeded, sink, prefixes, exclusive)
+            self.scan(totals, smaller, None, prefixes, False)
+        return self._sweep(source, grid, seeds, sink, prefixes, exclusive)[-grid.inner :]
+
+
+def _inputs(policy: Policy, source: Range, grid: Grid, most: int, fold: Captured) -> Iterator[tuple[_Slab, Range]]:
+    """Yield each slab with its elements, within reach and in the carry type."""
+    source = workspace.sliceable(source) if source.size > most else source
+    for slab in _slabs(grid, most):
+        yield slab, ranges.mapped(workspace.settled(policy, source[slab.elements]), own(_widened, fold))
 
 
 def reduce_axis(policy: Policy, source: Range, grid: Grid, folding: Folding, sink: Range) -> None:
+    most = workspace.most_at_once(policy, folding.types.carry, source, sink)
     if not sink.size or not grid.length:
         if not grid.length:
             folding.start_from_identity("Reducing along an empty axis")
         primitives.for_each(policy, ranges.repeated(segments.initial(folding), sink.size), sink)
-    elif grid.inner == 1:
+    elif grid.inner == 1 and source.size <= most:
         offsets = ranges.counting(range(0, source.size + 1, grid.length))
         segments.reduce_segments(policy, source, offsets, range(source.size), False, folding, sink)
     else:
-        fold = workspace.settled(policy, folding.operator)
         workspace.check_output(policy, folding.types.result, sink)
-        totals = _Columns(policy, folding, fold).reduce(
-            ranges.mapped(source, own(_widened, fold)), grid, folding.has_init
-        )
-        primitives.for_each(policy, ranges.mapped(totals, own(_narrowed, fold)), sink)
+        fold, totals = workspace.settled(policy, folding.operator, sink), None
+        columns = _Columns(policy, folding, fold)
+        source = workspace.isolated(policy, source, sink) if source.size > most else source
+        for slab, elements in _inputs(policy, source, grid, most, fold):
+            totals = columns.reduce(elements, slab.grid, columns.initial if slab.is_first else totals)
+            if slab.is_last:
+                primitives.for_each(policy, ranges.mapped(totals, own(_narrowed, fold)), sink[slab.lines])
 
 
 def scan_axis(policy: Policy, source: Range, grid: Grid, folding: Folding, sink: Range, exclusive: bool) -> None:
+    most = workspace.most_at_once(policy, folding.types.carry, source, sink)
     if not source.size or grid.length == source.size:
         primitives.scan(policy, source, folding, sink, exclusive=exclusive)
-    elif grid.inner == 1:
+    elif grid.inner == 1 and source.size <= most:
         heads = segments.heads_of(policy, ranges.counting(range(0, source.size, grid.length)), 0, source.size)
         segments.scan_by_heads(policy, heads, source, folding, sink, exclusive)
     else:
         if exclusive:
             folding.start_from_identity("An exclusive scan")
-        fold = workspace.settled(policy, folding.operator, sink)
-        widened = ranges.mapped(workspace.settled(policy, source, sink), own(_widened, fold))
-        with workspace.written_locally(policy, folding.types.result, sink) as local:
-            narrowed = ranges.mapped_output(local, own(_narrowed, fold))
-            _Columns(policy, folding, fold).scan(widened, grid, folding.has_init, narrowed, exclusive)
+        fold, totals = workspace.settled(policy, folding.operator, sink), None
+        columns = _Columns(policy, folding, fold)
+        for slab, elements in _inputs(policy, workspace.isolated(policy, source, sink), grid, most, fold):
+            with workspace.written_locally(policy, folding.types.result, sink[slab.elements]) as local:
+                narrowed = ranges.mapped_output(local, own(_narrowed, fold))
+                totals = columns.scan(
+                    elements, slab.grid, columns.initial if slab.is_first else totals, narrowed, exclusive
+                )

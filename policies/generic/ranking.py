@@ -7,7 +7,7 @@ import numpy as np
 
 from .. import primitives, ranges, workspace
 from ..capture import Captured
-from ..compiler.types import Static
+from ..compiler.types import NEVER, Static
 from ..order import inconsistent
 from ..own import own, tabulated
 from ..policy import Policy
@@ -21,14 +21,21 @@ _SORT_UP_TO = 4 * _SAMPLE
 BEFORE, NOT_AFTER, EQUAL = (Static(name) for name in ("before", "not after", "equal"))
 
 
-def judge(pred: Any, element: Any) -> Any:
+def _judge(pred: Any, element: Any) -> Any:
     return bool(pred(element)), element
+
+
+def judged_by(pred: Captured, source: Range) -> Range:
+    """Return pairs of (passes, element) for `select`, with one load of each element."""
+    judged = ranges.mapped(source, own(_judge, pred))
+    # A predicate that always raises leaves the pairs without a type.
+    return ranges.zipped([ranges.mapped(source, pred), source]) if judged.element is NEVER else judged
 
 
 def partition(policy: Policy, data: Range, pred: Captured) -> int:
     """Move the elements that pass to the front, stably, and return their number. A failure changes nothing."""
     spare = workspace.scratch(policy, data.element, data.size)
-    count = select(policy, ranges.mapped(data, own(judge, pred)), spare, spare[::-1])
+    count = select(policy, judged_by(pred, data), spare, spare[::-1])
     primitives.copy(policy, spare[:count], data[:count])
     primitives.copy(policy, spare[count:][::-1], data[count:])
     return count
@@ -97,7 +104,7 @@ def smallest(policy: Policy, source: Range, k: int, order: Captured) -> Range:
         sample, rank = _sorted_sample(policy, source, order, attempt), _rank_in_sample(k, size, deviations)
         room = min(size, max(k, 2 * (rank + 16) * (size // _SAMPLE + 1)))
         chosen, nothing = workspace.scratch(policy, source.element, room), ranges.discarded(0)
-        ahead, tied = (ranges.mapped(source, own(judge, _relative_to(order, r, sample, rank))) for r in (BEFORE, EQUAL))
+        ahead, tied = (judged_by(_relative_to(order, each, sample, rank), source) for each in (BEFORE, EQUAL))
         count = select(policy, ahead, chosen, nothing)
         if count == size:
             inconsistent()

@@ -5,32 +5,51 @@ from typing import Any
 import numpy as np
 
 from .. import primitives, ranges, workspace
+from ..analysis import result_of
+from ..asynchrony.freezing import may_write
 from ..capture import Captured
-from ..compiler.types import INT64, scalar_type
-from ..order import by_first_field, make_order, upper_bound
+from ..compiler.types import INT64, Static, scalar_type
+from ..order import by_first_field, has_comparison, key_of, lower_bound, make_order, radix_bytes, upper_bound
 from ..own import tabulated
 from ..policy import Policy
 from ..primitives import converted
 from ..ranges import Range
-from .replaceable import launch, replaceable
+from .replaceable import divide_up, is_fine_grained, launch, replaceable
 from .selecting import offsets_in_place, select
-from .sorting import sort, sort_serially
+from .sorting import DIGITS, radix_sort_serially, sort, sort_serially
 
 _FEW_SEGMENTS = 8
+_FEWEST_PER_KEY_BYTE = 16
+"""In a shorter segment, clearing the counters of a radix sort costs more than merging."""
 
 
-def _sort_if_short(data: Any, spare: Any, order: Any, offsets: Any, longest: int, segment: int) -> None:
-    start, stop = int(offsets.load(segment)), int(offsets.load(segment + 1))
-    if stop - start <= longest:
-        sort_serially(data, spare, order, start, stop)
+def _sort_those_starting_in(
+    data: Any, spare: Any, order: Any, offsets: Any, ascending: Any, table: Any, limits: Any, grain: int, chunk: int
+) -> None:
+    """Sort the short segments that start in a chunk. `table` is None where keys cannot be sorted by radix."""
+    segments, fewest_for_radix, longest = limits
+    for segment in range(lower_bound(offsets, 0, segments, ascending, chunk * grain), segments):
+        start, stop = int(offsets.load(segment)), int(offsets.load(segment + 1))
+        if start >= chunk * grain + grain or stop - start > longest:
+            return
+        if table is not None and stop - start >= fewest_for_radix:
+            radix_sort_serially(data, spare, order, start, stop, table, chunk * DIGITS)
+        else:
+            sort_serially(data, spare, order, start, stop)
 
 
 @replaceable
 def sort_short_segments(policy: Policy, data: Range, offsets: Range, order: Captured) -> int:
     """Sort the segments that one thread or work-group can, and return the greatest length of those."""
-    longest = 4 * policy._queue.grain
+    grain, key = policy._queue.grain, result_of(key_of, order.type, data.element)
+    longest, chunks = 4 * grain, divide_up(data.size, grain)
+    # A key with a state of its own could raise halfway through a radix pass, which would lose elements.
+    must_merge = has_comparison(order) or may_write(order.type) or is_fine_grained(policy)
+    key_bytes = 0 if must_merge else radix_bytes(key) or 0
+    table = workspace.scratch(policy, INT64, chunks * DIGITS) if key_bytes else Static(None)
     spare = workspace.scratch(policy, data.element, data.size)
-    launch(policy, offsets.size - 1, _sort_if_short, data, spare, order, offsets, longest)
+    limits = (offsets.size - 1, _FEWEST_PER_KEY_BYTE * key_bytes, longest)
+    launch(policy, chunks, _sort_those_starting_in, data, spare, order, offsets, make_order(), table, limits, grain)
     return longest
 
 

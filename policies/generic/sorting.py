@@ -107,6 +107,47 @@ def _place_by_digit(
         sink.store(position, element)
 
 
+def _distribute_serially(
+    source: Any, sink: Any, order: Any, shift: int, start: int, stop: int, table: Any, row: int
+) -> None:
+    for cell in range(row, row + DIGITS):
+        table.store(cell, 0)
+    for i in range(start, stop):
+        cell = row + digit_of(order, source.load(i), shift)
+        table.store(cell, table.load(cell) + 1)
+    position = start
+    for cell in range(row, row + DIGITS):
+        count = int(table.load(cell))
+        table.store(cell, position)
+        position += count
+    for i in range(start, stop):
+        element = source.load(i)
+        cell = row + digit_of(order, element, shift)
+        position = int(table.load(cell))
+        table.store(cell, position + 1)
+        if position >= stop:
+            inconsistent()  # The key has changed since it was counted.
+        sink.store(position, element)
+
+
+def radix_sort_serially(data: Any, spare: Any, order: Any, start: int, stop: int, table: Any, row: int) -> None:
+    """Uses DIGITS cells of `table` from `row` on. Every key is computed before anything moves, in case one raises."""
+    first, varying = order.bits(data.load(start)), np.uint64(0)
+    for i in range(start, stop):
+        varying |= order.bits(data.load(i)) ^ first
+    is_in_spare = False
+    for shift in range(0, 64, 8):
+        if np.uint8(varying >> shift):
+            if is_in_spare:
+                _distribute_serially(spare, data, order, shift, start, stop, table, row)
+            else:
+                _distribute_serially(data, spare, order, shift, start, stop, table, row)
+            is_in_spare = not is_in_spare
+    if is_in_spare:
+        for i in range(start, stop):
+            data.store(i, spare.load(i))
+
+
 @replaceable
 def radix_passes(policy: Policy, data: Range, order: Captured, key_bytes: int) -> Iterable[Pass]:
     """Return a pass for each byte in which the keys differ, from the lowest up."""

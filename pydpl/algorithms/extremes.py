@@ -3,15 +3,18 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from ..policies import derived, primitives, ranges, workspace
 from ..policies.analysis import result_of
 from ..policies.capture import Captured, capture_function
 from ..policies.compiler import machine
-from ..policies.compiler.types import INT64, Static, Tuple
+from ..policies.compiler.types import INT64, Static, Stream, Tuple
 from ..policies.order import has_comparison, is_unordered, key_of, make_order
 from ..policies.own import own, tabulated
 from ..policies.policy import Policy, algorithm
 from ..policies.primitives import Folding
+from ..policies.ranges import Range
 from ..policies.results import stored_type
 from .finding import first_difference, first_pair
 from .operands import Comparison, Key, Operand, numbered
@@ -45,11 +48,26 @@ def _twice(value: Any) -> Any:
     return value, value
 
 
+def _equals_or_is_nan(extreme: Any, element: Any) -> Any:
+    return (element == extreme) | (element != element)
+
+
+def _suits_two_passes(policy: Policy, source: Range, order: Captured) -> bool:
+    """A CPU finds a plain number's value, and then its position, sooner than it can carry positions along."""
+    is_real = isinstance(source.type, Stream) and source.type.dtype.kind in "iuf"
+    is_default = order.type is make_order().type
+    return is_real and is_default and not derived.is_fine_grained(policy) and workspace.is_local(policy, source)
+
+
 def _extreme(policy: Policy, x: Operand, order: Captured, is_maximum: bool | None, last_maximum: bool = False) -> Any:
     """With `is_maximum` None, both."""
     source, nan_wins = ranges.as_input(x), Static(not has_comparison(order))
     if not source.size:
         return None
+    if is_maximum is not None and _suits_two_passes(policy, source, order):
+        extreme = Folding(policy, source.element, np.maximum if is_maximum else np.minimum)
+        is_extreme = own(_equals_or_is_nan, primitives.reduce(policy, source, extreme))
+        return derived.find_first(policy, ranges.mapped(source, is_extreme))
     candidates = ranges.mapped(numbered(source), own(_candidate, order))
     element = Tuple((stored_type(result_of(key_of, order.type, source.element)), INT64))
     if is_maximum is not None:
@@ -65,7 +83,7 @@ def _extreme(policy: Policy, x: Operand, order: Captured, is_maximum: bool | Non
 def min_element(
     policy: Policy, x: Operand, *, key: Key = None, comp: Comparison = None, reverse: bool = False
 ) -> int | None:
-    """Return the position of the least element: the first of ties, or the first NaN; None if empty. n reads.
+    """Return the position of the least element: the first of ties, or the first NaN; None if empty. Linear work.
 
     >>> min_element(dpl.par, [3, 1, 1])
     1
@@ -77,7 +95,7 @@ def min_element(
 def max_element(
     policy: Policy, x: Operand, *, key: Key = None, comp: Comparison = None, reverse: bool = False
 ) -> int | None:
-    """Return the position of the greatest element: the first of ties, or the first NaN; None if empty. n reads.
+    """Return the position of the greatest element: the first of ties, or the first NaN; None if empty. Linear work.
 
     >>> max_element(dpl.par, [3, -5, 5], key=abs)
     1

@@ -56,7 +56,7 @@ def _whole_edges(bins: int, low: int, high: int) -> NDArray:
 
 
 def _even_edges(policy: Policy, source: Range, bins: int, limits: Any, closed: bool) -> NDArray:
-    element = source.element
+    element = results.stored_type(source.element)
     assert isinstance(element, Scalar)
     if bins < 1:
         raise ValueError(f"`bins` must be at least 1, but it is {bins}.")

@@ -45,7 +45,7 @@ def _copy_parts(policy: Policy, *moves: tuple[Range, Range]) -> None:
     sinks = [sink for _, sink in moves]
     sources = [workspace.isolated(policy, source, *sinks[:done]) for done, (source, _) in enumerate(moves)]
     for source, sink in moves:
-        workspace.check_output(policy, results.stored_type(source.element), sink)
+        primitives.for_each(policy, source[:0], sink)  # Raises now whatever the copy would for types and places.
     for source, sink in zip(sources, sinks, strict=True):
         primitives.copy(policy, source, sink)
 

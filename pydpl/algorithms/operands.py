@@ -115,6 +115,11 @@ def run_heads(keys: Range, eq: Any) -> Range:
     return ranges.mapped(numbered(keys), own(_starts_run, keys, capture_function(eq, "eq")))
 
 
+def later_run_heads(keys: Range, eq: Any) -> Range:
+    """As `run_heads` from the second element on, which needs no branch and so is faster."""
+    return pairwise(keys[:-1], keys[1:], negated(capture_function(eq, "eq")))
+
+
 def numbered(source: Range) -> Range:
     """Return pairs of each position and its element."""
     pairs = ranges.zipped([ranges.counting(range(source.size)), source])

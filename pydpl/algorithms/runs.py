@@ -8,7 +8,7 @@ from ..policies import derived, primitives, ranges, results, workspace
 from ..policies.capture import capture_function
 from ..policies.compiler.types import INT64
 from ..policies.order import by_first_field, make_order, precedes
-from ..policies.own import own
+from ..policies.own import field, own
 from ..policies.policy import Policy, algorithm
 from ..policies.primitives import Folding
 from ..policies.ranges import Range
@@ -16,6 +16,7 @@ from .operands import (
     Operand,
     binary,
     folded_output,
+    later_run_heads,
     new_like,
     pairwise,
     run_heads,
@@ -24,7 +25,7 @@ from .operands import (
     two_outputs,
     with_home,
 )
-from .selecting import require_room, select
+from .selecting import require_room, select_run_heads
 
 Operator = Callable[[Any, Any], Any]
 
@@ -39,14 +40,12 @@ def _keyed(keys: Operand, values: Operand, **functions: Operator) -> tuple[Range
 
 def _runs(policy: Policy, keys: Range, eq: Any) -> tuple[Range, Range]:
     """Return the first key of each run, and the runs' offsets, in one pass over the keys."""
-    firsts, offsets = (
-        workspace.scratch(policy, keys.element, keys.size),
-        workspace.scratch(policy, INT64, keys.size + 1),
-    )
-    judged = ranges.zipped([run_heads(keys, eq), ranges.zipped([keys, ranges.counting(range(keys.size))])])
-    count = derived.select(policy, judged, ranges.zipped([firsts, offsets[:-1]]), ranges.discarded(0))
+    keys, offsets = workspace.settled(policy, keys), workspace.scratch(policy, INT64, keys.size + 1)
+    judged = ranges.zipped([later_run_heads(keys, eq), ranges.counting(range(1, keys.size))])
+    count = min(keys.size, 1) + derived.select(policy, judged, offsets[1:], ranges.discarded(0))
+    primitives.fill(policy, offsets[:1], 0)
     primitives.fill(policy, offsets[count : count + 1], keys.size)
-    return firsts[:count], offsets[: count + 1]
+    return workspace.scratch_copy(policy, ranges.permuted(keys, offsets[:count])), offsets[: count + 1]
 
 
 def _reduce_runs(policy: Policy, keys: Range, values: Range, like: Range, op: Operator, eq: Any, out: Any) -> Any:
@@ -114,8 +113,8 @@ def unique_by_key(policy: Policy, keys: Operand, values: Operand, *, eq: Operato
     >>> unique_by_key(dpl.par, [7, 7, 2], [1, 2, 3])
     (array([7, 2]), array([1, 3]))
     """
-    labels, _, both = _keyed(keys, values, eq=eq)
-    return select(policy, ranges.zipped([run_heads(labels, eq), both]), None)
+    both = _keyed(keys, values, eq=eq)[2]
+    return select_run_heads(policy, both, field(0), eq, None)
 
 
 @algorithm()

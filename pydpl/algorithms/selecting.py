@@ -6,11 +6,20 @@ from typing import Any
 
 from ..policies import derived, primitives, ranges, results, workspace
 from ..policies.capture import Captured, capture_function
-from ..policies.compiler.types import NEVER, Tuple
-from ..policies.own import own
+from ..policies.compiler.types import Tuple, Type
 from ..policies.policy import Policy, algorithm
 from ..policies.ranges import Range
-from .operands import Operand, equal_to, in_place, negated, new_like, numbered, run_heads, two_outputs
+from .operands import (
+    Operand,
+    equal_to,
+    in_place,
+    later_run_heads,
+    negated,
+    new_like,
+    transformed,
+    two_outputs,
+    with_home,
+)
 
 Predicate = Callable[..., Any]
 Equality = Callable[[Any, Any], Any]
@@ -20,18 +29,17 @@ _WORTH_SHRINKING = 8
 class Selection:
     """An output whose length is known only once it is written: `out`, or a new array like the input."""
 
-    def __init__(self, policy: Policy, judged: Range, out: Operand | None) -> None:
-        pair = judged.element
-        self._policy, self._judged, self._is_new = policy, judged, out is None
-        self._element = results.stored_type(pair.items[1] if isinstance(pair, Tuple) else NEVER)
-        self._output = self._new(judged.size) if out is None else results.given_output(out, 0, at_least=True)
+    def __init__(self, policy: Policy, source: Range, element: Type, out: Operand | None) -> None:
+        self._policy, self._source, self._is_new = policy, source, out is None
+        self._element = results.stored_type(element)
+        self._output = self._new(source.size) if out is None else results.given_output(out, 0, at_least=True)
         self.sink = self._output.range
         if not workspace.is_local(policy, self.sink):
             workspace.check_output(policy, self._element, self.sink)
-            self.sink = workspace.scratch(policy, self._element, min(self.sink.size, judged.size))
+            self.sink = workspace.scratch(policy, self._element, min(self.sink.size, source.size))
 
     def _new(self, size: int) -> results.Output:
-        return new_like(self._policy, self._judged, self._element, (size,))
+        return new_like(self._policy, self._source, self._element, (size,))
 
     def result(self, count: int) -> Any:
         output = self._output
@@ -50,14 +58,31 @@ def require_room(sink: Range, needed: int) -> None:
         )
 
 
+def _selection(policy: Policy, judged: Range, out: Operand | None) -> Selection:
+    assert isinstance(judged.element, Tuple)
+    return Selection(policy, judged, judged.element.items[1], out)
+
+
 def select(policy: Policy, judged: Range, out: Operand | None) -> Any:
     """Return the elements of pairs of (is kept, element) that are kept."""
-    selection = Selection(policy, judged, out)
+    selection = _selection(policy, judged, out)
     return selection.result(derived.select(policy, judged, selection.sink, ranges.discarded(0)))
 
 
+def select_run_heads(policy: Policy, source: Range, key: Captured | None, eq: Equality, out: Operand | None) -> Any:
+    """Return the first element of each run whose keys are equal."""
+    selection = Selection(policy, source, source.element, out)
+    sink = selection.sink
+    source = workspace.settled(policy, source, sink)
+    judged = ranges.zipped([later_run_heads(source if key is None else ranges.mapped(source, key), eq), source[1:]])
+    count = min(source.size, 1) + derived.select(policy, judged, sink[1:], ranges.discarded(0))
+    first = slice(min(count, sink.size, 1))
+    primitives.copy(policy, source[first], sink[first])
+    return selection.result(count)
+
+
 def _judged(x: Operand, pred: Captured) -> Range:
-    return ranges.mapped(ranges.as_input(x), own(derived.judge, pred))
+    return derived.judged_by(pred, ranges.as_input(x))
 
 
 @algorithm()
@@ -97,12 +122,7 @@ def unique_copy(policy: Policy, x: Operand, eq: Equality = operator.eq, *, out: 
     >>> unique_copy(dpl.par, [4, 4, 1, 1, 4])
     array([4, 1, 4])
     """
-    source = ranges.as_input(x)
-    return select(policy, ranges.zipped([run_heads(source, eq), source]), out)
-
-
-def _position_if(pred: Any, pair: Any) -> Any:
-    return bool(pred(pair[1])), pair[0]
+    return select_run_heads(policy, with_home(ranges.as_input(x), capture_function(eq, "eq")), None, eq, out)
 
 
 @algorithm()
@@ -112,9 +132,8 @@ def indices_if(policy: Policy, x: Operand, pred: Predicate, *, out: Operand | No
     >>> indices_if(dpl.par, [1, 2, 3, 4], lambda v: v % 2 == 0)
     array([1, 3])
     """
-    return select(
-        policy, ranges.mapped(numbered(ranges.as_input(x)), own(_position_if, capture_function(pred, "pred"))), out
-    )
+    passes = transformed(x, pred, "pred")
+    return select(policy, ranges.zipped([ranges.mapped(passes, bool), ranges.counting(range(passes.size))]), out)
 
 
 @algorithm("x")
@@ -157,7 +176,7 @@ def partition_copy(policy: Policy, x: Operand, pred: Predicate, *, out: tuple[An
     (array([2, 4]), array([1, 3]))
     """
     judged = _judged(x, capture_function(pred, "pred"))
-    passed, failed = (Selection(policy, judged, each) for each in two_outputs(out, "the true part and the false part"))
+    passed, failed = (_selection(policy, judged, each) for each in two_outputs(out, "the true part and the false part"))
     count = derived.select(policy, judged, passed.sink, failed.sink)
     return passed.result(count), failed.result(judged.size - count)
 

@@ -125,6 +125,8 @@ def _identity(operand: Any, snapshot: Range) -> Any:
         return tuple(_identity(item, ranges.as_range(item, "`x`")) for item in operand)
     if isinstance(operand, range):
         return operand
+    if hasattr(operand, "_pydpl_identity"):
+        return operand._pydpl_identity()
     home = snapshot.home
     if home is None or isinstance(operand, list | View) or not (home.writable or hasattr(operand, "dtype")):
         return id(operand)

@@ -80,6 +80,7 @@ def histogram(policy: Policy, first: Iterator, last: Iterator, *rest: Any) -> An
     No bin includes its upper edge, not even the last. Returns the end of the output.
     """
     bins: Any
+    limits: Any
     match rest:
         case (bins, low, high, result):
             if not low < high:

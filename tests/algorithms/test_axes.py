@@ -1,5 +1,6 @@
 """`axis=` in reductions, scans and sorts."""
 
+import gc
 import math
 
 import numpy as np
@@ -70,3 +71,16 @@ def test_sorted_copies(implementation):
     for x, axis in grids():
         check(dpl.sorted(implementation, x, axis=axis), np.sort(x, axis), (x.shape, axis))
         check(dpl.argsort(implementation, x, axis=axis), np.argsort(x, axis, kind="stable"), (x.shape, axis))
+
+
+def test_operands_larger_than_the_device_are_streamed(device, monkeypatch):
+    gc.collect()
+    monkeypatch.setenv("PYDPL_MEMORY_LIMIT", str(1 << 60))
+    monkeypatch.setenv("PYDPL_MEMORY_LIMIT", str((1 << 60) - device._queue.place.pool.room() + (1 << 20)))
+    for shape in ((2, 90_001), (90_001, 2), (3, 300, 201)):
+        x = integers(math.prod(shape)).reshape(shape)
+        for axis in range(x.ndim):
+            check(dpl.reduce(device, np.asfortranarray(x), axis=axis), x.sum(axis), (shape, axis))
+            data = x.copy()
+            dpl.exclusive_scan(device, data, init=5, axis=axis, out=data)
+            check(data, x.cumsum(axis) - x + 5, (shape, axis))

@@ -114,7 +114,8 @@ def test_a_nan_wins(implementation, dtype):
     for n in SMALL[1:]:
         x = awkward(n, dtype)
         for data in (x, np.r_[x[x == x], x]):
-            assert dpl.minmax_element(implementation, data) == (np.argmin(data), np.argmax(data)), n
+            separately = (dpl.min_element(implementation, data), dpl.max_element(implementation, data))
+            assert dpl.minmax_element(implementation, data) == separately == (np.argmin(data), np.argmax(data)), n
         assert dpl.is_sorted(implementation, np.sort(x))
 
 

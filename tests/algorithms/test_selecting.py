@@ -129,3 +129,14 @@ def test_a_partition_that_fails_leaves_a_permutation(backend):
     with pytest.raises(KeyError):
         dpl.partition(backend, x, fussy)
     check(np.sort(x), np.arange(50_000))
+
+
+def test_a_function_that_always_raises_is_heard(implementation):
+    def refuses(one, other=0):
+        raise KeyError("refused")
+
+    for select in (dpl.copy_if, dpl.indices_if, dpl.partition, dpl.unique, dpl.adjacent_difference):
+        with pytest.raises(KeyError):
+            select(implementation, np.arange(5), refuses)
+    with pytest.raises(KeyError):
+        dpl.argsort(implementation, np.arange(5), key=refuses)

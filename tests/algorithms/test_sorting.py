@@ -169,6 +169,8 @@ def test_a_key_that_raises_leaves_a_permutation(implementation):
         x = on(implementation, integers(n))
         with pytest.raises(IndexError):
             dpl.sort(implementation, x, key=lambda v: table[v])
+        with pytest.raises(IndexError):
+            dpl.segmented_sort(implementation, x, np.linspace(0, n, 12).astype(np.int64), key=lambda v: table[v])
         check(np.sort(x), np.sort(integers(n)))
 
 

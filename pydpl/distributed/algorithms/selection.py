@@ -70,7 +70,7 @@ def _select(policy: Policy, judged: Range, out: Operand | None) -> Any:
 
 
 def _judged(x: Operand, pred: Captured) -> Range:
-    return ranges.mapped(ranges.as_input(x), own(derived.judge, pred))
+    return derived.judged_by(pred, ranges.as_input(x))
 
 
 def copy_if(policy: Policy, x: Operand, pred: Any, out: Operand | None = None) -> Any:
