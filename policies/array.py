@@ -268,7 +268,7 @@ def _asarray(policy: Policy, x: Any, dtype: Any, memory: str) -> Any:
 def _with_sizes(arguments: dict[str, Any], sizes: Any) -> dict[str, Any]:
     if sizes is not None and not require_policy(arguments["policy"])._queue.is_team:
         raise TypeError("`sizes` cuts an array into segments, so it needs a distributed_policy or an mpi_policy.")
-    return arguments if sizes is None else {**arguments, "sizes": list(sizes)}
+    return arguments if sizes is None else {**arguments, "sizes": list(sizes) if np.iterable(sizes) else sizes}
 
 
 def asarray(x: Any, policy: Policy, *, dtype: Any = None, memory: str = "device", sizes: Any = None) -> Any:
@@ -281,7 +281,9 @@ def asarray(x: Any, policy: Policy, *, dtype: Any = None, memory: str = "device"
     >>> asarray(dpl.views.iota(3), dpl.par, dtype=np.float32)
     array([0., 1., 2.], dtype=float32)
     """
-    arguments = {"policy": policy, "x": x, "dtype": dtype, "memory": _checked_kind(memory)}
+    arguments = {"policy": policy, "x": x, "dtype": dtype, "memory": memory}
+    if not require_policy(policy)._queue.is_team:  # A team checks it within the call, so that every rank hears.
+        _checked_kind(memory)
     return schedule(_asarray, _with_sizes(arguments, sizes))
 
 

@@ -85,6 +85,8 @@ def _backend_of(target: Any) -> str:
 
 
 def _location(operand: Any, name: str) -> tuple[Place, str]:
+    if operand._queue.is_team if isinstance(operand, Policy) else hasattr(operand, "_pydpl_identity"):
+        raise TypeError(f"{name} is distributed, so it is in several places. Ask about one segment or member.")
     if isinstance(operand, Policy):
         place = operand._queue.place
         return place, "host" if place is HOST else "device"

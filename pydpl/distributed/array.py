@@ -103,6 +103,10 @@ class DistributedArray:
         snapshot.home = None  # It is in no one place.
         return snapshot
 
+    def _pydpl_identity(self) -> Any:
+        """Equal for slices that hold the same elements, as iterators need."""
+        return id(self._segments), self._positions
+
     def _view(self, key: Any) -> "DistributedArray":
         if key is Ellipsis:
             return self
@@ -137,6 +141,9 @@ class DistributedArray:
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self.__array__())
+
+    def __bool__(self) -> bool:
+        return bool(self[:2].__array__())
 
     def __eq__(self, other: object) -> Any:
         """Compare on the host, element by element, as a NumPy array would."""

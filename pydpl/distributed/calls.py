@@ -43,6 +43,7 @@ def run(
     team: Team, strict: bool, function: Callable[..., Any], written: Collection[str], given: Callable[[], Arguments]
 ) -> Any:
     """Run an algorithm under a team. Taking the arguments may fail, so that too is done within the call."""
+    as_given: Arguments = {}
     arguments: Arguments = {}
 
     def adopt(slot: Slot, leaf: Buffer) -> Buffer:
@@ -57,14 +58,22 @@ def run(
         return view
 
     def take_arguments() -> str:
-        arguments.update({name: changed(frozen(name, each, written), adopt) for name, each in given().items()})
+        as_given.update(given())
+        arguments.update({name: changed(frozen(name, each, written), adopt) for name, each in as_given.items()})
         return described(function.__name__, arguments) if team.transport.spans_processes else ""
 
     with team.transport.call(take_arguments):
         arguments = {name: changed(each, at_hand) for name, each in arguments.items()}
         if function in _CREATORS:
             return _CREATORS[function](team.policy(), **arguments)
-        return _run_algorithm(team, strict, function, arguments, written)
+        result = _run_algorithm(team, strict, function, arguments, written)
+    return _as_out(result, as_given.get("out"))
+
+
+def _as_out(result: Any, out: Any) -> Any:
+    """A tuple `out` was frozen item by item, and comes back as a new tuple of the same arrays."""
+    is_tuple = isinstance(out, tuple) and isinstance(result, tuple)
+    return out if is_tuple and list(map(id, out)) == list(map(id, result)) else result
 
 
 def _run_algorithm(

@@ -71,7 +71,7 @@ def _is_placed(team: Team, source: Range, memory: str) -> bool:
 
 
 def asarray(policy: Policy, x: Any, dtype: Any, memory: str, sizes: Any = None) -> Any:
-    team, given = team_of(policy), original(x)
+    team, given, memory = team_of(policy), original(x), arrays._checked_kind(memory)
     source = ranges.as_input(np.array(given, dtype) if isinstance(given, list) and dtype is not None else x)
     if sizes is None and isinstance(given, DistributedArray) and len(given.sizes) == team.size:
         sizes = given.sizes

@@ -80,6 +80,8 @@ def check_an_error_on_one_rank_is_raised_on_all(team, comm):
                 policy.wait()
     with pytest.raises(TypeError):
         dpl.from_segments([np.array(["a"]) if is_culprit else np.ones(1)], team)
+    with pytest.raises(ValueError, match="memory"):
+        dpl.asarray([1], team, memory="disk" if is_culprit else "host")
     with pytest.raises(TypeError):
         dpl.mpi_policy(comm, "host" if is_culprit else dpl.par)
     assert not np.asarray(out).any() and dpl.reduce(team, x) == 435

@@ -89,7 +89,7 @@ def check_folds_keep_order(cut):
     for a in cut.samples(1009):
         pair, outs = (cut(a + 1), cut(a[::-1])), (cut.blank(len(a)), cut.blank(len(a)))
         expected = list(itertools.accumulate(zip(a + 1, a[::-1], strict=True), compose, initial=(3, 4)))
-        dpl.inclusive_scan(cut.team, pair, compose, init=(3, 4), out=outs)
+        assert dpl.inclusive_scan(cut.team, pair, compose, init=(3, 4), out=outs) is outs
         assert list(zip(*outs, strict=True)) == expected[1:]
         assert dpl.reduce(cut.team, pair, compose, init=(3, 4)) == expected[-1]
 
@@ -356,6 +356,20 @@ def check_views_and_iterators(cut):
     assert end == stl.end(out) and stl.begin(out)[4] == 10
     stl.for_each(team, stl.begin(out) + 30, end, tens)
     same(out, np.r_[np.cumsum(a)[:30], np.cumsum(a)[30:] // 10])
+
+
+def check_the_cpp_form(cut):
+    team, a = cut.team, cut.random.integers(10, size=60)
+    x, kept, counts = cut(a), cut.blank(60), cut.blank(3)
+    first, last = stl.begin(x), stl.end(x)
+    least, greatest = stl.minmax_element(team, first, last)
+    assert (least - first, greatest - first) == (a.argmin(), 59 - a[::-1].argmax())
+    assert stl.copy_if(team, first, last, stl.begin(kept), is_odd) - stl.begin(kept) == sum(a % 2)
+    stl.histogram(team, first, last, 3, 0, 9, stl.begin(counts))
+    same(counts, np.bincount(a[a < 9] // 3, minlength=3))
+    stl.sort(team, stl.begin(x[10:]), stl.end(x[10:]))
+    same(x, np.r_[a[:10], np.sort(a[10:])])
+    same(x[10 : stl.unique(team, first + 10, last) - first], np.unique(a[10:]))
 
 
 def check_records(cut):

@@ -24,6 +24,9 @@ def run(*command):
     path = os.pathsep.join(filter(None, [str(Path(dpl.__file__).parents[1]), os.environ.get("PYTHONPATH")]))
     environment = {**os.environ, "PYTHONPATH": path}
     environment.pop("PYDPL_NUM_THREADS", None)
+    # Open MPI otherwise refuses more ranks than cores.
+    environment["OMPI_MCA_rmaps_base_oversubscribe"] = "1"
+    environment["PRTE_MCA_rmaps_default_mapping_policy"] = ":oversubscribe"
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen(command, env=environment, text=True, start_new_session=True, **pipes) as process:
         try:

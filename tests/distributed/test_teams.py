@@ -2,6 +2,7 @@
 
 import pickle
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -113,7 +114,7 @@ def test_strict_refuses_to_move_operands(contexts):
         dpl.inclusive_scan(contexts.strict, x, out=y)
     with pytest.raises(dpl.AccessError, match="`x`"):
         dpl.reduce(contexts.strict, np.arange(8))
-    with pytest.raises(dpl.AccessError, match="collect|Collect"):
+    with pytest.raises(dpl.AccessError, match="Collect"):
         dpl.merge(contexts.strict, x, x)
     assert not np.asarray(y).any()
 
@@ -123,6 +124,20 @@ def test_other_policies_wait_for_a_team_that_does_not():
     x = dpl.zeros(1 << 22, int, team)
     dpl.fill(team.nowait, x, 3)
     assert dpl.reduce(dpl.par, x.segments[1]) == 3 << 21
+
+
+def test_threads_share_a_team():
+    team, a = dpl.distributed_policy(HOSTS), np.arange(5000)
+    x = dpl.asarray(a, team)
+    with ThreadPoolExecutor(4) as pool:
+        scans = pool.map(lambda init: np.asarray(dpl.exclusive_scan(team, x, init=init)), range(40))
+    same(list(scans), np.arange(40)[:, None] + np.cumsum(a) - a)
+
+
+def test_float_sums_have_the_same_bits_every_run():
+    team = dpl.distributed_policy(HOSTS)
+    x = dpl.asarray(np.random.default_rng(0).normal(size=300_000).astype(np.float32), team)
+    assert len({np.asarray(dpl.inclusive_scan(team, x)).tobytes() for _ in range(10)}) == 1
 
 
 def test_bad_teams_and_segments():
@@ -138,6 +153,7 @@ def test_bad_teams_and_segments():
         (ValueError, lambda: dpl.from_segments([np.ones(2), np.ones((2, 2))], team)),
         (IndexError, lambda: dpl.zeros(2, int, team)[2]),
         (TypeError, lambda: pickle.dumps(team)),
+        (TypeError, lambda: dpl.route(team, dpl.par)),
     ]:
         with pytest.raises(error):
             call()
