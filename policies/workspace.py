@@ -78,7 +78,7 @@ def _is_distant(policy: Policy, buffer: Buffer) -> bool:
 
 def is_local(policy: Policy, operand: Range) -> bool:
     """Whether the policy reaches all of an operand. If not, a strict one raises."""
-    return not any(_is_distant(policy, buffer) for buffer in _arrays(operand))
+    return not (policy._queue.is_team or any(_is_distant(policy, buffer) for buffer in _arrays(operand)))
 
 
 def most_at_once(policy: Policy, carry: Type, *operands: Range) -> int:

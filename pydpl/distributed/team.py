@@ -31,6 +31,7 @@ class Piece(NamedTuple):
 class Team:
     is_team = True
     native = None
+    folds_in_order = False
     place = HOST
     """For the few values that are in no segment."""
     replacements = f"{__package__}.replacements"
@@ -41,6 +42,7 @@ class Team:
         """Of this process's members."""
         self.first = next(iter(policies.values()))
         self.widens = all(policy._queue.widens for policy in policies.values())
+        self.grain, self.parallel_items = self.first._queue.grain, self.first._queue.parallel_items
         self.lane = Lane()
         """Always empty: a call's inner calls never wait. The user's calls queue on the transport's lane."""
 

@@ -9,8 +9,20 @@ import pytest
 from team_checks import CHECKS, ON_DEVICES, Cutter, is_odd, same
 
 import pydpl as dpl
+from pydpl.distributed import calls
+from pydpl.distributed.algorithms import ordering
+from pydpl.policies.host.queue import HostQueue
 
 HOSTS = [dpl.par, dpl.seq, dpl.par.with_threads(2), dpl.unseq]
+# Collecting gives right results too, so values alone would not show an algorithm that had fallen back to it.
+COLLECTING = {
+    "gather_and_scatter": "scatter",
+    "sorted_ranges": "merge set_union set_intersection set_difference set_symmetric_difference "
+    "lower_bound upper_bound binary_search",
+    "ragged": "segmented_reduce segmented_scan segmented_sort",
+    "views_and_iterators": "copy",
+    "plain_and_distributed_together": "reduce sort inclusive_scan copy",
+}
 
 
 @pytest.fixture
@@ -24,8 +36,16 @@ def moved(trace):
 
 @pytest.mark.parametrize("count", [1, 4])
 @pytest.mark.parametrize("name", CHECKS)
-def test_on_the_host(name, count):
+def test_on_the_host(name, count, monkeypatch):
+    collecting, run_collected = set(), calls.run_collected
+
+    def spy(policy, function, *rest):
+        collecting.add(function.__name__)
+        return run_collected(policy, function, *rest)
+
+    monkeypatch.setattr(calls, "run_collected", spy)
     CHECKS[name](Cutter(dpl.distributed_policy(HOSTS[:count]), seed=count))
+    assert collecting == set(COLLECTING.get(name, "").split())
 
 
 @pytest.mark.parametrize("name", ON_DEVICES[:2])
@@ -68,8 +88,6 @@ def test_a_scan_reads_twice_at_most_and_writes_once():
 
 @pytest.mark.parametrize("distinct", [1, 3, 10**9])
 def test_sort_is_balanced_whatever_the_duplicates(distinct, monkeypatch):
-    from pydpl.distributed.algorithms import ordering
-
     team, a = dpl.distributed_policy(HOSTS), np.random.default_rng(0).integers(distinct, size=40_000)
     x, lengths, sort = dpl.asarray(a, team), [], ordering.derived.sort
     monkeypatch.setattr(ordering.derived, "sort", lambda p, run, order: (lengths.append(run.size), sort(p, run, order)))
@@ -79,8 +97,6 @@ def test_sort_is_balanced_whatever_the_duplicates(distinct, monkeypatch):
 
 
 def test_segments_run_at_once(monkeypatch):
-    from pydpl.policies.host.queue import HostQueue
-
     team = dpl.distributed_policy(HOSTS)
     x, everyone, for_each = dpl.zeros(8, int, team), threading.Barrier(4, timeout=20), HostQueue.for_each
     monkeypatch.setattr(HostQueue, "for_each", lambda queue, job: (everyone.wait(), for_each(queue, job)))
