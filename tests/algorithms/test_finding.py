@@ -147,3 +147,12 @@ def test_an_empty_list_compares_with_any_type(implementation):
     table = records(3)
     assert dpl.search(implementation, table, []) == dpl.mismatch(implementation, table, []) == 0
     assert dpl.find_first_of(implementation, table, []) is dpl.search(implementation, [], table) is None
+
+
+@pytest.mark.parametrize("name", ["par", "cuda"])
+def test_positions_and_counts_are_64_bit(named_policy, name):
+    policy, n = named_policy(name), 2**31 + 9
+    numbers, out = dpl.views.iota(n), np.zeros(2, np.int64)
+    assert dpl.find(policy, numbers, n - 1) == dpl.max_element(policy, numbers) == n - 1
+    assert dpl.count(policy, np.broadcast_to(np.int8(1), n), 1) == n
+    assert dpl.indices_if(policy, numbers, lambda v: v >= n - 2, out=out).tolist() == [n - 2, n - 1]
