@@ -9,7 +9,7 @@ from ..compiler.builder import Builder, Intrinsic
 from ..compiler.ir import Value
 from ..compiler.types import Node
 from ..generic.sorting import digit_of
-from ..order import inconsistent
+from ..order import inconsistent, upper_bound
 from .tuning import MOST_SHARED_BINS
 
 
@@ -97,3 +97,39 @@ class RadixPass(Node):
     def run(self, i: int) -> None:
         element = self.element_at(i)
         self.put(self.count_of(self.digit_of(element)), element)
+
+
+class FoldSegments(Node):
+    """`fold` is of (starts a segment, value). Offsets count from `low`, which is the position of the source."""
+
+    seeded: bool
+    seed: Any
+    source: Any
+    fold: Any
+    opening: Any
+    offsets: Any
+    segments: int
+    low: int
+    ascending: Any
+    totals: Any
+    streamed = ("source",)
+    primitive = "fold_segments"
+
+    def load(self, i: int) -> Any:
+        return self.fold.op.narrow(self.source.load(i))
+
+    def paired(self, starts_segment: int, value: Any) -> Any:
+        return self.opening((starts_segment != 0, value))
+
+    def start_of(self, segment: int) -> int:
+        return int(self.offsets.load(segment)) - self.low
+
+    def segment_at(self, earliest: int, position: int) -> int:
+        return upper_bound(self.offsets, earliest, self.segments, self.ascending, position + self.low) - 1
+
+    def put(self, segment: int, total: Any) -> None:
+        self.totals.store(segment, total[1])
+
+    def run(self, i: int) -> None:
+        pair = self.paired(self.start_of(i), self.load(i))
+        self.put(i, self.fold.combine(pair, pair))

@@ -121,7 +121,7 @@ class CudaQueue(Queue[_Kernel]):
         slots = blocks + 2 * (blocks // 32) + 1
         return self._launch(kernel, job, (min(blocks, _MOST_BLOCKS), shape.threads, shared_bytes), 8 * words * slots)
 
-    for_each = reduce = scan = select = find_first = merge = sort_tiles = tally = radix_pass = run
+    for_each = reduce = scan = select = find_first = merge = sort_tiles = tally = radix_pass = fold_segments = run
 
     def _launch(self, kernel: _Kernel, job: Job, grid: tuple[int, int, int], slot_bytes: int) -> Any:
         place, timed = self.place, bool(tracing.listeners())

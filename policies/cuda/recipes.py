@@ -80,6 +80,17 @@ def _folding(plan: Plan) -> Recipe:
     if plan.primitive == "reduce":
         commutes = plan.type.field("fold").field("commutes").value
         return Recipe(("slots", "warp", "reduce"), types, entries, None, (("COMMUTES", commutes),))
+    if plan.primitive == "fold_segments":
+        assert isinstance(value, Tuple)
+        entries |= {
+            "load": Entry(job.load, "Item", (INDEX,)),
+            "paired": Entry(job.paired, "Value", (INDEX, "Item")),
+            "start_of": Entry(job.start_of, "Large", (INDEX,)),
+            "segment_at": Entry(job.segment_at, "Large", (INDEX, INDEX)),
+            "emit": Entry(job.put, "void", (INDEX, "Value")),
+        }
+        types["Item"] = value.items[1]
+        return Recipe(("slots", "warp", "look_back", "tile", "fold_segments"), types, entries, types["Item"])
     if plan.primitive == "scan":
         entries["store"] = Entry(job.store, "void", (INDEX, "Value"))
         flags = (("EXCLUSIVE", plan.type.field("exclusive").value),)

@@ -11,19 +11,29 @@ from .. import primitives, ranges, workspace
 from ..capture import Captured
 from ..compiler import ir
 from ..compiler.types import BOOL, INT32, INT64, Array, Layout, Literal, Type
-from ..generic.segments import heads_of
+from ..generic.segments import heads_of, opening, segmented
 from ..generic.sorting import DIGITS, Pass
 from ..memory.place import DevicePlace
+from ..order import make_order
 from ..own import node, own
 from ..policy import Policy
 from ..primitives import Folding
 from ..ranges import Range
 from ..single_pass import find_first, run, select
 from . import tuning
-from .jobs import RadixPass, SortTiles, Tally, WithinSegment
+from .jobs import FoldSegments, RadixPass, SortTiles, Tally, WithinSegment
 from .queue import CudaQueue
 
-__all__ = ["find_first", "histogram", "radix_passes", "run_merge", "select", "sort_short_segments", "sort_tiles"]
+__all__ = [
+    "find_first",
+    "fold_segments",
+    "histogram",
+    "radix_passes",
+    "run_merge",
+    "select",
+    "sort_short_segments",
+    "sort_tiles",
+]
 
 _WIDEST_FOR_RADIX = 128
 
@@ -88,3 +98,10 @@ def sort_short_segments(policy: Policy, data: Range, offsets: Range, order: Capt
     half = sort_tiles(policy, members, None, within) // 2
     sort_tiles(policy, members[half:], None, within)
     return half
+
+
+def fold_segments(policy: Policy, source: Range, offsets: Range, span: range, folding: Folding, sink: Range) -> None:
+    pairs = segmented(folding)
+    folds = (Captured(pairs.types.carry, pairs.seed), source[span.start : span.stop], pairs.operator, opening(folding))
+    job = node(FoldSegments, True, *folds, offsets, offsets.size - 1, span.start, make_order(), sink)
+    run(policy, job, len(span))

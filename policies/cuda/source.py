@@ -118,7 +118,9 @@ class _Generator:
         }
         source = render_c.Source(list(routines.values()), CUDA)
         held_bytes = 0 if recipe.held is None else ir.packing(recipe.held.parts).size
-        is_heavy = plan.loops or max(map(ir.inlined_size, routines.values())) > _HEAVY_INSTRUCTIONS
+        # Bisecting offsets is a loop, but one that runs once for many elements.
+        loops = routines["load"].loops or routines["combine"].loops if "segment_at" in routines else plan.loops
+        is_heavy = loops or max(map(ir.inlined_size, routines.values())) > _HEAVY_INSTRUCTIONS
         # A test with side effects should run as few times past a find as it can.
         is_heavy |= plan.primitive == "find_first" and bool(plan.writes)
         sizes = [each.dtype.itemsize for each in self.vectored]

@@ -50,7 +50,7 @@ def choose(primitive: str, limits: Limits, stream_bytes: Sequence[int], held_byt
         rows = max(1, min(4 if is_heavy else 32, 160 // held_bytes))
         return _resident(Shape(256, rows), limits, held_bytes, 80)
     vector = 1 if is_heavy or not stream_bytes else _VECTOR_BYTES // max(stream_bytes)
-    if primitive in ("scan", "select"):
+    if primitive in ("scan", "select", "fold_segments"):
         return _tiled(limits, vector if stream_bytes or is_heavy else 4, held_bytes, is_heavy)
     if primitive == "for_each":
         # More loads in flight than this only lengthen the queues to memory.

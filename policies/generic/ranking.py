@@ -71,11 +71,16 @@ def _relative_to(order: Captured, relation: Static, sample: Range, rank: int) ->
     return own(_stands, order, relation, sample[rank : rank + 1])
 
 
+def _few_enough_to_sort(policy: Policy, size: int) -> int:
+    """Narrowing down takes several launches, which soon cost more than sorting the little that is left."""
+    return max(_SORT_UP_TO, min(policy._queue.worth_a_launch, size // 8))
+
+
 @replaceable
 def place_nth(policy: Policy, data: Range, k: int, order: Captured) -> None:
     """Put at `k` the element that a sort would, with none that comes after it on its left, and the reverse."""
-    deviations, attempt = 3, 0
-    while data.size > _SORT_UP_TO:
+    deviations, attempt, few = 3, 0, _few_enough_to_sort(policy, data.size)
+    while data.size > few:
         size, attempt = data.size, attempt + 1
         sample = _sorted_sample(policy, data, order, attempt)
         low, high = (_rank_in_sample(k, size, side * deviations) for side in (-1, 1))
@@ -98,8 +103,8 @@ def place_nth(policy: Policy, data: Range, k: int, order: Captured) -> None:
 
 def smallest(policy: Policy, source: Range, k: int, order: Captured) -> Range:
     """Return scratch memory with the first `k` elements of a stable sort. `source` is within reach."""
-    deviations, attempt = 3, 0
-    while source.size > max(_SORT_UP_TO, 2 * k) and k:
+    deviations, attempt, few = 3, 0, _few_enough_to_sort(policy, source.size)
+    while source.size > max(few, 2 * k) and k:
         size, attempt = source.size, attempt + 1
         sample, rank = _sorted_sample(policy, source, order, attempt), _rank_in_sample(k, size, deviations)
         room = min(size, max(k, 2 * (rank + 16) * (size // _SAMPLE + 1)))

@@ -17,7 +17,7 @@ from ..own import field, guided, node, own
 from ..policy import Policy
 from ..primitives import Folding
 from ..ranges import Range
-from .replaceable import divide_up, launch
+from .replaceable import divide_up, launch, replaceable
 from .runs import fold_in_runs
 from .serial import fold_range
 
@@ -48,12 +48,12 @@ def _within_segments(types: FoldTypes, of_carries: bool) -> FoldTypes:
     return FoldTypes(WithinSegments.of(inner, Static(value), Static(carry), Static(False)), value, carry, value, None)
 
 
-def _segmented(folding: Folding, *, of_carries: bool = False) -> Folding:
+def segmented(folding: Folding, *, of_carries: bool = False) -> Folding:
     """The first element starts a segment, so the operator never sees the seed."""
-    segmented = copy.copy(folding)
-    segmented.types, segmented.seed = _within_segments(folding.types, of_carries), [True, *folding.seed]
-    segmented.has_init = True
-    return segmented
+    of_pairs = copy.copy(folding)
+    of_pairs.types, of_pairs.seed = _within_segments(folding.types, of_carries), [True, *folding.seed]
+    of_pairs.has_init = True
+    return of_pairs
 
 
 def initial(folding: Folding) -> Captured:
@@ -63,6 +63,11 @@ def initial(folding: Folding) -> Captured:
 def _opened(fold: Any, has_init: bool, init: Any, pair: Any) -> Any:
     value = fold.narrow(pair[1])
     return np.bool_(pair[0]), fold.combine(init, value) if pair[0] and has_init else value
+
+
+def opening(folding: Folding) -> Captured:
+    """Return the function that readies a pair of (starts a segment, element) for a `segmented` fold."""
+    return own(_opened, folding.operator, Static(folding.has_init), initial(folding))
 
 
 def _before_element(init: Any, is_head: bool, prefix: Any) -> Any:
@@ -76,9 +81,8 @@ def scan_by_heads(policy: Policy, heads: Range, values: Range, folding: Folding,
         sink = guided(sink, heads, own(_before_element, initial(folding)))
     else:
         sink = ranges.mapped_output(sink, field(1))
-    opened = own(_opened, folding.operator, Static(folding.has_init), initial(folding))
-    source = ranges.mapped(ranges.zipped([heads, values]), opened)
-    primitives.scan(policy, source, _segmented(folding), sink, exclusive=exclusive)
+    source = ranges.mapped(ranges.zipped([heads, values]), opening(folding))
+    primitives.scan(policy, source, segmented(folding), sink, exclusive=exclusive)
 
 
 def _mark(heads: Any, low: int, size: int, offset: Any) -> None:
@@ -129,29 +133,33 @@ def _if_empty(init: Any, bounds: Any) -> Any:
     return init if bounds[0] == bounds[1] else None
 
 
+@replaceable
+def fold_segments(policy: Policy, source: Range, offsets: Range, span: range, folding: Folding, sink: Range) -> None:
+    """Store the fold of each segment that is not empty. Everything is within reach."""
+    queue, carry, fold = policy._queue, folding.types.carry, folding.operator
+    grain = max(len(span), 1) if queue.folds_in_order else 2 * queue.grain
+    chunks = divide_up(len(span), grain)
+    leading, trailing = (workspace.scratch(policy, Tuple((flag, carry)), chunks) for flag in (INT64, BOOL))
+    job = node(Reduce, folding.has_init, Captured(carry, folding.seed), source, fold)
+    extent = capture((offsets.size - 1, span.start, span.stop))
+    ends, in_order = ranges.zipped([leading, trailing]), Static(queue.folds_in_order)
+    launch(policy, chunks, _reduce_chunk, job, offsets, make_order(), sink, ends, in_order, extent, grain)
+    if chunks > 1:
+        closer = guided(ranges.discarded(chunks), leading, own(_close_segment, fold, sink))
+        primitives.scan(policy, trailing, segmented(folding, of_carries=True), closer, exclusive=True)
+
+
 def reduce_segments(
     policy: Policy, source: Range, offsets: Range, span: range, has_empty: bool, folding: Folding, sink: Range
 ) -> None:
     """Store the fold of each segment. `offsets` are valid, and run from `span`'s start to its stop."""
-    queue, carry = policy._queue, folding.types.carry
-    had_init = folding.has_init
+    as_given = copy.copy(folding)
     if has_empty:
         folding.start_from_identity("Reducing an empty segment")
     source, offsets = (workspace.settled(policy, each, sink) for each in (source, offsets))
-    fold = workspace.settled(policy, folding.operator, sink)
-    folding = copy.copy(folding)
-    folding.leaves = fold.leaves
-    grain = max(len(span), 1) if queue.folds_in_order else queue.grain
-    chunks = divide_up(len(span), grain)
-    leading, trailing = (workspace.scratch(policy, Tuple((flag, carry)), chunks) for flag in (INT64, BOOL))
-    job = node(Reduce, had_init, Captured(carry, folding.seed), source, fold)
-    extent = capture((offsets.size - 1, span.start, span.stop))
+    as_given.leaves = workspace.settled(policy, folding.operator, sink).leaves
     with workspace.written_locally(policy, folding.types.result, sink) as local:
-        ends, in_order = ranges.zipped([leading, trailing]), Static(queue.folds_in_order)
-        launch(policy, chunks, _reduce_chunk, job, offsets, make_order(), local, ends, in_order, extent, grain)
-        if chunks > 1:
-            closer = guided(ranges.discarded(chunks), leading, own(_close_segment, fold, local))
-            primitives.scan(policy, trailing, _segmented(folding, of_carries=True), closer, exclusive=True)
+        fold_segments(policy, source, offsets, span, as_given, local)
         if has_empty:
             bounds = ranges.zipped([offsets[:-1], offsets[1:]])
             primitives.for_each(

@@ -59,7 +59,7 @@ def _arrays_of(backend: str) -> Any:
 
 
 @functools.lru_cache(maxsize=256)
-def _library_of(array_class: type) -> str | None:
+def _library_of(array_class: Any) -> str | None:
     packages = (cls.__module__.partition(".")[0] for cls in array_class.__mro__)
     return next((_LIBRARIES[package] for package in packages if package in _LIBRARIES), None)
 
@@ -68,7 +68,7 @@ def _recognise(array: Any, label: str) -> Buffer:
     if hasattr(type(array), "_pydpl_buffer"):
         own: Buffer = array._pydpl_buffer(label)
         return own
-    library = _library_of(type(array))
+    library = _library_of(array.__class__)
     buffer = _of_tensor(array, label) if library == "torch" else _by_protocol(array, label)
     buffer.library = library or ("numpy" if buffer.place.context is None else "pydpl")
     if library == "jax":

@@ -27,8 +27,8 @@ INLINE Value scan_run(const Call& call, const Share& share) {
   return total.value;
 }
 
-INLINE Value finish(const Call& call, const Value& before_run, const Value& within_run, bool starts_run) {
-  return EXCLUSIVE && starts_run ? before_run : combine(call, before_run, within_run);
+INLINE Value finish(const Call& call, const Value& before, const Value& within_run, bool starts_run) {
+  return EXCLUSIVE && starts_run ? before : combine(call, before, within_run);
 }
 
 // `before` is the fold of all that comes before this thread's run.
@@ -38,12 +38,12 @@ INLINE void store_share(const Call& call, const Share& share, const Running<Valu
     for (int row = 0; row < ROWS; row++) {
       const int at = row * 32 + lane_id();
       const int64_t first = share.start + at * VECTOR;
-      const Value before_run = from_lane(before.value, at / ROWS);
+      const Value owners = from_lane(before.value, at / ROWS);
       const Values values = share.vectors[at];
       Outputs outputs = {};
 #pragma unroll
       for (int k = 0; k < VECTOR; k++) {
-        store(call, first + k, finish(call, before_run, values.item[k], k == 0 && at % ROWS == 0), k, outputs);
+        store(call, first + k, finish(call, owners, values.item[k], k == 0 && at % ROWS == 0), k, outputs);
       }
       put(call, first, outputs);
     }
@@ -52,37 +52,14 @@ INLINE void store_share(const Call& call, const Share& share, const Running<Valu
 #pragma unroll 1
   for (int row_start = 0; row_start < share.count; row_start += 32) {
     const int at = row_start + lane_id();
-    const Running<Value> before_run = from_lane(before, at / RUN);
+    const Running<Value> owners = from_lane(before, at / RUN);
     if (at >= share.count) break;
-    store(call, share.start + at, before_run.started ? finish(call, before_run.value, share[at], at % RUN == 0) : share[at]);
+    store(call, share.start + at, owners.started ? finish(call, owners.value, share[at], at % RUN == 0) : share[at]);
   }
 }
 
 extern "C" __global__ __launch_bounds__(THREADS, BLOCKS_PER_MULTIPROCESSOR) void kernel(const __grid_constant__ Call call) {
-  __shared__ Value warp_totals[WARPS];
   const Share share(call);
   share.fill(call);
-  const int lanes = (share.count + RUN - 1) / RUN, warp = threadIdx.x / 32;
-  const Value through_run = warp_scan(call, scan_run(call, share), lanes);
-  const Value earlier_runs = from_below(through_run, 1);
-  if (lane_id() == lanes - 1) warp_totals[warp] = through_run;
-  __syncthreads();
-
-  const int warps = min((call.launch.size - int64_t(blockIdx.x) * TILE + WARP_SHARE - 1) / WARP_SHARE, int64_t(WARPS));
-  Running<Value> total, earlier_warps;
-#pragma unroll UNROLLED(WARPS)
-  for (int each = 0; each < WARPS; each++) {
-    if (each == warp) earlier_warps = total;
-    if (each < warps) total.append(call, warp_totals[each]);
-  }
-  Running<Carry> carry = LookBack(call).carry(total.value);
-
-  Running<Value> before = {narrow(call, carry.value), carry.started};
-  if (earlier_warps.started && lanes > 0) before.append(call, earlier_warps.value);
-  if (lane_id() > 0 && lane_id() < lanes) before.append(call, earlier_runs);
-  store_share(call, share, before);
-  if (blockIdx.x == gridDim.x - 1 && threadIdx.x == 0) {
-    carry.append(call, widen(call, total.value));
-    *(Carry*)call.launch.result = carry.value;
-  }
+  store_share(call, share, before_run(call, share, scan_run(call, share)));
 }

@@ -2,7 +2,8 @@
 // likes; each thread then works on a run of neighbours. ROWS is odd, so those runs fall in different banks.
 
 constexpr int WARPS = THREADS / 32, RUN = ROWS * VECTOR, WARP_SHARE = 32 * RUN, TILE = THREADS * RUN;
-typedef Pack<Value, VECTOR> Values;
+typedef decltype(load(*(const Call*)nullptr, 0)) Loaded;
+typedef Pack<Loaded, VECTOR> Values;
 
 // One warp's part of the tile.
 struct Share {
@@ -17,7 +18,7 @@ struct Share {
   }
 
   __device__ bool is_full() const { return count == WARP_SHARE; }
-  __device__ Value& operator[](int at) const { return vectors[at / VECTOR].item[at % VECTOR]; }
+  __device__ Loaded& operator[](int at) const { return vectors[at / VECTOR].item[at % VECTOR]; }
 
   // Loads each element exactly once.
   __device__ __forceinline__ void fill(const Call& call) const {
@@ -40,3 +41,32 @@ struct Share {
     __syncwarp();
   }
 };
+
+// Every thread calls this with the total of its run, and gets the fold of all that comes before that run.
+// The last tile also leaves the fold of everything as the launch's result.
+INLINE Running<Value> before_run(const Call& call, const Share& share, const Value& run_total) {
+  __shared__ Value warp_totals[WARPS];
+  const int lanes = (share.count + RUN - 1) / RUN, warp = threadIdx.x / 32;
+  const Value through_run = warp_scan(call, run_total, lanes);
+  const Value earlier_runs = from_below(through_run, 1);
+  if (lane_id() == lanes - 1) warp_totals[warp] = through_run;
+  __syncthreads();
+
+  const int warps = (clamped(call.launch.size - int64_t(blockIdx.x) * TILE, TILE) + WARP_SHARE - 1) / WARP_SHARE;
+  Running<Value> total, earlier_warps;
+#pragma unroll UNROLLED(WARPS)
+  for (int each = 0; each < WARPS; each++) {
+    if (each == warp) earlier_warps = total;
+    if (each < warps) total.append(call, warp_totals[each]);
+  }
+  Running<Carry> carry = LookBack(call).carry(total.value);
+
+  Running<Value> before = {narrow(call, carry.value), carry.started};
+  if (earlier_warps.started && lanes > 0) before.append(call, earlier_warps.value);
+  if (lane_id() > 0 && lane_id() < lanes) before.append(call, earlier_runs);
+  if (blockIdx.x == gridDim.x - 1 && threadIdx.x == 0) {
+    carry.append(call, widen(call, total.value));
+    *(Carry*)call.launch.result = carry.value;
+  }
+  return before;
+}
