@@ -18,7 +18,7 @@ class Speed(NamedTuple):
         return self.floor is None or self.peer / self.ours >= self.floor
 
     def cells(self):
-        floor = "" if self.floor is None else f"{self.floor:g}x"
+        floor = "" if self.floor is None else f"{self.floor:.2g}x"
         return (
             f"{self.ours * 1e3:.3f}",
             self.peer_name,

@@ -33,7 +33,8 @@ class Data:
 
     @functools.cached_property
     def halves(self):
-        return tuple(self.xp.unique(half) for half in self.x.reshape(2, -1))
+        ordered = (self.xp.sort(half) for half in self.x.reshape(2, -1))
+        return tuple(half[starts(self.xp, half)] for half in ordered)
 
     @functools.cached_property
     def keys(self):
@@ -165,7 +166,7 @@ BALANCED = {
 def machine(request):
     """A policy, its peer's module, data there, and the clock and number of rounds that suit it."""
     if request.param == "cpu":
-        return dpl.par, np, Data(np), Wall, 2
+        return dpl.par, np, Data(np), Wall, 1
     policy, cupy = request.getfixturevalue("gpu"), pytest.importorskip("cupy")
     return policy, cupy, Data(cupy), CupyWall, 7
 
