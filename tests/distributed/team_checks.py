@@ -256,6 +256,7 @@ def check_histograms(cut):
     for a in cut.samples(1000):
         a = (a / 7).astype(np.float32)
         same(dpl.histogram(team, cut(a), 7), np.histogram(a, 7)[0])
+        same(dpl.histogram(team, cut(a), 7, out=np.zeros(7, np.uint32)), np.histogram(a, 7)[0])
         weights = np.arange(len(a), dtype=np.float32)
         counts = dpl.histogram(team, cut(a), [0, 5, 99], weights=cut(weights), out=cut.blank(2, np.float32))
         same(counts, np.histogram(a, [0, 5, 99], weights=weights)[0])

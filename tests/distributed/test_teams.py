@@ -21,7 +21,7 @@ COLLECTING = {
     "lower_bound upper_bound binary_search",
     "ragged": "segmented_reduce segmented_scan segmented_sort",
     "views_and_iterators": "copy",
-    "plain_and_distributed_together": "reduce sort inclusive_scan copy",
+    "plain_and_distributed_together": "reduce stable_sort inclusive_scan copy",
 }
 
 

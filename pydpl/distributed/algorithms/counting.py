@@ -71,6 +71,8 @@ def count_in_bins(
     if out is None:
         return total
     output = results.given_output(out, len(total))
+    if weights is None and getattr(primitives.declared_type(output.range.type), "kind", "?") == "u":
+        total = total.astype(np.uint64)  # Counts have no sign of their own.
     primitives.copy(team.policy(), ranges.as_input(total), output.range)
     return output.result()
 

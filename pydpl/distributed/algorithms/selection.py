@@ -3,7 +3,16 @@
 import operator
 from typing import Any
 
-from ...algorithms.operands import Operand, equal_to, in_place, negated, new_like, numbered, pairwise, two_outputs
+from ...algorithms.operands import (
+    Operand,
+    equal_to,
+    in_place,
+    later_run_heads,
+    negated,
+    new_like,
+    numbered,
+    two_outputs,
+)
 from ...algorithms.selecting import require_room
 from ...policies import derived, primitives, ranges, results, workspace
 from ...policies.capture import Captured, capture_function
@@ -96,7 +105,7 @@ def remove_if(policy: Policy, x: Operand, pred: Any) -> Any:
 def run_boundaries(policy: Policy, keys: Range, eq: Any) -> Range:
     """Return whether each element starts a run of equal neighbours, and then one more true, for the end."""
     flags = scratch_like(policy, BOOL, keys, extra=1)
-    primitives.for_each(policy, pairwise(keys[:-1], keys[1:], negated(capture_function(eq, "eq"))), flags[1:-1])
+    primitives.for_each(policy, later_run_heads(keys, eq), flags[1:-1])
     primitives.fill(policy, flags[:: max(1, keys.size)], True)
     return flags
 
