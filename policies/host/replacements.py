@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .. import primitives, ranges, tracing
+from .. import primitives, ranges, tracing, workspace
 from ..asynchrony import ordering
 from ..capture import Captured
 from ..compiler.types import NONE, Instance, Stream
@@ -24,9 +24,11 @@ from ..ranges import Range
 from ..single_pass import find_first, select
 from .queue import HostQueue
 
-__all__ = ["find_first", "place_nth", "select", "sort", "sort_rows"]
+__all__ = ["find_first", "place_nth", "select", "sort", "sort_rows", "sort_short_segments"]
 
 _ELEMENTS_PER_THREAD = 1 << 16
+_WORTH_A_CALL = 256
+"""The average length of segment at which a call of NumPy for each pays off."""
 
 
 def _is_peculiar(value: Any) -> Any:
@@ -109,6 +111,27 @@ def sort_rows(policy: Policy, data: Range, length: int, order: Captured) -> Any:
         run_chunks(lambda share: shares[share].sort(), threads, most_threads=threads)
 
     return NotImplemented if data.size < threads * length else _with_numpy(policy, data, order, sort_each)
+
+
+def sort_short_segments(policy: Policy, data: Range, offsets: Range, order: Captured) -> Any:
+    longest, threads = policy._queue.worth_a_launch, _threads(policy, data.size)
+
+    def sort_each(numbers: NDArray) -> None:
+        bounds = workspace.downloaded(workspace.scratch_copy(policy, offsets))
+        extents = np.column_stack([bounds[:-1], bounds[1:]])[np.diff(bounds) <= longest]
+        elements_before = np.cumsum(extents[:, 1] - extents[:, 0])
+        cuts = np.searchsorted(elements_before, np.arange(1, threads) * (elements_before[-1:].sum() / threads))
+        shares = np.split(extents, cuts)
+
+        def sort_share(share: int) -> None:
+            for start, stop in shares[share].tolist():
+                numbers[start:stop].sort()
+
+        run_chunks(sort_share, threads, most_threads=threads)
+
+    if data.size < _WORTH_A_CALL * offsets.size or _with_numpy(policy, data, order, sort_each) is NotImplemented:
+        return NotImplemented
+    return longest
 
 
 def place_nth(policy: Policy, data: Range, k: int, order: Captured) -> Any:

@@ -137,3 +137,17 @@ def test_reduce_by_key_takes_nans_as_one_key(implementation):
     keys = awkward(9000, "f4")
     found = dpl.reduce_by_key(implementation, keys, np.ones(9000, np.int64))
     np.testing.assert_equal(found, np.unique(keys, return_counts=True))
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+def test_segmented_sort_of_plain_numbers_in_long_segments(backend, reverse):
+    random = np.random.default_rng(3)
+    offsets = 5 + np.cumsum([0, *random.integers(0, 9000, 40), 0, 70_000, 3])
+    x = random.integers(-1000, 1000, offsets[-1] + 5, dtype=np.int32)
+    expected = x.copy()
+    for start, stop in itertools.pairwise(offsets):
+        expected[start:stop] = sorted(x[start:stop].tolist(), reverse=reverse)
+
+    dpl.segmented_sort(backend, x, offsets, reverse=reverse)
+
+    assert np.array_equal(x, expected)
