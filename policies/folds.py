@@ -208,7 +208,7 @@ def _converted(number: Any, given: Scalar, wanted: Scalar) -> tuple[Any, ...]:
     if given.kind in "iu" and wanted.kind in "iu" and given.weak:
         bounds = np.iinfo(wanted.dtype)
         if not bounds.min <= int(number) <= bounds.max:
-            raise OverflowError(f"Python integer {number} out of bounds for {wanted}. Pass a wider `dtype`.")
+            raise OverflowError(f"Python integer {number} out of bounds for {wanted}. Use a wider type.")
     with np.errstate(over="ignore"):
         converted = number_of(np.asarray(number).astype(wanted.dtype)[()])
     assert converted is not None

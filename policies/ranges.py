@@ -122,7 +122,12 @@ def mapped_output(base: Range, function: Any) -> Range:
 
 def as_element(value: Any, name: str) -> Captured:
     """Snapshot a number or a tuple of numbers. A 0-d array stands for its element."""
-    if isinstance(value, np.ndarray) and value.ndim == 0:
+    if not isinstance(value, np.generic) and getattr(value, "ndim", None) == 0:
+        from . import binding  # Which is built on this module.
+
+        cell = as_buffer(value, f"`{name}`")
+        value = np.empty((), cell.dtype)
+        binding.deliver(cell, Buffer.of_numpy(value))
         value = value[()]
     captured = capture(value, name)
     if not is_element(captured.type):

@@ -9,6 +9,7 @@ from ..capture import capture_function
 from ..compiler.builder import Intrinsic
 from ..compiler.types import Composite, Function, Static, Type
 from ..memory.buffer import Buffer
+from ..memory.foreign import as_buffer, is_array
 from ..ranges import Range, as_input, as_output, as_range
 from ..slots import slots_of
 from . import ordering
@@ -56,7 +57,8 @@ def _cells(value: Any) -> list[Access]:
     """Return the arrays in an argument such as `init`, which are read as numbers and not by a kernel."""
     if isinstance(value, tuple):
         return [cell for item in value for cell in _cells(item)]
-    return [(Buffer.of_numpy(value), False)] if isinstance(value, np.ndarray) else []
+    is_cell = isinstance(value, np.ndarray) or (getattr(value, "ndim", None) == 0 and is_array(value))
+    return [(as_buffer(value, "a 0-d argument"), False)] if is_cell else []
 
 
 def ready(arguments: Mapping[str, Any], result: Callable[[Future[Any]], Any] = Future.result) -> dict[str, Any]:
@@ -105,7 +107,7 @@ class FrozenCall:
             return function
         if name not in RANGES or isinstance(argument, int | float | np.generic):
             cells = _cells(argument)
-            if cells and ordering.has_conflicts(cells):
+            if cells and (ordering.has_conflicts(cells) or not isinstance(argument, np.ndarray)):
                 self._known += cells
                 return argument
             return argument.copy() if isinstance(argument, np.ndarray | np.void | list) else argument

@@ -170,3 +170,10 @@ def test_the_same_bits_every_run(backend, dtype):
     n = 5_000_001 if backend.device.kind == "gpu" else 300_000
     x = dpl.asarray(np.random.default_rng(0).standard_normal(n, dtype), backend)
     assert len({float_results(backend, x) for _ in range(20)}) == 1
+
+
+def test_a_0d_array_in_any_place_stands_for_its_element(policy, device):
+    start, x = dpl.asarray(np.array(5, np.int8), device), np.arange(4)
+
+    assert dpl.reduce(policy, x, init=start) == 5 + x.sum()
+    assert dpl.reduce(policy.nowait, x, init=start).result() == 5 + x.sum()
