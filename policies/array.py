@@ -11,6 +11,7 @@ from . import binding, primitives, ranges, results
 from .asynchrony import ordering
 from .asynchrony.freezing import original, resolved
 from .compiler.types import Tuple, strong
+from .fetchable import Fetchable
 from .memory import dlpack
 from .memory.buffer import Buffer, NDArray, dense_strides
 from .memory.foreign import as_buffer, check_dtype, is_array
@@ -23,7 +24,7 @@ from .ranges import Range
 _BASIC_INDEX = (int, np.integer, slice, type(None), type(Ellipsis))
 
 
-class Array:
+class Array(Fetchable):
     """An n-d array in the memory of a SYCL or CUDA device. Make one with `asarray`, `empty` or `zeros`.
 
     Indexing with slices gives a view. `np.asarray` brings it to the host; CuPy, PyTorch and dpnp use it in place.
@@ -119,9 +120,6 @@ class Array:
         binding.deliver(buffer, Buffer.of_numpy(fetched))
         return np.asarray(fetched, dtype)
 
-    def tolist(self) -> Any:
-        return self.__array__().tolist()
-
     def __iter__(self) -> Iterator[Any]:
         return iter(self.__array__()) if self.ndim == 1 else (self[row] for row in range(len(self)))
 
@@ -138,20 +136,8 @@ class Array:
     def __float__(self) -> float:
         return float(self.item())
 
-    def __eq__(self, other: object) -> Any:
-        """Compare on the host, element by element, as a NumPy array would."""
-        return self.__array__() == other
-
-    def __ne__(self, other: object) -> Any:
-        return self.__array__() != other
-
-    __hash__ = None  # type: ignore[assignment]
-
     def __repr__(self) -> str:
         return f"<dpl.Array shape={self.shape} dtype={self.dtype} in {self.memory} memory of {self._place}>"
-
-    def __reduce__(self) -> Any:
-        raise TypeError("A dpl.Array cannot be pickled or copied this way. Use np.asarray or dpl.copy.")
 
     def _pydpl_buffer(self, label: str) -> Buffer:
         buffer = self._buffer.labelled(label)

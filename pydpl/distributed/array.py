@@ -9,6 +9,7 @@ import numpy as np
 from ..algorithms.maps import copy
 from ..policies import ranges, results
 from ..policies.asynchrony.freezing import resolved
+from ..policies.fetchable import Fetchable
 from ..policies.memory.buffer import NDArray
 from ..policies.memory.foreign import as_buffer
 from ..policies.memory.place import HOST
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
     from .policy import TeamPolicy
 
 
-class DistributedArray:
+class DistributedArray(Fetchable):
     """A 1-d array with a segment for each member of a team.
 
     Make one with `asarray`, `empty`, `zeros` or `from_segments`. A slice is a view. Under MPI, whatever reads or
@@ -136,29 +137,14 @@ class DistributedArray:
         whole = self.policy._collectively("np.asarray", {"x": self}, lambda: collected(spread))
         return np.asarray(whole.owner, dtype)
 
-    def tolist(self) -> Any:
-        return self.__array__().tolist()
-
     def __iter__(self) -> Iterator[Any]:
         return iter(self.__array__())
 
     def __bool__(self) -> bool:
         return bool(self[:2].__array__())
 
-    def __eq__(self, other: object) -> Any:
-        """Compare on the host, element by element, as a NumPy array would."""
-        return self.__array__() == other
-
-    def __ne__(self, other: object) -> Any:
-        return self.__array__() != other
-
-    __hash__ = None  # type: ignore[assignment]
-
     def __repr__(self) -> str:
         return f"<dpl.DistributedArray dtype={self._dtype} sizes={self.sizes}>"
-
-    def __reduce__(self) -> Any:
-        raise TypeError("A distributed array cannot be pickled or copied this way. Use np.asarray or dpl.copy.")
 
 
 class _Sizes(list[int]):

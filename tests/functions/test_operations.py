@@ -27,10 +27,7 @@ pytestmark = needs_numpy_2
 SYMBOLS = ["+", "-", "*", "/", "//", "%", "&", "|", "^", "<<", ">>", "<", "<=", "==", "!=", ">", ">="]
 BINARY = [
     *(f"a {symbol} b" for symbol in SYMBOLS),
-    *(
-        f"np.{name}(a, b)"
-        for name in ["fmod", "gcd", "lcm", "copysign", "heaviside", "logical_and", "logical_xor"]
-    ),
+    *(f"np.{name}(a, b)" for name in ["fmod", "gcd", "lcm", "copysign", "heaviside", "logical_and", "logical_xor"]),
     # NumPy does not say which zero wins a tie, and its versions differ.
     *(f"np.{name}(a, b) + False" for name in ("minimum", "maximum", "fmin", "fmax", "nextafter")),
     *("divmod(a, b)[1]", "np.where(a, a, b)", "(a, 1) < (b, 2) and a == a"),

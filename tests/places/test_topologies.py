@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import pydpl as dpl
+from pydpl.policies.memory.crew import MOST_THREADS
 from pydpl.policies.memory.place import HOST, Device, DevicePlace
 from pydpl.policies.memory.pool import allocate
 from pydpl.policies.memory.transfer import CHUNK_BYTES, PeerRefusedError
@@ -104,15 +105,14 @@ def test_a_refused_peer_copy_goes_through_the_host_and_is_not_tried_again(caplog
     assert target.calls.count("peer") == 1
 
 
-def test_pinned_staging_is_bounded(monkeypatch):
-    monkeypatch.setenv("PYDPL_NUM_THREADS", "2")
+def test_pinned_staging_is_bounded():
     source, target, data = Simulated("a"), Simulated("b"), np.arange(8 * CHUNK_BYTES // 8)
 
     out = dpl.copy(dpl.par, array_on(source, data), out=dpl.Array(allocate(target, data.shape, data.dtype)))
 
     assert np.array_equal(out, data)
-    assert 0 < source.most_pinned <= 3 * CHUNK_BYTES
-    assert target.most_pinned <= 3 * CHUNK_BYTES
+    assert 0 < source.most_pinned <= MOST_THREADS * CHUNK_BYTES < data.nbytes
+    assert target.most_pinned <= MOST_THREADS * CHUNK_BYTES < data.nbytes
 
 
 def test_memory_is_reused():
