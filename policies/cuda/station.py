@@ -20,7 +20,7 @@ _MAILBOX_BYTES = _ARGUMENT_BYTES = 4096
 _RESULT_OFFSET = 16
 _LAST_EPOCH = 2**22 - 1
 """What fits above the payload of a slot's word."""
-_MOST_SCRATCH_KEPT = 32 << 20
+_MOST_SCRATCH_KEPT = 4 << 20
 _BYTE = np.dtype(np.uint8)
 
 
@@ -45,7 +45,9 @@ class Station:
         needed = _CONTROL_BYTES + slot_bytes
         if self._scratch is None or self._scratch.size < needed or self._epoch == _LAST_EPOCH:
             self._scratch = None
-            scratch = allocate(self.place, (needed + needed // 4,), _BYTE)
+            scratch = allocate(
+                self.place, (needed if needed > _MOST_SCRATCH_KEPT else 1 << needed.bit_length(),), _BYTE
+            )
             check(self.api.cuMemsetD8Async(scratch.address, 0, scratch.size, stream), "clearing memory")
             self._scratch, self._epoch = scratch, 0
         self._epoch += 1
