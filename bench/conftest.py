@@ -38,12 +38,17 @@ def compare(benchmark, request):
     `floor` is the least ratio wanted against the first peer.
     """
 
+    def pause():
+        # Not for a GPU, where no threads spin, and where an idle processor would be slow to make the next call.
+        if "gpu" not in request.node.name:
+            time.sleep(_PAUSE_SECONDS)
+
     def run(ours, peers, *, floor=None, rounds=15):
         def run_peers():
             for peer in peers.values():
-                time.sleep(_PAUSE_SECONDS)
+                pause()
                 peer()
-            time.sleep(_PAUSE_SECONDS)
+            pause()
 
         benchmark.pedantic(ours, setup=run_peers, rounds=rounds, warmup_rounds=1)
         benchmark.extra_info["best_seconds"] = {name: clock.best for name, clock in {"pydpl": ours, **peers}.items()}
