@@ -1,8 +1,8 @@
-"""`select` and `find_first` for the back ends that have kernels of their own for them."""
+"""`select`, `partition` and `find_first` for the back ends that have kernels of their own for them."""
 
 from typing import Any
 
-from . import binding, ranges, workspace
+from . import binding, primitives, ranges, workspace
 from .capture import Captured
 from .compiler.types import INT32, INT64, Builtin, Static
 from .folds import Fold, as_operator
@@ -23,6 +23,14 @@ def select(policy: Policy, judged: Range, kept: Range, dropped: Range) -> int:
     start, positions = Captured(INT64, [0]), ranges.counting(range(judged.size))
     job = node(Select, True, start, judged, _COUNTING, positions, kept, kept.size, dropped, dropped.size)
     return (run(policy, job, judged.size) or (0,))[0]
+
+
+def partition(policy: Policy, judged: Range, data: Range) -> int:
+    spare = workspace.scratch(policy, data.element, data.size)
+    count = select(policy, judged, spare, spare[::-1])
+    primitives.copy(policy, spare[:count], data[:count])
+    primitives.copy(policy, spare[count:][::-1], data[count:])
+    return count
 
 
 def find_first(policy: Policy, tests: Range) -> Any:

@@ -19,7 +19,7 @@ from ..own import node, own
 from ..policy import Policy
 from ..primitives import Folding
 from ..ranges import Range
-from ..single_pass import find_first, run, select
+from ..single_pass import find_first, partition, run, select
 from . import tuning
 from .jobs import FoldSegments, RadixPass, SortTiles, Tally, WithinSegment
 from .queue import CudaQueue
@@ -28,6 +28,7 @@ __all__ = [
     "find_first",
     "fold_segments",
     "histogram",
+    "partition",
     "radix_passes",
     "run_merge",
     "select",

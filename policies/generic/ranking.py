@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from .. import primitives, ranges, workspace
+from .. import ranges, workspace
 from ..capture import Captured
 from ..compiler.types import NEVER, Static
 from ..order import inconsistent
 from ..own import own, tabulated
 from ..policy import Policy
 from ..ranges import Range
+from . import selecting
 from .replaceable import replaceable
 from .selecting import select
 from .sorting import sort
@@ -34,11 +35,7 @@ def judged_by(pred: Captured, source: Range) -> Range:
 
 def partition(policy: Policy, data: Range, pred: Captured) -> int:
     """Move the elements that pass to the front, stably, and return their number. A failure changes nothing."""
-    spare = workspace.scratch(policy, data.element, data.size)
-    count = select(policy, judged_by(pred, data), spare, spare[::-1])
-    primitives.copy(policy, spare[:count], data[:count])
-    primitives.copy(policy, spare[count:][::-1], data[count:])
-    return count
+    return selecting.partition(policy, judged_by(pred, data), data)
 
 
 def _sampled(data: Any, size: int, salt: int, i: int) -> Any:

@@ -1,6 +1,7 @@
 """`select` and `find_first`."""
 
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -48,21 +49,42 @@ def _unpack_chunk(
         dropped.store(start - first + k, packed.load(stop - 1 - k))
 
 
+def _pack(policy: Policy, judged: Range) -> tuple[int, Callable[[Range, Range], None]]:
+    """Read everything into scratch memory. Return how many are kept, and a function that stores both parts."""
+    pair, size, grain = judged.element, judged.size, policy._queue.grain
+    assert isinstance(pair, Tuple)
+    chunks = divide_up(size, grain)
+    packed, counts = workspace.scratch(policy, pair.items[1], size), workspace.scratch(policy, INT64, chunks)
+    launch(policy, chunks, _pack_chunk, judged, size, packed, counts, grain)
+    total = offsets_in_place(policy, counts)
+
+    def unpack(kept: Range, dropped: Range) -> None:
+        room = (kept.size, dropped.size)
+        launch(policy, chunks, _unpack_chunk, packed, size, counts, total, kept, dropped, room, grain)
+
+    return total, unpack
+
+
 @replaceable
 def select(policy: Policy, judged: Range, kept: Range, dropped: Range) -> int:
     """Store elements in `kept` or `dropped`, in order, while each has room. Return how many are to be kept.
 
     `judged` yields (is kept, element), and each is loaded exactly once. The outputs are within reach.
     """
-    pair, size, grain = judged.element, judged.size, policy._queue.grain
-    assert isinstance(pair, Tuple)
+    assert isinstance(judged.element, Tuple)
     for sink in (kept, dropped):
-        workspace.check_output(policy, pair.items[1], sink)  # Now, because a predicate may write.
-    chunks = divide_up(size, grain)
-    packed, counts = workspace.scratch(policy, pair.items[1], size), workspace.scratch(policy, INT64, chunks)
-    launch(policy, chunks, _pack_chunk, judged, size, packed, counts, grain)
-    total = offsets_in_place(policy, counts)
-    launch(policy, chunks, _unpack_chunk, packed, size, counts, total, kept, dropped, (kept.size, dropped.size), grain)
+        workspace.check_output(policy, judged.element.items[1], sink)  # Now, because a predicate may write.
+    total, unpack = _pack(policy, judged)
+    unpack(kept, dropped)
+    return total
+
+
+@replaceable
+def partition(policy: Policy, judged: Range, data: Range) -> int:
+    """Once all are read, store the kept elements in `data` and the others after them. Return how many are kept."""
+    total, unpack = _pack(policy, judged)
+    with workspace.written_locally(policy, data.element, data) as local:
+        unpack(local[:total], local[total:])
     return total
 
 

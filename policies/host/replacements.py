@@ -21,10 +21,10 @@ from ..order import Order
 from ..own import own
 from ..policy import Policy
 from ..ranges import Range
-from ..single_pass import find_first, select
+from ..single_pass import find_first, partition, select
 from .queue import HostQueue
 
-__all__ = ["find_first", "place_nth", "select", "sort", "sort_rows", "sort_short_segments"]
+__all__ = ["find_first", "partition", "place_nth", "select", "sort", "sort_rows", "sort_short_segments"]
 
 _ELEMENTS_PER_THREAD = 1 << 16
 _WORTH_A_CALL = 256
