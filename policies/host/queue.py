@@ -5,12 +5,14 @@ import functools
 import time
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from .. import settings, tracing
 from ..compiler import ir
 from ..compiler.program import Program
 from ..compiler.types import ADDRESS, INT32, INT64, PY_INT, Instance, Layout, Literal, Static, Stream, Tuple, Type
 from ..jobs import Job, Plan
-from ..memory.buffer import Buffer
+from ..memory.buffer import Buffer, address_of
 from ..memory.place import HOST
 from ..nodes import Discarded
 from ..queue import DENSE, Binary, Queue, compiled
@@ -109,11 +111,11 @@ class HostQueue(Queue[_Kernel]):
         blocks = -(-job.size // kernel.block_size)
         workers = 1 if blocks == 1 else min(blocks, self._workers(job))
         cells = 1 if job.plan.primitive == "find_first" else 1 + workers + blocks
-        memory = (ctypes.c_char * (1 << (cells * (8 + kernel.carry.size)).bit_length()))()
+        memory = np.zeros(cells * (8 + kernel.carry.size), np.uint8)
         self._launch(
-            kernel, job, kernel.packer.pack(job.leaves, job.size, ctypes.addressof(memory), workers), blocks, workers
+            kernel, job, kernel.packer.pack(job.leaves, job.size, address_of(memory), workers), blocks, workers
         )
-        return kernel.carry.unpack_from(memory, 8)
+        return kernel.carry.unpack_from(memory.data, 8)
 
     scan = select = find_first = reduce
 
