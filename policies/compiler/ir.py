@@ -131,7 +131,6 @@ class Routine:
     """The blocks whose jump repeats a loop."""
     independent: bool = False
     """Whether no iteration of its loop touches memory that another one writes."""
-    inline: bool = True
 
     @property
     def result_type(self) -> Type:

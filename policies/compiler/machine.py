@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from .builder import Builder, Intrinsic, compose, constant, index, zero_of
 from .ir import Constant, Value, size_of
-from .types import PY_BOOL, PY_INT, Maybe, Scalar, Static, Tuple, retyped
+from .types import PY_BOOL, PY_INT, Scalar, Static, Tuple, retyped
 
 Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 
@@ -93,18 +93,6 @@ def independent(function: Kernel) -> Kernel:
     return function
 
 
-def outlined(function: Kernel) -> Kernel:
-    """Keep one copy of a function that is called from many places, to save compile time."""
-    function.inline = False  # type: ignore[attr-defined]
-    return function
-
-
 @Intrinsic
 def cell_bytes(builder: Builder, element: Value) -> Value:
     return Value(PY_INT, (index(8 * len(_type_in(element).parts)),))
-
-
-@Intrinsic
-def known_present(builder: Builder, value: Value) -> Value:
-    """Return a value that has been tested against None, with no further check."""
-    return value.items[0] if isinstance(value.type, Maybe) else value

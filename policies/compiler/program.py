@@ -125,7 +125,6 @@ class Program:
                 reason = f"it is too large: with its calls expanded it has more than {MOST_INSTRUCTIONS} operations"
                 raise RefusalError(reason, Location(code.digest, 0))
             routine.independent = getattr(own, "independent", False)
-            routine.inline = getattr(own, "inline", True)
         passed = [part for value in arguments.values() for part in value.parts if isinstance(part, Variable)]
         return builder.invoke(routine, passed)
 

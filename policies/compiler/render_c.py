@@ -20,7 +20,6 @@ class Dialect:
     """What differs between CUDA and OpenCL. Its prelude defines the types `int8_t` ... and `pointer_t`."""
 
     inline: str
-    outlined: str
     address_space: str
     bitcasts: Mapping[str, str]
     """By result type, a format for the operand."""
@@ -64,8 +63,7 @@ class Source:
     def _routine(self, routine: Routine) -> str:
         parameters = [f"{c_type(each.machine)} {each.name}" for each in routine.parameters]
         parameters += [f"{c_type(each.machine)}* out{at}" for at, each in enumerate(routine.returned)]
-        qualifier = self.dialect.inline if routine.inline else self.dialect.outlined
-        lines = [f"{qualifier} int {self.names[routine]}({', '.join(parameters) or 'void'}) {{"]
+        lines = [f"{self.dialect.inline} int {self.names[routine]}({', '.join(parameters) or 'void'}) {{"]
         # Declared first, because C++ forbids a goto past an initialisation.
         variables = dict.fromkeys(result for each in routine.instructions() for result in each.results)
         pinned = _checked_flags(routine) if routine.loops and self.dialect.pins_checked_flags else set()

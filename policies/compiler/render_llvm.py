@@ -105,9 +105,8 @@ class _Module:
         self._group = _ACCESS_GROUP if routine.independent else ""
         self._reassigned = {each.results[0] for each in routine.instructions() if each.operation == "copy"}
         parameters = ", ".join(f"{llvm_type(each.machine)} %{each.name}" for each in routine.parameters)
-        inlining = "alwaysinline" if routine.inline else "noinline"
         self.lines.append(
-            f"define internal {self._returns(routine)} {self.names[routine]}({parameters}) {inlining} #0 {{"
+            f"define internal {self._returns(routine)} {self.names[routine]}({parameters}) alwaysinline #0 {{"
         )
         self.lines += [f"  %{each.name} = alloca {llvm_type(each.machine)}" for each in sorted(self._reassigned)]
         for each in routine.instructions():

@@ -41,7 +41,6 @@ def _atomics() -> dict[tuple[str, str], str]:
 
 CUDA = render_c.Dialect(
     inline="INLINE",
-    outlined="static __device__ __noinline__",
     address_space="",
     bitcasts={
         "float32": "__uint_as_float({})",

@@ -106,7 +106,7 @@ def scan_block(
         return
     stretches = (stop - start - 1) // STRETCH
     rest = stop - stretches * STRETCH
-    carry = scan_in_runs(job, start, rest, machine.known_present(carry), job.seeded or block > 0)
+    carry = scan_in_runs(job, start, rest, carry, job.seeded or block > 0)
     for stretch in range(stretches):
         # Threads tend to take turns, so this is probably the block that this one gets next.
         prefetch(job.source, rest + stretch * STRETCH + workers * block_size, STRETCH)

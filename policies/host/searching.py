@@ -36,7 +36,7 @@ def select_block(
     found = carry_before(fold, memory, workers, team, block, worker) if block else job.seed
     if found is None:
         return
-    first = int(machine.known_present(found))
+    first = int(found)
     _copy_out(kept, min(count, job.kept_room - first), job.kept, first)
     if keeps_dropped:
         first_dropped = job.first_position() + start - first

@@ -26,7 +26,6 @@ def _atomics() -> dict[tuple[str, str], str]:
 
 OPENCL = render_c.Dialect(
     inline="static inline __attribute__((always_inline))",
-    outlined="static __attribute__((noinline))",
     address_space="global ",
     bitcasts={
         "float32": "as_float((uint)({}))",
