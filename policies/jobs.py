@@ -5,6 +5,7 @@ from typing import Any
 
 from .analysis import effects_of, element_of
 from .compiler.types import PY_INT, Instance, Memory, Node, Tuple, Type, strong
+from .nodes import Discarded
 from .slots import slots_of
 
 
@@ -65,17 +66,13 @@ class Scan(Reduce):
         self.store(i, self.fold.combine(self.load(i), self.load(i)))
 
 
-def _run(job: Any, i: int) -> None:
-    job.run(i)
-
-
 class Plan:
     """What binding and the back ends need to know of every job of one type."""
 
     def __init__(self, kind: Instance) -> None:
         self.type = kind
         self.primitive: str = kind.cls.primitive  # type: ignore[attr-defined]
-        self.reads, self.writes, self.loops, self.can_fail = effects_of(_run, kind, PY_INT)
+        self.reads, self.writes, self.loops, self.can_fail = effects_of(kind.cls.run, kind, PY_INT)  # type: ignore[attr-defined]
         self.slots = slots_of(kind)
         self.memory = [slot for slot in self.slots if isinstance(slot.type, Memory)]
         self.used = [slot for slot in self.memory if slot.position in self.reads | self.writes]
@@ -95,6 +92,11 @@ class Plan:
         judged = element_of(self.type.field("source"))
         assert isinstance(judged, Tuple)
         return strong(judged.items[1])
+
+    @property
+    def keeps_dropped(self) -> bool:
+        """Whether a select also stores the elements that fail."""
+        return self.type.field("dropped") is not Discarded.of()
 
     def fold_type(self, name: str) -> Type:
         """Return the "accumulator" or "carry" type of a reduce or scan."""

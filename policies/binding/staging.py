@@ -21,6 +21,7 @@ from ..memory.place import Device, DevicePlace, Place
 from ..memory.pool import allocate
 from ..memory.transfer import Shipment, Window, chunk_bytes, transfer
 from ..queue import Queue
+from ..rounding import divide_up
 from ..slots import Slot
 
 _ALIGNMENT = 16
@@ -161,7 +162,7 @@ class _Pipeline:
     def run(self) -> Any:
         threads = int(max(1, min(MOST_THREADS, self.room / (self.step * self.bytes_per_element))))
         try:
-            run_chunks(self._run_chunk, -(-self.job.size // self.step), self.turns, threads)
+            run_chunks(self._run_chunk, divide_up(self.job.size, self.step), self.turns, threads)
         finally:
             for shipment in (*self.uploads, *self.downloads):
                 shipment.report()

@@ -12,6 +12,7 @@ from ..jobs import Job, Plan
 from ..memory.buffer import Buffer
 from ..memory.checks import check_pointers
 from ..queue import Binary, Queue, compiled
+from ..rounding import divide_up
 from ..slots import Packer, Slot
 from . import driver, source
 from .driver import check
@@ -109,7 +110,7 @@ class CudaQueue(Queue[_Kernel]):
     def run(self, job: Job) -> Any:
         kernel, primitive = self.kernel_for(job), job.plan.primitive
         shape, shared_bytes = kernel.shape, kernel.shared_bytes
-        blocks = -(-job.size // shape.tile)
+        blocks = divide_up(job.size, shape.tile)
         if primitive in _SWEEPING:
             blocks = min(blocks, shape.blocks_per_multiprocessor * self.place.limits.multiprocessors)
         if primitive == "tally":
@@ -117,7 +118,7 @@ class CudaQueue(Queue[_Kernel]):
             blocks, bins = max(blocks, job.size >> 31), job.leaves[-1].size
             shared_bytes = 4 * bins * (bins <= MOST_SHARED_BINS)
         # A slot takes a word for each 32 bits, and a radix pass has one for each digit.
-        words = 256 if primitive == "radix_pass" else -(-kernel.carry.size // 4)
+        words = 256 if primitive == "radix_pass" else divide_up(kernel.carry.size, 4)
         slots = blocks + 2 * (blocks // 32) + 1
         return self._launch(kernel, job, (min(blocks, _MOST_BLOCKS), shape.threads, shared_bytes), 8 * words * slots)
 

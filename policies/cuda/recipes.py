@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 from ..analysis import element_of
 from ..compiler.types import BOOL, INT32, INT64, Tuple, Type, map_scalars, strong
 from ..jobs import Plan
-from ..nodes import Discarded
 
 INDEX = "int64_t"
 _SINGLES: dict[str, Type] = {"Flag": BOOL, "Small": INT32, "Large": INT64}
@@ -104,7 +103,7 @@ def _folding(plan: Plan) -> Recipe:
         "drop": Entry(job.drop, "void", (INDEX, "Item")),
     }
     types |= {"Item": item, "Judged": Tuple((BOOL, item))}
-    flags = (("KEEPS_DROPPED", plan.type.field("dropped") is not Discarded.of()),)
+    flags = (("KEEPS_DROPPED", plan.keeps_dropped),)
     return Recipe(("slots", "warp", "look_back", "select"), types, entries, item, flags)
 
 

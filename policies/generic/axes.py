@@ -17,8 +17,9 @@ from ..own import node, own
 from ..policy import Policy
 from ..primitives import Folding
 from ..ranges import Range
+from ..rounding import divide_up
 from . import segments
-from .replaceable import divide_up, is_fine_grained, launch
+from .replaceable import is_fine_grained, launch
 
 _ROWS_AT_ONCE = 4
 _FEWEST_ROWS = 64

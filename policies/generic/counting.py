@@ -12,8 +12,9 @@ from ..own import tabulated
 from ..policy import Policy
 from ..primitives import Folding
 from ..ranges import Range
+from ..rounding import divide_up
 from .axes import Grid, reduce_axis
-from .replaceable import divide_up, is_fine_grained, launch, replaceable
+from .replaceable import is_fine_grained, launch, replaceable
 from .segments import reduce_segments
 from .sorting import sort
 

@@ -15,7 +15,8 @@ from ..order import inconsistent, lower_bound, upper_bound
 from ..own import node
 from ..policy import Policy
 from ..ranges import Range
-from .replaceable import divide_up, launch, replaceable
+from ..rounding import divide_up
+from .replaceable import launch, replaceable
 from .selecting import offsets_in_place
 
 

@@ -39,7 +39,3 @@ def launch(policy: Policy, items: int, function: Callable[..., None], *arguments
 def is_fine_grained(policy: Policy) -> bool:
     """Whether work is divided as for a GPU: into very many items, of a few elements each."""
     return policy._queue.grain < policy._queue.parallel_items
-
-
-def divide_up(count: int, divisor: int) -> int:
-    return -(-count // divisor)

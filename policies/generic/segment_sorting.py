@@ -14,7 +14,8 @@ from ..own import tabulated
 from ..policy import Policy
 from ..primitives import converted
 from ..ranges import Range
-from .replaceable import divide_up, is_fine_grained, launch, replaceable
+from ..rounding import divide_up
+from .replaceable import is_fine_grained, launch, replaceable
 from .selecting import offsets_in_place, select
 from .sorting import DIGITS, radix_sort_serially, sort, sort_serially
 

@@ -17,7 +17,8 @@ from ..own import field, guided, node, own
 from ..policy import Policy
 from ..primitives import Folding
 from ..ranges import Range
-from .replaceable import divide_up, launch, replaceable
+from ..rounding import divide_up
+from .replaceable import launch, replaceable
 from .runs import fold_in_runs
 from .serial import fold_range
 

@@ -13,7 +13,8 @@ from ..own import own
 from ..policy import Policy
 from ..primitives import Folding
 from ..ranges import Range
-from .replaceable import divide_up, launch, replaceable
+from ..rounding import divide_up
+from .replaceable import launch, replaceable
 
 _NOWHERE = 2**63 - 1
 _FIRST_WINDOW = 1 << 14

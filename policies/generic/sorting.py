@@ -20,8 +20,9 @@ from ..own import node, own, tabulated
 from ..policy import Policy
 from ..primitives import Folding
 from ..ranges import Range
+from ..rounding import divide_up
 from .merging import Merge, merge_between, run_merge
-from .replaceable import divide_up, launch, replaceable
+from .replaceable import launch, replaceable
 from .selecting import find_first, offsets_in_place
 
 DIGITS = 256

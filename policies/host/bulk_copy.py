@@ -8,6 +8,7 @@ from ..compiler.cache import cached
 from ..compiler.memory_access import advance
 from ..compiler.program import Program
 from ..compiler.types import ADDRESS, PY_INT
+from ..rounding import divide_up
 from . import jit, team
 from .native import call_c
 
@@ -29,4 +30,4 @@ def _kernel() -> int:
 
 
 def copy_bytes(source: int, target: int, nbytes: int, threads: int) -> None:
-    team.run_blocks(_kernel(), _ARGUMENTS.pack(source, target, nbytes), -(-nbytes // _BLOCK_BYTES), threads)
+    team.run_blocks(_kernel(), _ARGUMENTS.pack(source, target, nbytes), divide_up(nbytes, _BLOCK_BYTES), threads)

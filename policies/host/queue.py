@@ -14,8 +14,8 @@ from ..compiler.types import ADDRESS, INT32, INT64, PY_INT, Instance, Layout, Li
 from ..jobs import Job, Plan
 from ..memory.buffer import Buffer, address_of
 from ..memory.place import HOST
-from ..nodes import Discarded
 from ..queue import DENSE, Binary, Queue, compiled
+from ..rounding import divide_up
 from ..slots import Packer, Slot
 from . import jit, kernels, searching, team
 
@@ -49,7 +49,7 @@ def _recipe(plan: Plan, in_order: bool) -> tuple[Any, int, Type, tuple[Type, ...
         is_harmless = not (plan.loops or plan.can_fail or plan.writes)
         return searching.find_first_block, _block_size(plan, INT32), INT64, (Static(is_harmless),)
     if plan.primitive == "select":
-        shape = Tuple((Static(plan.selected_type), Static(plan.type.field("dropped") is not Discarded.of())))
+        shape = Tuple((Static(plan.selected_type), Static(plan.keeps_dropped)))
         return searching.select_block, _block_size(plan, plan.selected_type), INT64, (shape,)
     function = kernels.serial_block if in_order else getattr(kernels, f"{plan.primitive}_block")
     return function, _block_size(plan, plan.fold_type("accumulator")), plan.fold_type("carry"), ()
@@ -104,11 +104,11 @@ class HostQueue(Queue[_Kernel]):
         kernel, workers = self.kernel_for(job), self._workers(job)
         # Where an element may take any time, small blocks keep threads evenly loaded and Ctrl-C prompt.
         grain = max(1, min(job.size // (256 * workers), 64)) if job.plan.loops else _MAP_GRAIN
-        self._launch(kernel, job, kernel.packer.pack(job.leaves, job.size, grain), -(-job.size // grain), workers)
+        self._launch(kernel, job, kernel.packer.pack(job.leaves, job.size, grain), divide_up(job.size, grain), workers)
 
     def reduce(self, job: Job) -> tuple[Any, ...]:
         kernel = self.kernel_for(job)
-        blocks = -(-job.size // kernel.block_size)
+        blocks = divide_up(job.size, kernel.block_size)
         workers = 1 if blocks == 1 else min(blocks, self._workers(job))
         cells = 1 if job.plan.primitive == "find_first" else 1 + workers + blocks
         memory = np.zeros(cells * (8 + kernel.carry.size), np.uint8)

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import settings
+from ..rounding import divide_up
 from ..tracing import log
 from .buffer import Buffer, dense_strides
 from .place import DevicePlace, Place
@@ -146,7 +147,7 @@ class Pool:
 def _size_class(nbytes: int) -> int:
     """Round up by at most an eighth, so that blocks can be reused for similar sizes."""
     step = min(max(512, 1 << max(0, nbytes.bit_length() - 4)), 2 << 20)
-    return max(step, -(-nbytes // step) * step)
+    return max(step, divide_up(nbytes, step) * step)
 
 
 def allocate(place: Place, shape: tuple[int, ...], dtype: np.dtype[Any], kind: str = "device") -> Buffer:

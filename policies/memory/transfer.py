@@ -12,6 +12,7 @@ import numpy as np
 
 from .. import settings, tracing
 from ..errors import DeviceError
+from ..rounding import divide_up
 from .buffer import Buffer, dense_strides
 from .checks import check_pointers
 from .crew import run_chunks
@@ -196,4 +197,4 @@ def _transfer_scalars(source: Buffer, target: Buffer, shipment: Shipment) -> Non
         count = min(step, source.size - start)
         shipment.move(Window(source, start, count), Window(target, start, count))
 
-    run_chunks(move, -(-source.size // step))
+    run_chunks(move, divide_up(source.size, step))

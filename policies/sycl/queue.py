@@ -17,6 +17,7 @@ from ..memory.checks import check_pointers
 from ..memory.overlap import overlap
 from ..memory.pool import allocate
 from ..queue import Binary, Queue, compiled
+from ..rounding import divide_up
 from ..slots import Packer
 from . import source
 from .place import SyclPlace
@@ -111,14 +112,14 @@ class SyclQueue(Queue[_Kernel]):
 
     def for_each(self, job: Job) -> None:
         kernel, schedule = self.kernel_for(job), self.schedule
-        chunk = -(-job.size // schedule.most_map_items)
+        chunk = divide_up(job.size, schedule.most_map_items)
         if schedule.group == 1 and not job.plan.loops:
             chunk = max(chunk, schedule.smallest_chunk)
-        self._launch(kernel, job, [(-(-job.size // chunk), (chunk,))])
+        self._launch(kernel, job, [(divide_up(job.size, chunk), (chunk,))])
 
     def reduce(self, job: Job) -> tuple[Any, ...]:
         chunk = self._fold_chunk(job)
-        chunks = -(-job.size // chunk)
+        chunks = divide_up(job.size, chunk)
         phases = [(chunks, chunked.FOLD_CHUNKS), (1, chunked.CHAIN_TOTALS)]
         if job.plan.primitive == "scan":
             phases = [*phases * (chunks > 1), (chunks, chunked.SCAN_CHUNKS)]
@@ -132,13 +133,13 @@ class SyclQueue(Queue[_Kernel]):
             text = source.PAST_CACHE + kernel.binary.code
             kernel = self.kernels.get(text) or self.kernels.setdefault(text, kernel._replace(native=self._load(text)))
         chunk = min(self._fold_chunk(job), _LARGEST_WAVE_CHUNK) // waves.PIECE * waves.PIECE
-        chunks = -(-job.size // chunk)
+        chunks = divide_up(job.size, chunk)
         launches = [(items, self.wave_width, wave) for items, wave in waves.launches(chunks, self.wave_width)]
         return self._fold(kernel, job, chunk, waves.FIRST_TOTAL + chunks, launches)
 
     def _fold_chunk(self, job: Job) -> int:
         schedule = self.schedule
-        return max(schedule.smallest_chunk // (16 if job.plan.loops else 1), -(-job.size // schedule.most_chunks))
+        return max(schedule.smallest_chunk // (16 if job.plan.loops else 1), divide_up(job.size, schedule.most_chunks))
 
     def _fold(
         self, kernel: _Kernel, job: Job, chunk: int, cells: int, launches: Sequence[tuple[int, ...]]
