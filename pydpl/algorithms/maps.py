@@ -7,13 +7,11 @@ from ..policies import primitives, ranges
 from ..policies.compiler.types import NEVER, NONE, Maybe
 from ..policies.policy import Policy, algorithm
 from ..policies.ranges import Range
-from .operands import Operand, output_for, transformed
+from .operands import Operand, stored, transformed
 
 
 def materialise(policy: Policy, source: Range, out: Operand | None) -> Any:
-    output = output_for(policy, source, out)
-    primitives.copy(policy, source, output.range)
-    return output.result()
+    return stored(policy, source, source, out)
 
 
 @algorithm("x")

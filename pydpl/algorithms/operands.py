@@ -56,11 +56,11 @@ def new_like(
     return results.new_output(element, shape, source.home or results.home_of([source], captured), policy._queue.place)
 
 
-def output_for(policy: Policy, source: Range, out: Operand | None) -> Output:
-    """Return `out`, or a new array for the elements of `source`."""
+def output_for(policy: Policy, source: Range, out: Operand | None, like: Range | None = None) -> Output:
+    """Return `out`, or a new array for the elements of `source` that lives where it does, or where `like` does."""
     if out is not None:
         return results.given_output(out, source.size)
-    return new_like(policy, source, results.stored_type(source.element), source.shape)
+    return new_like(policy, source if like is None else like, results.stored_type(source.element), source.shape)
 
 
 def folded_output(
@@ -168,7 +168,6 @@ def in_place(x: Operand, name: str = "x") -> Range:
 
 def stored(policy: Policy, source: Range, like: Range, out: Operand | None = None) -> Any:
     """Copy `source` to `out`, or to a new array that lives where the input `like` does."""
-    element = results.stored_type(source.element)
-    output = new_like(policy, like, element, source.shape) if out is None else results.given_output(out, source.size)
+    output = output_for(policy, source, out, like)
     primitives.copy(policy, source, output.range)
     return output.result()

@@ -3,7 +3,7 @@
 Input that is not sorted gives an unspecified result or ValueError, and never an access out of bounds.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,8 +21,15 @@ from ..policies.ranges import Range
 from .operands import Comparison, Key, Operand, in_place, new_like, position_in, stored, two_inputs, with_home
 from .selecting import require_room
 
-_LEFT_ONLY, _COMMON, _RIGHT_ONLY = 1, 2, 4
 _NUMBERS = (int, float, complex, np.generic)
+
+
+class _Keeps(NamedTuple):
+    """Which elements a set operation keeps."""
+
+    left_only: bool = False
+    common: bool = False
+    right_only: bool = False
 
 
 def _prepared(
@@ -83,13 +90,9 @@ def inplace_merge(
     primitives.copy(policy, merged, data)
 
 
-def _keeps(parts: int) -> tuple[bool, bool, bool]:
-    return bool(parts & _LEFT_ONLY), bool(parts & _COMMON), bool(parts & _RIGHT_ONLY)
-
-
-def _set_operation(policy: Policy, x: Operand, y: Operand, parts: int, order: Captured, out: Operand | None) -> Any:
+def _set_operation(policy: Policy, x: Operand, y: Operand, keeps: _Keeps, order: Captured, out: Operand | None) -> Any:
     left, right, element, order = _prepared(policy, x, y, order, out)
-    size, store = derived.combine_sets(policy, left, right, order, _keeps(parts))
+    size, store = derived.combine_sets(policy, left, right, order, keeps)
     output = new_like(policy, left, element, (size,)) if out is None else results.given_output(out, 0, at_least=True)
     require_room(output.range, size)
     with workspace.written_locally(policy, element, output.range[:size]) as sink:
@@ -113,7 +116,9 @@ def set_union(
     >>> set_union(dpl.par, [1, 2, 2], [2, 3])
     array([1, 2, 2, 3])
     """
-    return _set_operation(policy, x, y, _LEFT_ONLY | _COMMON | _RIGHT_ONLY, make_order(key, comp, reverse), out)
+    return _set_operation(
+        policy, x, y, _Keeps(left_only=True, common=True, right_only=True), make_order(key, comp, reverse), out
+    )
 
 
 @algorithm()
@@ -132,7 +137,7 @@ def set_intersection(
     >>> set_intersection(dpl.par, [1, 2, 2], [2, 3])
     array([2])
     """
-    return _set_operation(policy, x, y, _COMMON, make_order(key, comp, reverse), out)
+    return _set_operation(policy, x, y, _Keeps(common=True), make_order(key, comp, reverse), out)
 
 
 @algorithm()
@@ -151,7 +156,7 @@ def set_difference(
     >>> set_difference(dpl.par, [1, 2, 2], [2, 3])
     array([1, 2])
     """
-    return _set_operation(policy, x, y, _LEFT_ONLY, make_order(key, comp, reverse), out)
+    return _set_operation(policy, x, y, _Keeps(left_only=True), make_order(key, comp, reverse), out)
 
 
 @algorithm()
@@ -170,7 +175,7 @@ def set_symmetric_difference(
     >>> set_symmetric_difference(dpl.par, [1, 2, 2], [2, 3])
     array([1, 2, 3])
     """
-    return _set_operation(policy, x, y, _LEFT_ONLY | _RIGHT_ONLY, make_order(key, comp, reverse), out)
+    return _set_operation(policy, x, y, _Keeps(left_only=True, right_only=True), make_order(key, comp, reverse), out)
 
 
 @algorithm()
@@ -184,7 +189,7 @@ def includes(
     """
     left, right = (workspace.settled(policy, each) for each in two_inputs(x, y))
     order = workspace.settled(policy, make_order(key, comp, reverse))
-    return derived.combine_sets(policy, left, right, order, _keeps(_RIGHT_ONLY))[0] == 0
+    return derived.combine_sets(policy, left, right, order, _Keeps(right_only=True))[0] == 0
 
 
 def _lower(data: Any, size: int, order: Any, value: Any) -> Any:
