@@ -20,7 +20,7 @@ demo: $(call installed,$(if $(HAS_NVIDIA_DRIVER),cuda) $(EXTRAS))
 	$(BIN)/python examples/demo.py $(if $(FILE),-- "$$FILE")
 
 # NVRTC compiles the CUDA kernels even where no GPU can run them.
-test: $(call installed,test sycl cuda mpi)
+test: $(call installed,test test-data sycl cuda mpi)
 	$(BIN)/python -m pytest -n logical $(ARGS)
 
 bench: $(call installed,bench sycl mpi $(if $(HAS_NVIDIA_DRIVER),cuda bench-cuda))

@@ -23,6 +23,7 @@ def pytest_addoption(parser):
         choices=["mpi", "sycl"],
         help="skip the tests that need this, on a machine that lacks it; otherwise they fail",
     )
+    parser.addoption("--sycl-compiler", choices=["dpex"], help="the `compiler` of the SYCL policy under test")
 
 
 def pytest_configure(config):

@@ -13,8 +13,8 @@ HOST_POLICIES = {"seq": dpl.seq, "unseq": dpl.unseq, "par": dpl.par.with_threads
 
 
 @functools.cache
-def _device_policy(backend):
-    return dpl.device_policy({"sycl": "opencl:cpu", "cuda": "cuda:0"}[backend])
+def _device_policy(backend, compiler=None):
+    return dpl.device_policy({"sycl": "opencl:cpu", "cuda": "cuda:0"}[backend], compiler=compiler)
 
 
 @pytest.fixture
@@ -28,7 +28,7 @@ def named_policy(request):
             pytest.skip(f"--without {name}")
         if name == "cuda" and not any(device.backend == "cuda" for device in dpl.devices()):
             pytest.skip("no CUDA GPU")
-        return _device_policy(name)
+        return _device_policy(name, request.config.getoption("--sycl-compiler") if name == "sycl" else None)
 
     return find
 
@@ -95,7 +95,7 @@ def _sycl_places():
         shared = dpctl.SyclContext(parts)
         found["part"] = dpl.device_policy(parts[0])
         found |= {f"sibling{i}": dpl.device_policy(dpctl.SyclQueue(shared, part)) for i, part in enumerate(parts)}
-    return {"A": _device_policy("sycl"), **found}
+    return {"A": _device_policy("sycl", None), **found}
 
 
 @pytest.fixture
