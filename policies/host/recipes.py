@@ -1,0 +1,75 @@
+"""Chooses a job's kernel on the host, and how the job is cut into blocks and shared among threads."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from ..compiler import ir
+from ..compiler.types import ADDRESS, INT32, INT64, PY_INT, Literal, Static, Tuple, Type
+from ..jobs import Plan
+from ..rounding import divide_up
+from . import kernels, searching
+
+_BLOCK_BYTES = 64 << 10
+"""Of accumulators. A block must stay in the second-level cache between its two readings."""
+_SLOW_BLOCK = 512
+_MAP_GRAIN = 1 << 15
+_ELEMENTS_PER_THREAD = 1 << 15
+"""Fewer than this are done sooner than a thread wakes."""
+
+
+class Recipe(NamedTuple):
+    """The kernel is `function(job, size, *parameters, team, block, worker)`."""
+
+    function: Any
+    parameters: tuple[Type, ...]
+    """With a result, the first is the address of the cells. The other values are a `Division`'s arguments."""
+    block_size: int
+    result: Type | None
+    """What the kernel leaves in its first cell."""
+
+
+class Division(NamedTuple):
+    blocks: int
+    workers: int
+    cells: int
+    """Zeroed before the launch."""
+    arguments: tuple[int, ...]
+
+
+def _block_size(plan: Plan, element: Type) -> int:
+    """It depends on the job's type alone, and so do the bits of a fold."""
+    width = max(4, sum(map(ir.size_of, element.parts)))
+    return _SLOW_BLOCK if plan.loops else max(_SLOW_BLOCK, _BLOCK_BYTES >> (width - 1).bit_length())
+
+
+def _with_cells(function: Any, block_size: int, result: Type, *constants: Type) -> Recipe:
+    return Recipe(function, (ADDRESS, PY_INT, Literal(block_size), *constants), block_size, result)
+
+
+def recipe_for(plan: Plan, in_order: bool) -> Recipe:
+    if plan.primitive == "for_each":
+        return Recipe(kernels.map_block, (PY_INT, Static(plan.independent)), _MAP_GRAIN, None)
+    if plan.primitive == "find_first":
+        is_harmless = not (plan.loops or plan.can_fail or plan.writes)
+        return _with_cells(searching.find_first_block, _block_size(plan, INT32), INT64, Static(is_harmless))
+    if plan.primitive == "select":
+        shape = Tuple((Static(plan.selected_type), Static(plan.keeps_dropped)))
+        return _with_cells(searching.select_block, _block_size(plan, plan.selected_type), INT64, shape)
+    function = kernels.serial_block if in_order else getattr(kernels, f"{plan.primitive}_block")
+    return _with_cells(function, _block_size(plan, plan.fold_type("accumulator")), plan.fold_type("carry"))
+
+
+def divide(plan: Plan, recipe: Recipe, size: int, threads: Callable[[int], int]) -> Division:
+    """`threads(most)` says how many threads the policy allows.
+
+    A division into one block is remembered for later calls, so it must depend on these arguments alone.
+    """
+    wanted = size if plan.loops else size // _ELEMENTS_PER_THREAD
+    if recipe.result is None:
+        workers = threads(wanted)
+        # Where an element may take any time, small blocks keep threads evenly loaded and Ctrl-C prompt.
+        grain = max(1, min(size // (256 * workers), 64)) if plan.loops else recipe.block_size
+        return Division(divide_up(size, grain), workers, 0, (grain,))
+    blocks = divide_up(size, recipe.block_size)
+    workers = threads(min(blocks, wanted))
+    return Division(blocks, workers, 1 if plan.primitive == "find_first" else 1 + workers + blocks, (workers,))
