@@ -10,6 +10,8 @@ from ..compiler.ir import Routine, failures_of
 from ..queue import Binary
 
 _PLACEHOLDER = "pydpl_kernel"
+_LEGACY_INLINING = 250
+"""Clang's threshold at -O3. With none the legacy pipeline has no inliner at all."""
 
 
 @functools.cache
@@ -41,11 +43,25 @@ def optimise(text: str) -> Any:
     module = llvm.parse_assembly(text)
     module.triple, module.data_layout = _machine().triple, str(_machine().target_data)
     module.verify()
+    (_run_passes if hasattr(llvm, "create_pass_builder") else _run_legacy_passes)(llvm, module)
+    return module
+
+
+def _run_passes(llvm: Any, module: Any) -> None:
     options = llvm.create_pipeline_tuning_options(speed_level=3)
     options.loop_vectorization = options.slp_vectorization = True
     passes = llvm.create_pass_builder(_machine(), options)
     passes.getModulePassManager().run(module, passes)
-    return module
+
+
+def _run_legacy_passes(llvm: Any, module: Any) -> None:
+    """For llvmlite before 0.44, which numba-dpex holds in place."""
+    builder, passes = llvm.create_pass_manager_builder(), llvm.create_module_pass_manager()
+    builder.opt_level, builder.inlining_threshold = 3, _LEGACY_INLINING
+    builder.loop_vectorize = builder.slp_vectorize = True
+    _machine().add_analysis_passes(passes)
+    builder.populate(passes)
+    passes.run(module)
 
 
 def compile_entry(entry: Routine, passed_directly: int) -> Binary:

@@ -1,0 +1,1 @@
+"""The SYCL back end with numba-dpex as its compiler."""
