@@ -1,17 +1,14 @@
 """The demo's answers and its exit status."""
 
-import importlib.util
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
+from programs import example
 
 import pydpl as dpl
 
-_spec = importlib.util.spec_from_file_location("demo", Path(__file__).parents[1] / "examples" / "demo.py")
-demo = importlib.util.module_from_spec(_spec)
-_spec.loader.exec_module(demo)
+demo = example("demo")
 
 
 @pytest.fixture
