@@ -2,6 +2,7 @@
 
 from .generic.axes import Grid, reduce_axis, scan_axis
 from .generic.counting import histogram
+from .generic.keyed import find_runs, reduce_by_keys, scan_by_keys
 from .generic.merging import combine_sets, merge
 from .generic.ranking import judged_by, partition, place_nth, smallest
 from .generic.replaceable import is_fine_grained
@@ -14,6 +15,7 @@ __all__ = [
     "Grid",
     "combine_sets",
     "find_first",
+    "find_runs",
     "heads_of",
     "histogram",
     "is_fine_grained",
@@ -22,9 +24,11 @@ __all__ = [
     "partition",
     "place_nth",
     "reduce_axis",
+    "reduce_by_keys",
     "reduce_segments",
     "scan_axis",
     "scan_by_heads",
+    "scan_by_keys",
     "select",
     "smallest",
     "sort",

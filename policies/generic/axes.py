@@ -188,8 +188,7 @@ def reduce_axis(policy: Policy, source: Range, grid: Grid, folding: Folding, sin
             folding.start_from_identity("Reducing along an empty axis")
         primitives.for_each(policy, ranges.repeated(segments.initial(folding), sink.size), sink)
     elif grid.inner == 1 and source.size <= most:
-        offsets = ranges.counting(range(0, source.size + 1, grid.length))
-        segments.reduce_segments(policy, source, offsets, range(source.size), False, folding, sink)
+        segments.reduce_rows(policy, source, grid.length, folding, sink)
     else:
         workspace.check_output(policy, folding.types.result, sink)
         fold, totals = workspace.settled(policy, folding.operator, sink), None
@@ -206,8 +205,7 @@ def scan_axis(policy: Policy, source: Range, grid: Grid, folding: Folding, sink:
     if not source.size or grid.length == source.size:
         primitives.scan(policy, source, folding, sink, exclusive=exclusive)
     elif grid.inner == 1 and source.size <= most:
-        heads = segments.heads_of(policy, ranges.counting(range(0, source.size, grid.length)), 0, source.size)
-        segments.scan_by_heads(policy, heads, source, folding, sink, exclusive)
+        segments.scan_rows(policy, source, grid.length, folding, sink, exclusive)
     else:
         if exclusive:
             folding.start_from_identity("An exclusive scan")

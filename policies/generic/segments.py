@@ -75,6 +75,7 @@ def _before_element(init: Any, is_head: bool, prefix: Any) -> Any:
     return machine.select(np.bool_(is_head), init, prefix[1])
 
 
+@replaceable
 def scan_by_heads(policy: Policy, heads: Range, values: Range, folding: Folding, sink: Range, exclusive: bool) -> None:
     """Scan in one pass, starting again, from any `init`, wherever `heads` is true. It is true at 0."""
     if exclusive:
@@ -97,6 +98,13 @@ def heads_of(policy: Policy, offsets: Range, low: int, size: int) -> Range:
     primitives.fill(policy, heads, False)
     primitives.visit(policy, ranges.mapped(offsets, own(_mark, heads, low, size)))
     return heads
+
+
+@replaceable
+def scan_rows(policy: Policy, values: Range, length: int, folding: Folding, sink: Range, exclusive: bool) -> None:
+    """Scan each `length` elements."""
+    heads = heads_of(policy, ranges.counting(range(0, values.size, length)), 0, values.size)
+    scan_by_heads(policy, heads, values, folding, sink, exclusive)
 
 
 def _reduce_chunk(
@@ -166,3 +174,10 @@ def reduce_segments(
             primitives.for_each(
                 policy, ranges.mapped(bounds, own(_if_empty, initial(folding))), local, skipping_none=True
             )
+
+
+@replaceable
+def reduce_rows(policy: Policy, values: Range, length: int, folding: Folding, sink: Range) -> None:
+    """Store the fold of each `length` elements."""
+    offsets = ranges.counting(range(0, values.size + 1, length))
+    reduce_segments(policy, values, offsets, range(values.size), False, folding, sink)

@@ -60,21 +60,21 @@ def _sort_tile(data: Any, spare: Any, order: Any, size: int, tile: int, item: in
     sort_serially(data, spare, order, item * tile, min(item * tile + tile, size))
 
 
+def doublings(policy: Policy, size: int, tile: int, order: Captured) -> list[Pass]:
+    """Return the passes that merge sorted tiles into one."""
+
+    def merge_runs(width: int, source: Range, sink: Range) -> None:
+        run_merge(policy, node(Merge, source, source, sink, order, size, width, 2 * width, 0), size)
+
+    return [functools.partial(merge_runs, tile << step) for step in range((divide_up(size, tile) - 1).bit_length())]
+
+
 @replaceable
-def sort_tiles(policy: Policy, data: Range, spare: Range, order: Captured) -> int:
-    """Sort each tile of `data` on its own, and return the size of a tile."""
+def merge_passes(policy: Policy, data: Range, spare: Range, order: Captured) -> Iterable[Pass]:
+    """Sort each tile in place, and return the passes that remain."""
     tile = policy._queue.grain
     launch(policy, divide_up(data.size, tile), _sort_tile, data, spare, order, data.size, tile)
-    return tile
-
-
-def _merge_passes(policy: Policy, data: Range, spare: Range, order: Captured) -> Iterable[Pass]:
-    def merge_runs(width: int, source: Range, sink: Range) -> None:
-        run_merge(policy, node(Merge, source, source, sink, order, data.size, width, 2 * width, 0), data.size)
-
-    tile = sort_tiles(policy, data, spare, order)
-    doublings = (divide_up(data.size, tile) - 1).bit_length()
-    return [functools.partial(merge_runs, tile << step) for step in range(doublings)]
+    return doublings(policy, data.size, tile, order)
 
 
 def digit_of(order: Any, element: Any, shift: int) -> int:
@@ -186,7 +186,7 @@ def sort(policy: Policy, data: Range, order: Captured) -> None:
         return
     key_bytes = None if has_comparison(order) or data.size < _FEWEST_FOR_RADIX else radix_bytes(key)
     source, sink = data, workspace.scratch(policy, data.element, data.size)
-    passes = radix_passes(policy, data, order, key_bytes) if key_bytes else _merge_passes(policy, data, sink, order)
+    passes = radix_passes(policy, data, order, key_bytes) if key_bytes else merge_passes(policy, data, sink, order)
     try:
         for run_pass in passes:
             run_pass(source, sink)

@@ -105,18 +105,8 @@ def negated(pred: Captured) -> Captured:
     return own(_fails, pred)
 
 
-def _starts_run(keys: Any, eq: Any, pair: Any) -> bool:
-    i, key = pair
-    return bool(i == 0 or not eq(keys.load(i - 1), key))
-
-
-def run_heads(keys: Range, eq: Any) -> Range:
-    """Return whether each element starts a run of equal neighbours."""
-    return ranges.mapped(numbered(keys), own(_starts_run, keys, capture_function(eq, "eq")))
-
-
 def later_run_heads(keys: Range, eq: Any) -> Range:
-    """As `run_heads` from the second element on, which needs no branch and so is faster."""
+    """Return, from the second element on, whether each starts a run of equal neighbours."""
     return pairwise(keys[:-1], keys[1:], negated(capture_function(eq, "eq")))
 
 

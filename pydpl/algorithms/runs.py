@@ -4,9 +4,8 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from ..policies import derived, primitives, ranges, results, workspace
-from ..policies.capture import capture_function
-from ..policies.compiler.types import INT64
+from ..policies import derived, ranges, results, workspace
+from ..policies.capture import Captured, capture_function
 from ..policies.order import by_first_field, make_order, precedes
 from ..policies.own import field, own
 from ..policies.policy import Policy, algorithm
@@ -16,16 +15,14 @@ from .operands import (
     Operand,
     binary,
     folded_output,
-    later_run_heads,
-    new_like,
+    negated,
     pairwise,
-    run_heads,
     same_length,
     stored,
     two_outputs,
     with_home,
 )
-from .selecting import require_room, select_run_heads
+from .selecting import Selection, select_run_heads
 
 Operator = Callable[[Any, Any], Any]
 
@@ -38,33 +35,21 @@ def _keyed(keys: Operand, values: Operand, **functions: Operator) -> tuple[Range
     return labels, items, with_home(ranges.zipped([labels, items]), *captured)
 
 
-def _runs(policy: Policy, keys: Range, eq: Any) -> tuple[Range, Range]:
-    """Return the first key of each run, and the runs' offsets, in one pass over the keys."""
-    keys, offsets = workspace.settled(policy, keys), workspace.scratch(policy, INT64, keys.size + 1)
-    judged = ranges.zipped([later_run_heads(keys, eq), ranges.counting(range(1, keys.size))])
-    count = min(keys.size, 1) + derived.select(policy, judged, offsets[1:], ranges.discarded(0))
-    primitives.fill(policy, offsets[:1], 0)
-    primitives.fill(policy, offsets[count : count + 1], keys.size)
-    return workspace.scratch_copy(policy, ranges.permuted(keys, offsets[:count])), offsets[: count + 1]
+def _differ(eq: Any) -> Captured:
+    return negated(capture_function(eq, "eq"))
 
 
 def _reduce_runs(policy: Policy, keys: Range, values: Range, like: Range, op: Operator, eq: Any, out: Any) -> Any:
-    given = [each if each is None else results.given_output(each, 0, at_least=True) for each in out]
-    folding = Folding(policy, values.element, op, None, None, None if given[1] is None else given[1].range)
-    types = (results.stored_type(keys.element), folding.types.result)
-    for output, element in zip(given, types, strict=True):
-        if output is not None:
-            workspace.check_output(policy, element, output.range)
-    firsts, offsets = _runs(policy, keys, eq)
-    count = firsts.size
-    outputs = [
-        output or new_like(policy, like, element, (count,)) for output, element in zip(given, types, strict=True)
-    ]
-    for output in outputs:
-        require_room(output.range, count)
-    derived.reduce_segments(policy, values, offsets, range(values.size), False, folding, outputs[1].range[:count])
-    primitives.copy(policy, firsts, outputs[0].range[:count])
-    return tuple(output.result(None if each is None else count) for output, each in zip(outputs, out, strict=True))
+    folding = Folding(policy, values.element, op, None, None, None if out[1] is None else ranges.as_output(out[1]))
+    firsts, totals = (
+        Selection(policy, like, keys.element, out[0]),
+        Selection(policy, like, folding.types.result, out[1]),
+    )
+    for given, selection, element in ((out[0], firsts, keys.element), (out[1], totals, folding.types.result)):
+        if given is not None:
+            workspace.check_output(policy, results.stored_type(element), selection.sink)
+    count = derived.reduce_by_keys(policy, keys, _differ(eq), values, folding, firsts.sink, totals.sink)
+    return firsts.result(count), totals.result(count)
 
 
 @algorithm()
@@ -125,7 +110,7 @@ def run_length_encode(policy: Policy, x: Operand, *, eq: Operator = operator.eq)
     (array([7, 2]), array([2, 1]))
     """
     source = with_home(ranges.as_input(x), capture_function(eq, "eq"))
-    firsts, offsets = _runs(policy, source, eq)
+    firsts, offsets = derived.find_runs(policy, source, _differ(eq))
     lengths = pairwise(offsets[1:], offsets[:-1], binary(operator.sub))
     return stored(policy, firsts, source), stored(policy, lengths, source)
 
@@ -135,7 +120,7 @@ def _scan_runs(
 ) -> Any:
     labels, items, like = _keyed(keys, values, op=op, eq=eq)
     folding, output = folded_output(policy, items, op, init, None, out, (items.size,), like)
-    derived.scan_by_heads(policy, run_heads(labels, eq), items, folding, output.range, exclusive)
+    derived.scan_by_keys(policy, labels, _differ(eq), items, folding, output.range, exclusive)
     return output.result()
 
 
