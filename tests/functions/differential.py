@@ -4,7 +4,6 @@ import cmath
 import itertools
 import math
 import operator
-import os
 import warnings
 
 import numpy as np
@@ -12,7 +11,6 @@ import pytest
 
 import pydpl as dpl
 
-STRESS = int(os.environ.get("PYDPL_STRESS", "1"))
 INTEGERS = ["int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"]
 REALS = ["bool", *INTEGERS, "float32", "float64"]
 NAMES = {"np": np, "math": math, "cmath": cmath, "operator": operator}

@@ -5,19 +5,20 @@ import random
 import generated
 import numpy as np
 import pytest
-from differential import REALS, STRESS, compare, edge_values, every_pair, needs_numpy_2
+from differential import REALS, compare, edge_values, every_pair, needs_numpy_2
+from effort import seeds
 
 pytestmark = needs_numpy_2
 
 
-@pytest.mark.parametrize("seed", range(len(REALS) * STRESS))
+@pytest.mark.parametrize("seed", seeds(len(REALS)))
 def test_expressions(backend, seed):
     rng = random.Random(seed)
     columns = every_pair(edge_values(REALS[seed % len(REALS)]), edge_values(rng.choice(REALS)))
     compare(backend, generated.expressions(rng, columns, 60), columns, names=generated.CAPTURED)
 
 
-@pytest.mark.parametrize("seed", range(6 * STRESS))
+@pytest.mark.parametrize("seed", seeds(6))
 def test_control_flow(backend, seed):
     programs = generated.Programs(random.Random(seed))
     sources = {f"program{number}": programs.function(f"program{number}") for number in range(4)}

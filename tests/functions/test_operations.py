@@ -9,7 +9,6 @@ import pytest
 from differential import (
     INTEGERS,
     REALS,
-    STRESS,
     compare,
     edge_values,
     every_pair,
@@ -19,6 +18,7 @@ from differential import (
     needs_numpy_2,
     split_by_validity,
 )
+from effort import STRESS
 
 import pydpl as dpl
 
