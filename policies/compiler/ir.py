@@ -18,7 +18,12 @@ Operations, on operands of one machine type unless said:
     foreign indirect       host only: a call of the C function named by `detail`, or through a pointer
     prefetch               host only: a hint that the cache line at a pointer will be needed
     stack                  host only: the address of `detail` bytes that last as long as the routine
+    table                  host only: the address of the constant bytes in `detail`
+    shuffle                host only: the lanes of two vectors that `detail` numbers
+    bypass fence           host only: a store of one whole cache line past the cache; a wait for those
     require                reports the `Failure` in `detail` unless its operand is true
+
+On the host a machine type may be a vector, such as "int32x8", whose lanes are worked on side by side.
 
 Each block ends in jump or branch (`detail` holds the targets), return, or fail.
 """

@@ -199,7 +199,7 @@ def set_element(builder: Builder, array: Value, subscript: Value, value: Value) 
 # A table has a multiple of 8 rows, or one row whose parts take 8 bytes each.
 
 
-def _cells(builder: Builder, table: Value, row: Value) -> list[tuple[Operand, str]]:
+def cells_of_row(builder: Builder, table: Value, row: Value) -> list[tuple[Operand, str]]:
     address, rows, element = table.items
     cells, start = [], 0
     for machine in element.type.value.parts:
@@ -216,14 +216,14 @@ def _cells(builder: Builder, table: Value, row: Value) -> list[tuple[Operand, st
 def peek(builder: Builder, table: Value, row: Value) -> Value:
     """Read a row of a table: a tuple of an address, a number of rows and a type."""
     element = table.items[2].type.value
-    loaded = [builder.emit("load", machine, at, detail=True) for at, machine in _cells(builder, table, row)]
+    loaded = [builder.emit("load", machine, at, detail=True) for at, machine in cells_of_row(builder, table, row)]
     return Value(element, tuple(map(builder.cast, loaded, element.parts)))
 
 
 @Intrinsic
 def poke(builder: Builder, table: Value, row: Value, value: Value) -> None:
     parts = convert(builder, value, table.items[2].type.value).parts
-    for (at, machine), part in zip(_cells(builder, table, row), parts, strict=True):
+    for (at, machine), part in zip(cells_of_row(builder, table, row), parts, strict=True):
         builder.append("store", (), (at, builder.cast(part, machine)), True)
 
 
