@@ -1,6 +1,7 @@
-"""Compiles a peer into a shared library."""
+"""Compiles a peer into a shared library, which is kept until its source or options change."""
 
 import ctypes
+import hashlib
 import shutil
 import subprocess
 from pathlib import Path
@@ -13,9 +14,12 @@ class UnavailableError(Exception):
 def shared_library(compiler, source, options, folder):
     if shutil.which(compiler) is None:
         raise UnavailableError(f"{source} needs {compiler}, which is not on the PATH.")
-    library = folder / f"{source}.so"
-    command = [compiler, "-O3", "-std=c++17", "-shared", Path(__file__).with_name(source), "-o", library, *options]
-    built = subprocess.run(command, capture_output=True, text=True)
-    if built.returncode:
-        raise UnavailableError(f"{compiler} could not build {source}:\n{built.stderr[-2000:]}")
+    path = Path(__file__).with_name(source)
+    library = folder / f"{source}-{hashlib.sha256(repr((path.read_text(), options)).encode()).hexdigest()[:12]}.so"
+    if not library.exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        command = [compiler, "-O3", "-std=c++17", "-shared", path, "-o", library, *options]
+        built = subprocess.run(command, capture_output=True, text=True)
+        if built.returncode:
+            raise UnavailableError(f"{compiler} could not build {source}:\n{built.stderr[-2000:]}")
     return ctypes.CDLL(str(library))
