@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Sequence
+from typing import Any
 
 from .ir import Constant, Instruction, Operand, Routine, Variable, callees_first, failures_of, offsets, size_of
 from .types import POINTER
@@ -9,14 +10,15 @@ from .types import POINTER
 _INTEGER = {"div": "{}div", "rem": "{}rem", "lt": "icmp {}lt", "le": "icmp {}le", "eq": "icmp eq", "ne": "icmp ne"}
 _FLOAT = {"eq": "fcmp oeq", "ne": "fcmp une", "lt": "fcmp olt", "le": "fcmp ole"}
 _INTRINSICS = ("sqrt", "fabs", "floor", "ceil", "trunc", "rint", "copysign")
+_NAMED_TYPES = {"bool": "i1", "float32": "float", "float64": "double"}
 _ACCESS_GROUP = ", !llvm.access.group !0"
 
 
-def llvm_type(machine: str) -> str:
-    # Typed pointers are read by old and new LLVMs alike.
-    return {"bool": "i1", "float32": "float", "float64": "double", POINTER: "i8*"}.get(
-        machine
-    ) or f"i{8 * size_of(machine)}"
+def _number_type(machine: str) -> str:
+    lane, _, lanes = machine.partition("x")
+    if lanes:
+        return f"<{lanes} x {_number_type(lane)}>"
+    return _NAMED_TYPES.get(machine) or f"i{8 * size_of(machine)}"
 
 
 def _sign(machine: str) -> str:
@@ -24,12 +26,20 @@ def _sign(machine: str) -> str:
 
 
 def _literal(constant: Constant) -> str:
+    lane, _, lanes = constant.machine.partition("x")
+    if lanes:
+        return _vector_literal(lane, [constant.number] * int(lanes))
     if constant.machine.startswith("float"):
         return f"0x{struct.pack('>d', constant.number).hex().upper()}"
     return "null" if constant.machine == POINTER else str(int(constant.number))
 
 
+def _vector_literal(lane: str, numbers: Sequence[Any]) -> str:
+    return f"<{', '.join(f'{_number_type(lane)} {_literal(Constant(lane, number))}' for number in numbers)}>"
+
+
 def _cast(source: str, target: str) -> str:
+    source, target = source.partition("x")[0], target.partition("x")[0]
     if POINTER in (source, target):
         return "ptrtoint" if source == POINTER else "inttoptr"
     wider = source == "bool" or size_of(target) > size_of(source)
@@ -43,28 +53,44 @@ def _cast(source: str, target: str) -> str:
 
 
 def render(entry: Routine, name: str, passed_directly: int, attributes: str = "") -> str:
-    """Return a module that exports `i32 name(i8* packed, ...)`, which gives a failure's number or 0.
-
-    The entry's last `passed_directly` parameters are the `...`; the others are read from `packed`, a C struct.
-    """
-    module = _Module(entry)
-    for routine in module.names:
-        module.routine(routine)
-    module.export(entry, name, passed_directly)
-    metadata = ["!0 = distinct !{}", '!1 = !{!"llvm.loop.parallel_accesses", !0}']
-    metadata += [f"!{loop} = distinct !{{!{loop}, !1}}" for loop in range(2, 2 + module.independent_loops)]
-    return "\n".join([*module.lines, *module.declarations, f"attributes #0 = {{ nounwind {attributes} }}", *metadata])
+    return Module(entry).render(name, passed_directly, attributes)
 
 
-class _Module:
+class Module:
+    """The text of a routine and all that it calls, for the host. A subclass adapts it to a device."""
+
+    star = "*"
+    """What makes a pointer type. Typed pointers are read by old and new LLVMs alike."""
+
     def __init__(self, entry: Routine) -> None:
+        self.entry = entry
         self.names = {routine: f"@r{number}" for number, routine in enumerate(callees_first([entry]))}
         self.failures = {failure: number for number, failure in enumerate(failures_of([entry]), start=1)}
         self.lines: list[str] = []
         self.declarations: dict[str, None] = {}
         self.independent_loops = 0
         self._temporaries = 0
+        self._tables: dict[bytes, int] = {}
         self._reassigned: set[Variable] = set()
+
+    def render(self, name: str, passed_directly: int, attributes: str = "") -> str:
+        """Return a module that exports `i32 name(i8* packed, ...)`, which gives a failure's number or 0.
+
+        The entry's last `passed_directly` parameters are the `...`; the others are read from `packed`, a C struct.
+        """
+        for routine in self.names:
+            self.routine(routine)
+        self.export(self.entry, name, passed_directly)
+        metadata = ["!0 = distinct !{}", '!1 = !{!"llvm.loop.parallel_accesses", !0}']
+        metadata += [f"!{loop} = distinct !{{!{loop}, !1}}" for loop in range(2, 2 + self.independent_loops)]
+        return "\n".join([*self.lines, *self.declarations, f"attributes #0 = {{ nounwind {attributes} }}", *metadata])
+
+    def _type(self, machine: str) -> str:
+        return f"i8{self.star}" if machine == POINTER else _number_type(machine)
+
+    def _alignment(self, machine: str, is_aligned: bool) -> int:
+        """One host kernel serves aligned and misaligned arrays alike."""
+        return 1
 
     def _let(self, expression: str) -> str:
         self._temporaries += 1
@@ -74,41 +100,40 @@ class _Module:
     def _value(self, operand: Operand) -> str:
         if isinstance(operand, Constant):
             return _literal(operand)
-        kind = llvm_type(operand.machine)
+        kind = self._type(operand.machine)
         return self._let(f"load {kind}, {kind}* %{operand.name}") if operand in self._reassigned else f"%{operand.name}"
 
     def _typed(self, operand: Operand) -> str:
-        return f"{llvm_type(operand.machine)} {self._value(operand)}"
+        return f"{self._type(operand.machine)} {self._value(operand)}"
 
     def _pointer_to(self, pointer: Operand, machine: str) -> str:
-        kind = llvm_type(machine)
-        return f"{kind}* {self._let(f'bitcast {self._typed(pointer)} to {kind}*')}"
+        kind = self._type(machine) + self.star
+        return f"{kind} {self._let(f'bitcast {self._typed(pointer)} to {kind}')}"
 
-    @staticmethod
-    def _returns(routine: Routine) -> str:
-        return "{" + ", ".join(["i32", *(llvm_type(part.machine) for part in routine.returned)]) + "}"
+    def _returns(self, routine: Routine) -> str:
+        return "{" + ", ".join(["i32", *(self._type(part.machine) for part in routine.returned)]) + "}"
 
     def export(self, entry: Routine, name: str, passed_directly: int) -> None:
         split = len(entry.parameters) - passed_directly
         packed = [parameter.machine for parameter in entry.parameters[:split]]
-        direct = [f"{llvm_type(each.machine)} %{each.name}" for each in entry.parameters[split:]]
-        self.lines.append(f"define i32 @{name}({', '.join(['i8* %packed', *direct])}) #0 {{")
+        direct = [f"{self._type(each.machine)} %{each.name}" for each in entry.parameters[split:]]
+        address = self._type(POINTER)
+        self.lines.append(f"define i32 @{name}({', '.join([f'{address} %packed', *direct])}) #0 {{")
         loaded = []
-        for kind, offset in zip(map(llvm_type, packed), offsets(packed), strict=True):
-            at = self._let(f"bitcast i8* {self._let(f'getelementptr i8, i8* %packed, i64 {offset}')} to {kind}*")
-            loaded.append(f"{kind} {self._let(f'load {kind}, {kind}* {at}')}")
-        outcome = self._let(f"call {self._returns(entry)} {self.names[entry]}({', '.join(loaded + direct)})")
-        self.lines += [f"  ret i32 {self._let(f'extractvalue {self._returns(entry)} {outcome}, 0')}", "}"]
+        for kind, offset in zip(map(self._type, packed), offsets(packed), strict=True):
+            at = self._let(f"getelementptr i8, {address} %packed, i64 {offset}")
+            at = self._let(f"bitcast {address} {at} to {kind}{self.star}")
+            loaded.append(f"{kind} {self._let(f'load {kind}, {kind}{self.star} {at}')}")
+        self._group = ""
+        status = self._call(entry, (), loaded + direct)
+        self.lines += [f"  ret i32 {status}", "}"]
 
     def routine(self, routine: Routine) -> None:
         self._routine = routine
         self._group = _ACCESS_GROUP if routine.independent else ""
         self._reassigned = {each.results[0] for each in routine.instructions() if each.operation == "copy"}
-        parameters = ", ".join(f"{llvm_type(each.machine)} %{each.name}" for each in routine.parameters)
-        self.lines.append(
-            f"define internal {self._returns(routine)} {self.names[routine]}({parameters}) alwaysinline #0 {{"
-        )
-        self.lines += [f"  %{each.name} = alloca {llvm_type(each.machine)}" for each in sorted(self._reassigned)]
+        self._open(routine, [f"{self._type(each.machine)} %{each.name}" for each in routine.parameters])
+        self.lines += [f"  %{each.name} = alloca {self._type(each.machine)}" for each in sorted(self._reassigned)]
         for each in routine.instructions():
             if each.operation == "stack":
                 self.lines.append(f"  %{each.results[0].name} = alloca i8, i32 {each.detail}, align 64")
@@ -121,6 +146,10 @@ class _Module:
             if routine.independent and number in routine.back_edges:
                 self.lines[-1] += f", !llvm.loop !{1 + self.independent_loops}"
         self.lines.append("}")
+
+    def _open(self, routine: Routine, parameters: list[str]) -> None:
+        head = f"{self._returns(routine)} {self.names[routine]}({', '.join(parameters)})"
+        self.lines.append(f"define internal {head} alwaysinline #0 {{")
 
     def _return(self, status: str, results: Sequence[Operand] = ()) -> None:
         returns = self._returns(self._routine)
@@ -146,15 +175,24 @@ class _Module:
                 pass  # Allocated at the routine's entry.
             case "copy":
                 source = self._typed(operands[0])
-                self.lines.append(f"  store {source}, {llvm_type(results[0].machine)}* %{results[0].name}")
+                self.lines.append(f"  store {source}, {self._type(results[0].machine)}* %{results[0].name}")
             case "store":
                 target = self._pointer_to(operands[0], operands[1].machine)
-                self.lines.append(f"  store {self._typed(operands[1])}, {target}, align 1{self._group}")
+                alignment = self._alignment(operands[1].machine, detail)
+                self.lines.append(f"  store {self._typed(operands[1])}, {target}, align {alignment}{self._group}")
+            case "bypass":
+                target = self._pointer_to(operands[0], operands[1].machine)
+                self.lines.append(f"  store {self._typed(operands[1])}, {target}, align 64, !nontemporal !{{i32 1}}")
+            case "fence":
+                self.declarations["declare void @llvm.x86.sse.sfence()"] = None
+                self.lines.append("  call void @llvm.x86.sse.sfence()")
             case "atomic" if detail == "release":
                 target, size = self._pointer_to(operands[0], operands[1].machine), size_of(operands[1].machine)
                 self.lines.append(f"  store atomic {self._typed(operands[1])}, {target} release, align {size}")
             case "call":
-                self._call(detail, results, operands)
+                status = self._call(detail, results, [self._typed(each) for each in operands])
+                if detail.can_fail:
+                    self._return_unless(self._let(f"icmp eq i32 {status}, 0"), status)
             case "require":
                 self._return_unless(self._value(operands[0]), str(self.failures[detail]))
             case "fail":
@@ -169,18 +207,25 @@ class _Module:
                 expression = self._expression(operation, results[0].machine, operands, detail)
                 self.lines.append(f"  %{results[0].name} = {expression}")
 
-    def _call(self, callee: Routine, results: Sequence[Variable], operands: Sequence[Operand]) -> None:
-        returns, arguments = self._returns(callee), ", ".join(map(self._typed, operands))
-        outcome = self._let(f"call {returns} {self.names[callee]}({arguments}){self._group}")
-        if callee.can_fail:
-            status = self._let(f"extractvalue {returns} {outcome}, 0")
-            self._return_unless(self._let(f"icmp eq i32 {status}, 0"), status)
+    def _call(self, callee: Routine, results: Sequence[Variable], arguments: list[str]) -> str:
+        """Define `results`, and return the status."""
+        returns = self._returns(callee)
+        outcome = self._let(f"call {returns} {self.names[callee]}({', '.join(arguments)}){self._group}")
         for position, result in enumerate(results, start=1):
             self.lines.append(f"  %{result.name} = extractvalue {returns} {outcome}, {position}")
+        return self._let(f"extractvalue {returns} {outcome}, 0")
 
-    def _expression(self, operation: str, machine: str, operands: Sequence[Operand], detail: str) -> str:
-        kind = llvm_type(machine)
+    def _expression(self, operation: str, machine: str, operands: Sequence[Operand], detail: Any) -> str:
+        kind = self._type(machine)
         match operation:
+            case "shuffle":
+                vectors = ", ".join(map(self._typed, operands))
+                return f"shufflevector {vectors}, <{len(detail)} x i32> {_vector_literal('int32', detail)}"
+            case "table":
+                array, name = f"[{len(detail)} x i8]", f"@table{self._tables.setdefault(detail, len(self._tables))}"
+                text = "".join(f"\\{byte:02X}" for byte in detail)
+                self.declarations[f'{name} = private constant {array} c"{text}", align 64'] = None
+                return f"bitcast {array}* {name} to i8*"
             case "select":
                 return f"select {', '.join(map(self._typed, operands))}"
             case "cast" | "bitcast":
@@ -189,24 +234,24 @@ class _Module:
             case "offset":
                 return f"getelementptr i8, {', '.join(map(self._typed, operands))}"
             case "load":
-                return f"load {kind}, {self._pointer_to(operands[0], machine)}, align 1{self._group}"
+                alignment = self._alignment(machine, detail)
+                return f"load {kind}, {self._pointer_to(operands[0], machine)}, align {alignment}{self._group}"
             case "atomic":
                 return self._atomic(detail, machine, operands)
             case "math":
-                name = f"llvm.{detail}.f{machine[5:]}" if detail in _INTRINSICS else detail + "f" * (kind == "float")
                 # C's errno is no part of the language, so these have no side effects.
-                return self._external(name, kind, operands, " readnone")
+                return self._external(self._math_name(detail, machine, len(operands)), kind, operands, " readnone")
             case "foreign":
                 return self._external(detail, kind, operands, "")
             case "indirect":
-                signature = f"{kind} ({', '.join(llvm_type(each.machine) for each in operands[1:])})*"
+                signature = f"{kind} ({', '.join(self._type(each.machine) for each in operands[1:])})*"
                 function = self._let(f"bitcast {self._typed(operands[0])} to {signature}")
                 return f"call {kind} {function}({', '.join(map(self._typed, operands[1:]))})"
             case "neg":
                 return (
                     f"fneg {self._typed(operands[0])}"
                     if "float" in machine
-                    else f"sub {kind} 0, {self._value(operands[0])}"
+                    else f"sub {kind} zeroinitializer, {self._value(operands[0])}"
                 )
         source = operands[0].machine
         if source.startswith("float"):
@@ -217,14 +262,17 @@ class _Module:
             name = _INTEGER.get(operation, operation).format(_sign(source))
         return f"{name} {self._typed(operands[0])}, {self._value(operands[1])}"
 
+    def _math_name(self, name: str, machine: str, arity: int) -> str:
+        return f"llvm.{name}.f{machine[5:]}" if name in _INTRINSICS else name + "f" * (machine == "float32")
+
     def _external(self, name: str, kind: str, operands: Sequence[Operand], attributes: str) -> str:
         self.declarations[
-            f"declare {kind} @{name}({', '.join(llvm_type(o.machine) for o in operands)}){attributes}"
+            f"declare {kind} @{name}({', '.join(self._type(o.machine) for o in operands)}){attributes}"
         ] = None
         return f"call {kind} @{name}({', '.join(map(self._typed, operands))})"
 
     def _atomic(self, name: str, machine: str, operands: Sequence[Operand]) -> str:
-        kind, target = llvm_type(machine), self._pointer_to(operands[0], machine)
+        kind, target = self._type(machine), self._pointer_to(operands[0], machine)
         if name == "acquire":
             return f"load atomic {kind}, {target} acquire, align {size_of(machine)}"
         values = ", ".join(map(self._typed, operands[1:]))
