@@ -53,11 +53,6 @@ def device_policy(target: Any = None, *, compiler: str | None = None) -> Policy:
     >>> device_policy("host").device.backend
     'host'
     """
-    if compiler == "dpex":
-        from .dpex.queue import DpexQueue
-        q = backend("sycl").queue_on(target)
-        q.place.__dict__["queue"] = DpexQueue(q.place)
-        return Policy(DpexQueue(q.place, q.native))
     if compiler is not None:
         raise ValueError(f"There is no compiler {compiler!r}. Leave `compiler` out to use pydpl's own.")
     if isinstance(target, Policy):

@@ -21,7 +21,6 @@ def compile_entry(entry: Routine) -> Binary:
 
     run_routine = _intrinsic(SpirModule(entry).render(_ROUTINE, 1, "alwaysinline"))
 
-    @dpex.kernel
     def run_items(work_item: Any, mailbox: Any, items: int) -> None:
         item = work_item.get_global_id(0)
         if item < items:
@@ -30,7 +29,7 @@ def compile_entry(entry: Routine) -> Binary:
                 mailbox[0] = failure
 
     signature = types.void(NdItemType(1), dpex.USMNdArray(1, "C", types.int32, "shared"), types.int64)
-    module = run_items.get_compile_result(signature).kernel_device_ir_module
+    module = dpex.kernel(run_items).get_compile_result(signature).kernel_device_ir_module
     return Binary((module.kernel_name, module.kernel_bitcode), failures_of([entry]))
 
 
@@ -52,8 +51,7 @@ def _intrinsic(text: str) -> Any:
         routine = ir.Function(builder.module, ir.FunctionType(ir.IntType(32), [packed.type, item.type]), _ROUTINE)
         return builder.call(routine, [packed, item])
 
-    @intrinsic(target="spirv")
     def run_routine(typing_context: Any, mailbox: Any, item: Any) -> Any:
         return types.int32(mailbox, types.int64), call
 
-    return run_routine
+    return intrinsic(target="spirv")(run_routine)
