@@ -39,6 +39,8 @@ class Place:
     name: str
     context: Any
     """Places with equal contexts can use each other's host and shared memory."""
+    has_float64 = True
+    """Whether kernels here take arrays of float64."""
 
     def __str__(self) -> str:
         return self.name
