@@ -15,8 +15,9 @@ SECONDS = 240
 
 
 def run(*command):
-    """Return what it prints. The checkout is put on the path, so that nothing need be installed."""
-    path = os.pathsep.join(filter(None, [str(Path(dpl.__file__).parents[1]), os.environ.get("PYTHONPATH")]))
+    """Return what it prints. The checkout and this folder are put on the path, so that nothing need be installed."""
+    folders = [str(Path(dpl.__file__).parents[1]), str(Path(__file__).parent), os.environ.get("PYTHONPATH")]
+    path = os.pathsep.join(filter(None, folders))
     environment = {**os.environ, "PYTHONPATH": path}
     environment.pop("PYDPL_NUM_THREADS", None)
     # Open MPI otherwise refuses more ranks than cores.

@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
+from samples import compose
 
 import pydpl as dpl
 
@@ -16,11 +17,6 @@ GUARD = 77
 
 def random_integers(dtype, n=SIZES[-1]):
     return np.random.default_rng(1).integers(0, 100, n).astype(dtype)
-
-
-def compose(first, then):
-    """Affine maps, applied in order. Integers wrap, so it is exactly associative, and it does not commute."""
-    return first[0] * then[0], first[1] * then[0] + then[1]
 
 
 def join(left, right):

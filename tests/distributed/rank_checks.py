@@ -8,7 +8,8 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from team_checks import CHECKS, Cutter, is_odd, same, tens
+from samples import is_odd, tens
+from team_checks import CHECKS, Cutter, same
 
 import pydpl as dpl
 

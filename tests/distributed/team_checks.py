@@ -6,6 +6,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from samples import is_odd, same_tens, tens
 
 import pydpl as dpl
 from pydpl import stl, views
@@ -46,19 +47,7 @@ def same(found, expected):
         np.testing.assert_array_equal(np.asarray(found), expected)
 
 
-def is_odd(v):
-    return v % 2 == 1
-
-
-def tens(v):
-    return v // 10
-
-
-def same_tens(a, b):
-    return a // 10 == b // 10
-
-
-def compose(left, right):
+def compose_modulo(left, right):
     """Of affine maps modulo a prime: associative, and far from commuting."""
     return left[0] * right[0] % 1009, (left[1] * right[0] + right[1]) % 1009
 
@@ -88,10 +77,10 @@ def check_scan_between_segments_that_do_not_line_up(cut):
 def check_folds_keep_order(cut):
     for a in cut.samples(1009):
         pair, outs = (cut(a + 1), cut(a[::-1])), (cut.blank(len(a)), cut.blank(len(a)))
-        expected = list(itertools.accumulate(zip(a + 1, a[::-1], strict=True), compose, initial=(3, 4)))
-        assert dpl.inclusive_scan(cut.team, pair, compose, init=(3, 4), out=outs) is outs
+        expected = list(itertools.accumulate(zip(a + 1, a[::-1], strict=True), compose_modulo, initial=(3, 4)))
+        assert dpl.inclusive_scan(cut.team, pair, compose_modulo, init=(3, 4), out=outs) is outs
         assert list(zip(*outs, strict=True)) == expected[1:]
-        assert dpl.reduce(cut.team, pair, compose, init=(3, 4)) == expected[-1]
+        assert dpl.reduce(cut.team, pair, compose_modulo, init=(3, 4)) == expected[-1]
 
 
 def check_fold_types(cut):

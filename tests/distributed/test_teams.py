@@ -6,7 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from team_checks import CHECKS, ON_DEVICES, Cutter, is_odd, same
+from samples import is_odd
+from team_checks import CHECKS, ON_DEVICES, Cutter, same
 
 import pydpl as dpl
 from pydpl.distributed import calls

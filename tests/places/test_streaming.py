@@ -8,6 +8,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from samples import compose
 
 import pydpl as dpl
 
@@ -23,10 +24,6 @@ def small(device, monkeypatch):
     monkeypatch.setenv("PYDPL_MEMORY_LIMIT", str(1 << 60))
     monkeypatch.setenv("PYDPL_MEMORY_LIMIT", str((1 << 60) - pool.room() + LIMIT))
     return device
-
-
-def compose(first, then):
-    return first[0] * then[0], first[1] * then[0] + then[1]
 
 
 def test_a_memmap_streams_through_the_device(small, tmp_path):

@@ -81,8 +81,13 @@ def fewer_tens(a, b):
     return a // 10 < b // 10
 
 
+def compose(first, then):
+    """Affine maps, applied in order. Integers wrap, so it is exactly associative, and it does not commute."""
+    return first[0] * then[0], first[1] * then[0] + then[1]
+
+
 def affine(left, right):
-    """Composes maps of 32-bit integers, each packed as a factor and a term. It does not commute."""
+    """`compose` for maps of 32-bit integers, each packed as a factor and a term."""
     factor, term = (left >> 32) * (right >> 32), (left & 0xFFFFFFFF) * (right >> 32) + right
     return factor << 32 | term & 0xFFFFFFFF
 
