@@ -34,14 +34,13 @@ from .compiler.types import (
     Unsupported,
 )
 from .errors import CompileError
+from .glance import MISSING, WHOLE, UnusualError, glance
 from .memory.buffer import Buffer
 from .memory.foreign import as_buffer, is_array
 from .nodes import Indexed, Records
 
 MOST_CAPTURES = 4096
 _DEEPEST = 100
-_WHOLE = Usage(whole=True)
-_MISSING = object()
 
 
 class Captured(NamedTuple):
@@ -52,16 +51,38 @@ class Captured(NamedTuple):
 def capture(value: Any, label: str = "a function") -> Captured:
     if type(value) is Captured:
         return value
-    if type(value) is types.FunctionType and value.__closure__ is None and not value.__dict__:
-        code = code_of(value.__code__)
-        if not code.globals and value.__defaults__ is None and value.__kwdefaults__ is None:
-            return Captured(Function((), (), code), [])
-    elif type(value) is types.BuiltinFunctionType and (known := static_type(value)) is not None:
-        return Captured(known, [])
+    key, leaves = _glanced(value)
+    if (known := _seen.get(key)) is None:
+        captured = _walked(value, label)
+        # The second glance shows that no other thread changed anything meanwhile.
+        if key is not None and len(leaves) == len(captured.leaves) and _glanced(value)[0] == key:
+            labels = [(at, leaf.label) for at, leaf in enumerate(captured.leaves) if isinstance(leaf, Buffer)]
+            _seen[key] = captured.type, labels
+        return captured
+    for at, label in known[1]:
+        leaves[at] = leaves[at].labelled(label) if isinstance(leaves[at], Buffer) else as_buffer(leaves[at], label)
+    return Captured(known[0], leaves)
+
+
+_seen: dict[Any, tuple[Type, list[tuple[int, str]]]] = {}
+"""By the key of a glance: the type, and the position and label of each array."""
+
+
+def _glanced(value: Any) -> tuple[Any, list[Any]]:
+    key: list[Any] = []
+    leaves: list[Any] = []
+    try:
+        glance(value, key, leaves)
+    except UnusualError:
+        return None, []
+    return tuple(key), leaves
+
+
+def _walked(value: Any, label: str) -> Captured:
     mentioned: set[str] = set()
     while True:
         walk = _Walk(mentioned)
-        found = walk.visit(value, _WHOLE, label)
+        found = walk.visit(value, WHOLE, label)
         if not (overlooked := walk.handed_on and walk.overlooked_attributes()):
             return Captured(found, walk.leaves)
         mentioned |= overlooked
@@ -160,7 +181,7 @@ class _Walk:
     def _tuple(self, items: Any, names: tuple[str, ...] | None, name: str) -> Any:
         if len(items) > MOST_FIELDS:
             return Unsupported(f"`{name}` has {len(items)} items, and a tuple may have {MOST_FIELDS}. Use an array")
-        return Tuple(tuple(self.visit(item, _WHOLE, name) for item in items), names)
+        return Tuple(tuple(self.visit(item, WHOLE, name) for item in items), names)
 
     def _array(self, array: Any, name: str) -> Type:
         try:
@@ -182,18 +203,18 @@ class _Walk:
         self.functions.append((code, owner is not None))
         names, items = [], []
         for name, usage in code.globals.items():
-            value = function.__globals__.get(name, _MISSING)
-            if value is _MISSING:
-                value = getattr(builtins, name, _MISSING)
+            value = function.__globals__.get(name, MISSING)
+            if value is MISSING:
+                value = getattr(builtins, name, MISSING)
             names.append(f"outside {name}")
             items.append(self._variable(value, usage, name))
         for name, cell in zip(source.co_freevars, function.__closure__ or (), strict=True):
             try:
                 value = cell.cell_contents
             except ValueError:
-                value = _MISSING
+                value = MISSING
             names.append(f"outside {name}")
-            items.append(self._variable(value, code.variables.get(name, _WHOLE), name))
+            items.append(self._variable(value, code.variables.get(name, WHOLE), name))
         if function.__defaults__ or function.__kwdefaults__:
             last = zip(code.parameters[: source.co_argcount][::-1], (function.__defaults__ or ())[::-1], strict=False)
             for name, value in (*last, *(function.__kwdefaults__ or {}).items()):
@@ -210,7 +231,7 @@ class _Walk:
         return self.visit(owner, usage, name) if is_plain_tuple else self._namespace(owner, usage, name)
 
     def _variable(self, value: Any, usage: Usage, name: str) -> Type:
-        return Unsupported(f"`{name}` is not defined") if value is _MISSING else self.visit(value, usage, name)
+        return Unsupported(f"`{name}` is not defined") if value is MISSING else self.visit(value, usage, name)
 
     def _class(self, cls: type, usage: Usage, name: str) -> Type:
         if issubclass(cls, BaseException):
@@ -218,7 +239,7 @@ class _Walk:
             return ExceptionClass()
         if issubclass(cls, tuple) and hasattr(cls, "_fields"):
             defaults = getattr(cls, "_field_defaults", {}).values()
-            return TupleClass(tuple(self.visit(each, _WHOLE, name) for each in defaults), cls._fields)
+            return TupleClass(tuple(self.visit(each, WHOLE, name) for each in defaults), cls._fields)
         if usage.whole:
             return Unsupported(f"the class `{cls.__name__}` cannot be used in a kernel. Use a named tuple")
         return self._namespace(cls, usage, name)
@@ -226,11 +247,11 @@ class _Walk:
     def _callable(self, value: Any, usage: Usage, name: str) -> Type:
         if isinstance(value, functools.partial):
             items = (value.func, *value.args, *value.keywords.values())
-            return Partial(tuple(self.visit(item, _WHOLE, name) for item in items), tuple(value.keywords))
+            return Partial(tuple(self.visit(item, WHOLE, name) for item in items), tuple(value.keywords))
         if isinstance(value, types.MethodType) and isinstance(value.__func__, types.FunctionType):
             return self._method(value.__func__, value.__self__, name)
         if type(value).__module__.startswith("numba") and hasattr(value, "py_func"):
-            return self.visit(value.py_func, _WHOLE, name)
+            return self.visit(value.py_func, WHOLE, name)
         if isinstance(value, operator.itemgetter | operator.attrgetter):
             keys = value.__reduce__()[1]
             if all(isinstance(key, int | str) for key in keys):
@@ -265,11 +286,11 @@ class _Walk:
         wanted = usage.attributes
         if usage.whole:
             self.handed_on.append(owner)
-            wanted = wanted | {each: _WHOLE for each in sorted(self.mentioned) if _has(owner, each)}
+            wanted = wanted | {each: WHOLE for each in sorted(self.mentioned) if _has(owner, each)}
         return {
             attribute: self.visit(value, inner, f"{name}.{attribute}")
             for attribute, inner in wanted.items()
-            if (value := getattr(owner, attribute, _MISSING)) is not _MISSING
+            if (value := getattr(owner, attribute, MISSING)) is not MISSING
         }
 
 

@@ -4,7 +4,7 @@ import functools
 import inspect
 import operator
 from collections.abc import Callable, Collection
-from typing import Any, NoReturn, ParamSpec, TypeVar
+from typing import Any, NoReturn, ParamSpec, Self, SupportsIndex, TypeVar
 
 from .asynchrony import future, ordering
 from .asynchrony.freezing import FrozenCall, ready
@@ -12,6 +12,7 @@ from .errors import DistributedOperandError
 from .host.queue import HostQueue, host_queue
 from .memory.place import Device
 from .queue import Queue
+from .replay.dispatch import replaying
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -45,22 +46,22 @@ class Policy:
         return self._queue.native
 
     @property
-    def strict(self) -> "Policy":
+    def strict(self) -> Self:
         """This policy, but raising `AccessError` for an operand that it would have to copy to its device."""
-        return Policy(self._queue, True, self._is_nowait)
+        return type(self)(self._queue, True, self._is_nowait)
 
     @property
-    def nowait(self) -> "Policy":
+    def nowait(self) -> "NowaitPolicy":
         """This policy, but with every call returning a `Future` at once."""
-        return Policy(self._queue, self._is_strict, True)
+        return NowaitPolicy(self._queue, self._is_strict, True)
 
-    def with_threads(self, count: int) -> "Policy":
+    def with_threads(self, count: SupportsIndex) -> Self:
         """Return this parallel host policy with a fixed number of threads."""
         if not (isinstance(self._queue, HostQueue) and self._queue.is_parallel):
             raise ValueError(f"{self} has no thread count to set. Use dpl.par.with_threads(n).")
         if operator.index(count) < 1:
             raise ValueError(f"A policy needs at least one thread, not {count}.")
-        return Policy(host_queue(self._queue.name, operator.index(count)), self._is_strict, self._is_nowait)
+        return type(self)(host_queue(self._queue.name, operator.index(count)), self._is_strict, self._is_nowait)
 
     def wait(self) -> None:
         """Wait for all work on the queue, and raise the first error of a `nowait` call that nobody has collected."""
@@ -105,8 +106,14 @@ class Policy:
     __deepcopy__ = __copy__
 
 
+class NowaitPolicy(Policy):
+    """What `policy.nowait` returns. Its calls return a `Future`."""
+
+    __slots__ = ()
+
+
 def _host_policy(name: str, threads: int | None = None, strict: bool = False, nowait: bool = False) -> Policy:
-    return Policy(host_queue(name, threads), strict, nowait)
+    return (NowaitPolicy if nowait else Policy)(host_queue(name, threads), strict, nowait)
 
 
 seq, unseq, par, par_unseq = (_host_policy(name) for name in ("seq", "unseq", "par", "par_unseq"))
@@ -131,21 +138,26 @@ def _run(function: Callable[..., Any], written: Collection[str], /, **arguments:
     return rerun(function, arguments, written)
 
 
-def algorithm(*written: str) -> Callable[[Callable[P, R]], Callable[P, R]]:
+def algorithm(*written: str, replayable: bool = False) -> Callable[[Callable[P, R]], Callable[P, R]]:
     """Make a blocking function of a `policy` work under `nowait` and take futures.
 
     `written` names the parameters that it changes in place. Ranges and functions are known by their names.
+
+    `replayable` lets a warm call that is one kernel skip the function. It promises that the function touches its
+    operands only through `binding.run`, gets new results from `recording.made`, does not look at the numbers in its
+    functions and elements, and does all that depends on a kernel's outcome through `recording.then`.
     """
 
     def decorate(function: Callable[P, R]) -> Callable[P, R]:
         signature = inspect.signature(function)
         futures = future.alive.data  # type: ignore[attr-defined]
+        replay = replaying(function, list(signature.parameters)) if replayable else None
 
         @functools.wraps(function)
         def call(*args: P.args, **kwargs: P.kwargs) -> R:
             if args and type(policy := args[0]) is Policy and not (policy._is_nowait or futures or ordering.pending):
                 try:
-                    return function(*args, **kwargs)
+                    return function(*args, **kwargs) if replay is None else replay(args, kwargs)
                 except DistributedOperandError:
                     pass  # Raised before any write. The slow way deals with it.
             try:
@@ -153,6 +165,8 @@ def algorithm(*written: str) -> Callable[[Callable[P, R]], Callable[P, R]]:
             except TypeError as error:
                 if args and isinstance(policy := args[0], Policy):
                     return policy._refuse(error)
+                if args:
+                    require_policy(args[0])
                 raise
             outcome: R = schedule(function, arguments, written)
             return outcome

@@ -1,18 +1,20 @@
 """The three primitives that every back end supplies, as algorithms call them."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from . import binding, folds, ranges
 from .capture import Captured, capture, capture_function
-from .compiler.types import PY_BOOL, Instance, Node, Static, Stream, Tuple, Type, scalar_type
+from .compiler.types import FLOAT64, PY_BOOL, Instance, Node, Scalar, Static, Stream, Tuple, Type, scalar_type
 from .jobs import Copy, Job, Plan, Reduce, Scan, Update, plan_of
 from .memory.foreign import check_dtype
 from .nodes import Zipped
 from .policy import Policy
 from .ranges import Range
+from .replay.recording import then
 
 
 def for_each(policy: Policy, source: Range, sink: Range, *, skipping_none: bool = False) -> None:
@@ -95,7 +97,7 @@ class Folding:
 
     def value(self, carry: Any) -> Any:
         """Return a carry as a NumPy scalar or a tuple of them."""
-        return folds.decode(self.types.result, iter(carry))
+        return _decoder(self.types.result)(carry)
 
     @property
     def operator(self) -> Captured:
@@ -113,6 +115,14 @@ def _scan_plan(source: Type, fold: Instance, sink: Type, exclusive: bool) -> Pla
     return plan_of(Scan.of(PY_BOOL, fold.field("carry").value, source, fold, sink, Static(exclusive)))
 
 
+@functools.cache
+def _decoder(element: Type) -> Callable[[Any], Any]:
+    if isinstance(element, Scalar) and (element.kind in "biu" or element is FLOAT64):
+        scalar = element.dtype.type
+        return lambda carry: scalar(carry[0])
+    return lambda carry: folds.decode(element, iter(carry))
+
+
 def reduce(policy: Policy, source: Range, folding: Folding) -> Any:
     """Return the fold of `source`, in order."""
     leaves = [folding.has_init, *folding.seed, *source.leaves, *folding.leaves]
@@ -120,7 +130,8 @@ def reduce(policy: Policy, source: Range, folding: Folding) -> Any:
     carry = binding.run(policy._queue, job, policy._is_strict)
     if carry is None:
         folding.start_from_identity("Reducing an empty range")
-    return folding.value(folding.seed if carry is None else carry)
+        return folding.value(folding.seed)
+    return then(_decoder(folding.types.result), carry)
 
 
 def scan(policy: Policy, source: Range, folding: Folding, sink: Range, *, exclusive: bool = False) -> Any:

@@ -3,7 +3,7 @@
 import abc
 import functools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from . import tracing
@@ -14,7 +14,7 @@ from .compiler.types import Instance, Layout, Stream
 from .jobs import Copy, Job, Plan, plan_of
 from .memory.buffer import Buffer
 from .memory.place import Place
-from .slots import Slot, specialise
+from .slots import Slot, specialise, substituted
 
 Kernel = TypeVar("Kernel")
 DENSE = Layout()
@@ -58,6 +58,9 @@ class Queue(abc.ABC, Generic[Kernel]):
 
     def __init__(self) -> None:
         self.lane = Lane()
+        self.shortcuts: dict[Any, Any] = {}
+        self.misses: dict[Any, int] = {}
+        """By a call's key: the ways to replay it, and how often there was none."""
 
     @functools.cached_property
     def grain(self) -> int:
@@ -103,6 +106,15 @@ class Queue(abc.ABC, Generic[Kernel]):
             layouts = {slot.position: layout for slot, layout in zip(plan.memory, key[1:], strict=True)}
             kernel = self.kernels[key] = self.build(plan, specialise(plan.type, layouts))  # type: ignore[arg-type]
         return kernel
+
+    def prepare(self, job: Job, varying: Mapping[int, int]) -> Callable[[list[Any]], Any]:
+        """Return a function of some values that runs the job again, and gives what its primitive does.
+
+        The leaf at each position in `varying` takes the value at that index: a number, or a buffer's address, which
+        stays the same modulo 16. The operands are bound and checked. A back end may do more of its work ahead.
+        """
+        primitive = getattr(self, job.plan.primitive)
+        return lambda values: primitive(Job(job.plan, substituted(job.leaves, varying, values), job.size))
 
     def rearrange(self, source: Buffer, target: Buffer) -> None:
         """Copy between two reachable buffers of any strides."""

@@ -4,8 +4,14 @@ import os
 from pathlib import Path
 
 
+def _read(name: str) -> str:
+    # Some are read on every call, and `os.environ.get` raises two exceptions on its way to finding nothing.
+    stored = getattr(os.environ, "_data", None)
+    return "" if stored is not None and name.encode() not in stored else os.environ.get(name, "")
+
+
 def _positive_integer(name: str, meaning: str) -> int | None:
-    text = os.environ.get(name, "").strip()
+    text = _read(name).strip()
     if not text:
         return None
     if not text.isdecimal() or int(text) < 1:
@@ -22,7 +28,7 @@ def memory_limit() -> int | None:
 
 
 def debug() -> bool:
-    return os.environ.get("PYDPL_DEBUG", "0") not in ("", "0")
+    return _read("PYDPL_DEBUG") not in ("", "0")
 
 
 def cache_directory() -> Path:

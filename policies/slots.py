@@ -2,7 +2,8 @@
 
 import functools
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+import operator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from .compiler import ir
@@ -17,6 +18,7 @@ from .compiler.types import (
     Tuple,
     Type,
 )
+from .memory.buffer import Buffer
 from .nodes import Indexed
 
 
@@ -72,6 +74,22 @@ def _signed(number: int) -> int:
     return (number + 2**63) % 2**64 - 2**63
 
 
+def substituted(leaves: list[Any], varying: Mapping[int, int], values: Sequence[Any]) -> list[Any]:
+    """Return the leaves with other numbers, and buffers at other addresses: `values[varying[position]]`."""
+    leaves = list(leaves)
+    for position, index in varying.items():
+        if isinstance(leaf := leaves[position], Buffer):
+            moved = leaves[position] = leaf.view(0, leaf.shape, leaf.strides)
+            moved.address = values[index]
+        else:
+            leaves[position] = values[index]
+    return leaves
+
+
+class _Hole(NamedTuple):
+    value: int
+
+
 class Packer:
     """Packs the leaves of a specialised type, and then some more arguments, as a C struct."""
 
@@ -81,7 +99,20 @@ class Packer:
         self._slots = [(slot.position, slot.type) for slot in reversed(slots_of(root))]
 
     def pack(self, leaves: list[Any], *more: Any) -> bytes:
-        words = [*leaves, *more]
+        return self.struct.pack(*self._words(leaves), *more)
+
+    def picker(self, leaves: list[Any], varying: Mapping[int, int]) -> Callable[[list[Any]], Sequence[Any]]:
+        """Return a quick way from values to what `struct` packs for `substituted(leaves, varying, values)`."""
+        holes = [_Hole(index) for index in range(max(varying.values(), default=-1) + 1)]
+        words = self._words(substituted(leaves, varying, holes))
+        picks = [len(words) + word.value if type(word) is _Hole else at for at, word in enumerate(words)]
+        if len(picks) < 2:  # For which itemgetter gives no tuple.
+            return lambda values: [(words + values)[pick] for pick in picks]
+        pick = operator.itemgetter(*picks)
+        return lambda values: pick(words + values)
+
+    def _words(self, leaves: list[Any]) -> list[Any]:
+        words = list(leaves)
         for position, kind in self._slots:
             leaf = words[position]
             if not isinstance(kind, Memory):
@@ -93,7 +124,7 @@ class Packer:
                 words[position : position + 1] = leaf.address, *leaf.shape, *leaf.strides
             else:
                 words[position] = leaf.address
-        return self.struct.pack(*words)
+        return words
 
 
 def part_offsets(root: Type) -> list[int]:

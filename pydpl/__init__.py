@@ -105,7 +105,7 @@ from .policies.asynchrony.future import Future
 from .policies.devices import device_policy, devices, route
 from .policies.errors import AccessError, CompileError, DeviceError, Error
 from .policies.memory.place import Device
-from .policies.policy import Policy, par, par_unseq, seq, unseq
+from .policies.policy import NowaitPolicy, Policy, par, par_unseq, seq, unseq
 from .policies.sycl.bootstrap import announce_cpu_runtime as _announce_cpu_runtime
 from .policies.tracing import Trace, trace
 from .stl import make_direct_iterator
@@ -119,6 +119,7 @@ __all__ = [
     "DistributedArray",
     "Error",
     "Future",
+    "NowaitPolicy",
     "Policy",
     "Trace",
     "adjacent_difference",

@@ -10,6 +10,7 @@ from ..memory.overlap import in_step, overlap, same_view
 from ..memory.routes import route_of
 from ..memory.transfer import transfer
 from ..queue import Queue
+from ..replay import recording
 from ..slots import Slot
 from .staging import run_staged, snapshot
 
@@ -44,7 +45,7 @@ def run(queue: Queue[Any], job: Job, strict: bool) -> Any:
             buffer.pending()
     if plan.written:
         job = _with_inputs_read_first(job)
-    return run_staged(queue, job) if distant else getattr(queue, plan.primitive)(job)
+    return recording.ran(job, run_staged(queue, job) if distant else getattr(queue, plan.primitive)(job))
 
 
 def copy_by_route(queue: Queue[Any], source: Buffer, target: Buffer) -> bool:

@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import time
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,13 +20,15 @@ from ..slots import Packer, Slot
 from . import jit, team
 from .recipes import Division, Recipe, divide, recipe_for
 
-_KernelFunction = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
+# Declared parameters would double the cost of a call.
+_KernelFunction = ctypes.CFUNCTYPE(ctypes.c_int)
 
 
 class _Kernel(NamedTuple):
     binary: Binary
     address: int
-    function: Any
+    alone: Any
+    """The kernel, to be called with its arguments, and null words for the team, the block and the worker."""
     packer: Packer
     recipe: Recipe
     carry: Any
@@ -84,10 +87,34 @@ class HostQueue(Queue[_Kernel]):
 
     scan = select = find_first = reduce
 
+    def prepare(self, job: Job, varying: Mapping[int, int]) -> Callable[[list[Any]], Any]:
+        general, kernel = super().prepare(job, varying), self.kernel_for(job)
+        # With every thread that it could use, because their number is read at each call.
+        division = divide(job.plan, kernel.recipe, job.size, lambda most: max(most, 1) if self.is_parallel else 1)
+        if division.blocks > 1 or division.workers > 1:
+            return general
+        function, carry, size, more = kernel.alone, kernel.carry, job.size, division.arguments
+        pick, pack = kernel.packer.picker(job.leaves, varying), kernel.packer.struct.pack
+        new_cells = None if carry is None else ctypes.c_char * (division.cells * (8 + carry.size))
+
+        def launch(values: list[Any]) -> Any:
+            if tracing.listeners():
+                return general(values)
+            if new_cells is None:
+                status = function(pack(*pick(values), size, *more), None, None, None)
+            else:
+                cells = new_cells()
+                status = function(pack(*pick(values), size, ctypes.addressof(cells), *more), None, None, None)
+            if status:
+                raise kernel.binary.error(status, job)
+            return carry and carry.unpack_from(cells, 8)
+
+        return launch
+
     def _launch(self, kernel: _Kernel, job: Job, arguments: bytes, division: Division) -> None:
         began = time.perf_counter()
         if division.blocks == 1:
-            status = kernel.function(arguments, None, 0, 0)
+            status = kernel.alone(arguments, None, None, None)
         else:
             status = team.run_blocks(kernel.address, arguments, division.blocks, division.workers)
         if tracing.listeners():

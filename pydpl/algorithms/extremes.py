@@ -1,5 +1,6 @@
 """Extremes, and tests of an order. `key`, `comp` and `reverse` are as for `sort`."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -15,6 +16,7 @@ from ..policies.own import own, tabulated
 from ..policies.policy import Policy, algorithm
 from ..policies.primitives import Folding
 from ..policies.ranges import Range
+from ..policies.replay.recording import then
 from ..policies.results import stored_type
 from .finding import first_difference, first_pair
 from .operands import Comparison, Key, Operand, numbered
@@ -42,6 +44,10 @@ def _both_better(order: Any, nan_wins: bool, last_maximum: bool, left: Any, righ
 
 def _candidate(order: Any, pair: Any) -> Any:
     return order.key_of(pair[1]), pair[0]
+
+
+def _position(candidate: Any) -> int:
+    return int(candidate[1])
 
 
 def _twice(value: Any) -> Any:
@@ -72,14 +78,14 @@ def _extreme(policy: Policy, x: Operand, order: Captured, is_maximum: bool | Non
     element = Tuple((stored_type(result_of(key_of, order.type, source.element)), INT64))
     if is_maximum is not None:
         folding = Folding(policy, element, own(_better, order, Static(is_maximum), nan_wins, Static(False))).commuting()
-        return int(primitives.reduce(policy, candidates, folding)[1])
+        return then(_position, primitives.reduce(policy, candidates, folding))
     both_better = own(_both_better, order, nan_wins, Static(last_maximum))
     folding = Folding(policy, Tuple((element, element)), both_better).commuting()
-    least, greatest = primitives.reduce(policy, ranges.mapped(candidates, own(_twice)), folding)
-    return int(least[1]), int(greatest[1])
+    both = primitives.reduce(policy, ranges.mapped(candidates, own(_twice)), folding)
+    return then(lambda both: tuple(map(_position, both)), both)
 
 
-@algorithm()
+@algorithm(replayable=True)
 def min_element(
     policy: Policy, x: Operand, *, key: Key = None, comp: Comparison = None, reverse: bool = False
 ) -> int | None:
@@ -91,7 +97,7 @@ def min_element(
     return _extreme(policy, x, make_order(key, comp, reverse), False)
 
 
-@algorithm()
+@algorithm(replayable=True)
 def max_element(
     policy: Policy, x: Operand, *, key: Key = None, comp: Comparison = None, reverse: bool = False
 ) -> int | None:
@@ -103,7 +109,7 @@ def max_element(
     return _extreme(policy, x, make_order(key, comp, reverse), True)
 
 
-@algorithm()
+@algorithm(replayable=True)
 def minmax_element(
     policy: Policy, x: Operand, *, key: Key = None, comp: Comparison = None, reverse: bool = False
 ) -> tuple[int, int] | None:
@@ -121,11 +127,15 @@ def first_least_and_last_greatest(policy: Policy, x: Operand, comp: Comparison) 
     return _extreme(policy, x, make_order(None, comp), None, last_maximum=True)
 
 
+def _prefix_length(size: int, first_bad_pair: int | None) -> int:
+    return size if first_bad_pair is None else first_bad_pair + 1
+
+
 def _descends(order: Any, previous: Any, current: Any) -> bool:
     return order.before(current, previous)
 
 
-@algorithm()
+@algorithm(replayable=True)
 def is_sorted_until(
     policy: Policy, x: Operand, *, key: Key = None, comp: Comparison = None, reverse: bool = False
 ) -> int:
@@ -136,10 +146,10 @@ def is_sorted_until(
     """
     source = ranges.as_input(x)
     found = first_pair(policy, source, own(_descends, make_order(key, comp, reverse)))
-    return source.size if found is None else found + 1
+    return then(functools.partial(_prefix_length, source.size), found)
 
 
-@algorithm()
+@algorithm(replayable=True)
 def is_sorted(policy: Policy, x: Operand, *, key: Key = None, comp: Comparison = None, reverse: bool = False) -> bool:
     """Return whether no element comes before its predecessor. Stops at the first that does.
 
@@ -147,14 +157,14 @@ def is_sorted(policy: Policy, x: Operand, *, key: Key = None, comp: Comparison =
     True
     """
     source = ranges.as_input(x)
-    return is_sorted_until(policy, source, key=key, comp=comp, reverse=reverse) == source.size
+    return then(source.size.__eq__, is_sorted_until(policy, source, key=key, comp=comp, reverse=reverse))
 
 
 def _exceeds_parent(heap: Any, order: Any, i: int) -> bool:
     return order.before(heap.load(i >> 1), heap.load(i + 1))
 
 
-@algorithm()
+@algorithm(replayable=True)
 def is_heap_until(
     policy: Policy, x: Operand, *, key: Key = None, comp: Comparison = None, reverse: bool = False
 ) -> int:
@@ -166,10 +176,10 @@ def is_heap_until(
     heap = workspace.settled(policy, ranges.as_input(x))
     children = tabulated(max(0, heap.size - 1), _exceeds_parent, heap, make_order(key, comp, reverse))
     found = derived.find_first(policy, children)
-    return heap.size if found is None else found + 1
+    return then(functools.partial(_prefix_length, heap.size), found)
 
 
-@algorithm()
+@algorithm(replayable=True)
 def is_heap(policy: Policy, x: Operand, *, key: Key = None, comp: Comparison = None, reverse: bool = False) -> bool:
     """Return whether no element `i` comes after its parent `(i - 1) // 2`. Stops at the first that does.
 
@@ -177,7 +187,7 @@ def is_heap(policy: Policy, x: Operand, *, key: Key = None, comp: Comparison = N
     True
     """
     heap = ranges.as_input(x)
-    return is_heap_until(policy, heap, key=key, comp=comp, reverse=reverse) == heap.size
+    return then(heap.size.__eq__, is_heap_until(policy, heap, key=key, comp=comp, reverse=reverse))
 
 
 def _differs(order: Any, one: Any, other: Any) -> bool:
@@ -208,7 +218,7 @@ def _bisect(data: Any, size: int, pred: Any, _: int) -> int:
     return low
 
 
-@algorithm()
+@algorithm(replayable=True)
 def partition_point(policy: Policy, x: Operand, pred: Callable[..., Any]) -> int:
     """Return the position of the first element that fails `pred`, in a partitioned `x`. log n tests.
 
@@ -217,4 +227,4 @@ def partition_point(policy: Policy, x: Operand, pred: Callable[..., Any]) -> int
     """
     data = ranges.as_input(x)
     point = tabulated(1, _bisect, data, data.size, capture_function(pred, "pred"))
-    return int(primitives.reduce(policy, point, Folding(policy, INT64, max)))
+    return then(int, primitives.reduce(policy, point, Folding(policy, INT64, max)))

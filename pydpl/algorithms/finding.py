@@ -11,17 +11,22 @@ from ..policies.own import own, tabulated
 from ..policies.policy import Policy, algorithm
 from ..policies.primitives import Folding
 from ..policies.ranges import Range
+from ..policies.replay.recording import then
 from .operands import Operand, equal_to, negated, pairwise
 
 Predicate = Callable[..., Any]
 Equality = Callable[[Any, Any], Any]
 
 
+def _is_none(found: int | None) -> bool:
+    return found is None
+
+
 def _find(policy: Policy, x: Operand, pred: Captured) -> int | None:
     return derived.find_first(policy, ranges.mapped(ranges.as_input(x), pred))
 
 
-@algorithm()
+@algorithm(replayable=True)
 def find(policy: Policy, x: Operand, value: Any) -> int | None:
     """Return the first position of `value`, or None. Stops early.
 
@@ -31,7 +36,7 @@ def find(policy: Policy, x: Operand, value: Any) -> int | None:
     return _find(policy, x, equal_to(value))
 
 
-@algorithm()
+@algorithm(replayable=True)
 def find_if(policy: Policy, x: Operand, pred: Predicate) -> int | None:
     """Return the first position whose element passes `pred`, or None. Stops early.
 
@@ -41,7 +46,7 @@ def find_if(policy: Policy, x: Operand, pred: Predicate) -> int | None:
     return _find(policy, x, capture_function(pred, "pred"))
 
 
-@algorithm()
+@algorithm(replayable=True)
 def find_if_not(policy: Policy, x: Operand, pred: Predicate) -> int | None:
     """Return the first position whose element fails `pred`, or None. Stops early.
 
@@ -58,7 +63,7 @@ def any_of(policy: Policy, x: Operand, pred: Predicate) -> bool:
     >>> any_of(dpl.par, [1, 2], lambda v: v > 1)
     True
     """
-    return _find(policy, x, capture_function(pred, "pred")) is not None
+    return find_if(policy, x, pred) is not None
 
 
 @algorithm()
@@ -83,10 +88,10 @@ def all_of(policy: Policy, x: Operand, pred: Predicate) -> bool:
 
 def _count(policy: Policy, x: Operand, pred: Captured) -> int:
     passes = ranges.mapped(ranges.as_input(x), negated(negated(pred)))
-    return int(primitives.reduce(policy, passes, Folding(policy, BOOL, operator.add)))
+    return then(int, primitives.reduce(policy, passes, Folding(policy, BOOL, operator.add)))
 
 
-@algorithm()
+@algorithm(replayable=True)
 def count(policy: Policy, x: Operand, value: Any) -> int:
     """Return how many elements equal `value`. n reads, in any order.
 
@@ -96,7 +101,7 @@ def count(policy: Policy, x: Operand, value: Any) -> int:
     return _count(policy, x, equal_to(value))
 
 
-@algorithm()
+@algorithm(replayable=True)
 def count_if(policy: Policy, x: Operand, pred: Predicate) -> int:
     """Return how many elements pass `pred`. n reads, in any order.
 
@@ -111,7 +116,7 @@ def first_pair(policy: Policy, source: Range, test: Captured) -> int | None:
     return derived.find_first(policy, pairwise(source[:-1], source[1:], test))
 
 
-@algorithm()
+@algorithm(replayable=True)
 def adjacent_find(policy: Policy, x: Operand, eq: Equality = operator.eq) -> int | None:
     """Return the first `i` for which `eq(x[i], x[i + 1])`, or None. Stops early.
 
@@ -125,14 +130,14 @@ def _rises(pred: Any, previous: Any, current: Any) -> bool:
     return bool(pred(current)) & (not pred(previous))
 
 
-@algorithm()
+@algorithm(replayable=True)
 def is_partitioned(policy: Policy, x: Operand, pred: Predicate) -> bool:
     """Return whether all elements that pass `pred` come before all that fail. Stops at the first that does not.
 
     >>> is_partitioned(dpl.par, [2, 4, 1], lambda v: v % 2 == 0)
     True
     """
-    return first_pair(policy, ranges.as_input(x), own(_rises, capture_function(pred, "pred"))) is None
+    return then(_is_none, first_pair(policy, ranges.as_input(x), own(_rises, capture_function(pred, "pred"))))
 
 
 def first_difference(policy: Policy, left: Range, right: Range, differs: Captured) -> int | None:
@@ -141,7 +146,7 @@ def first_difference(policy: Policy, left: Range, right: Range, differs: Capture
     return derived.find_first(policy, pairwise(left[:common], right[:common], differs)) if common else None
 
 
-@algorithm()
+@algorithm(replayable=True)
 def mismatch(policy: Policy, x: Operand, y: Operand, eq: Equality = operator.eq) -> int | None:
     """Return the first position at which `x` and `y` differ or only one of them ends, or None. Stops early.
 
@@ -150,10 +155,11 @@ def mismatch(policy: Policy, x: Operand, y: Operand, eq: Equality = operator.eq)
     """
     left, right = ranges.as_input(x), ranges.as_input(y, "y")
     found = first_difference(policy, left, right, negated(capture_function(eq, "eq")))
-    return min(left.size, right.size) if found is None and left.size != right.size else found
+    end = None if left.size == right.size else min(left.size, right.size)
+    return then(lambda found: end if found is None else found, found)
 
 
-@algorithm()
+@algorithm(replayable=True)
 def equal(policy: Policy, x: Operand, y: Operand, eq: Equality = operator.eq) -> bool:
     """Return whether `x` and `y` have one length, and equal elements at each position. Stops at a difference.
 
@@ -161,7 +167,7 @@ def equal(policy: Policy, x: Operand, y: Operand, eq: Equality = operator.eq) ->
     True
     """
     left, right = ranges.as_input(x), ranges.as_input(y, "y")
-    return left.size == right.size and mismatch(policy, left, right, eq) is None
+    return left.size == right.size and then(_is_none, mismatch(policy, left, right, eq))
 
 
 def _is_among(wanted: Any, size: int, eq: Any, element: Any) -> bool:
@@ -171,7 +177,7 @@ def _is_among(wanted: Any, size: int, eq: Any, element: Any) -> bool:
     return found
 
 
-@algorithm()
+@algorithm(replayable=True)
 def find_first_of(policy: Policy, x: Operand, y: Operand, eq: Equality = operator.eq) -> int | None:
     """Return the first position whose element equals one of `y`, or None. `len(y)` tests for each, stopping early.
 
@@ -197,7 +203,7 @@ def _matches(policy: Policy, x: Operand, y: Operand, eq: Equality) -> tuple[Rang
     return tabulated(starts, _matches_at, text, pattern, pattern.size, capture_function(eq, "eq")), pattern.size
 
 
-@algorithm()
+@algorithm(replayable=True)
 def search(policy: Policy, x: Operand, y: Operand, eq: Equality = operator.eq) -> int | None:
     """Return where `y` first occurs within `x`, or None; 0 if `y` is empty. Stops early; at worst n x `len(y)` tests.
 
@@ -234,7 +240,7 @@ def _starts_long_run(text: Any, count: int, value: Any, eq: Any, start: int) -> 
     return True
 
 
-@algorithm()
+@algorithm(replayable=True)
 def search_n(policy: Policy, x: Operand, count: int, value: Any, eq: Equality = operator.eq) -> int | None:
     """Return where `count` neighbours first all equal `value`, or None; 0 if `count` is not positive.
 

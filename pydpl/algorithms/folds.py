@@ -46,7 +46,7 @@ def _scan(
     return output.result()
 
 
-@algorithm()
+@algorithm(replayable=True)
 def reduce(
     policy: Policy,
     x: Operand,
@@ -67,7 +67,7 @@ def reduce(
     return _reduce(policy, ranges.as_input(x), op, init, dtype, axis, out)
 
 
-@algorithm()
+@algorithm(replayable=True)
 def transform_reduce(
     policy: Policy,
     x: Operand,
@@ -87,7 +87,7 @@ def transform_reduce(
     return _reduce(policy, transformed(x, f), op, init, dtype, axis, out)
 
 
-@algorithm()
+@algorithm(replayable=True)
 def inclusive_scan(
     policy: Policy,
     x: Operand,
@@ -108,7 +108,7 @@ def inclusive_scan(
     return _scan(policy, ranges.as_input(x), op, init, dtype, axis, out, False)
 
 
-@algorithm()
+@algorithm(replayable=True)
 def exclusive_scan(
     policy: Policy,
     x: Operand,
@@ -129,7 +129,7 @@ def exclusive_scan(
     return _scan(policy, ranges.as_input(x), op, init, dtype, axis, out, True)
 
 
-@algorithm()
+@algorithm(replayable=True)
 def transform_inclusive_scan(
     policy: Policy,
     x: Operand,
@@ -149,7 +149,7 @@ def transform_inclusive_scan(
     return _scan(policy, transformed(x, f), op, init, dtype, axis, out, False)
 
 
-@algorithm()
+@algorithm(replayable=True)
 def transform_exclusive_scan(
     policy: Policy,
     x: Operand,

@@ -14,7 +14,7 @@ def materialise(policy: Policy, source: Range, out: Operand | None) -> Any:
     return stored(policy, source, source, out)
 
 
-@algorithm("x")
+@algorithm("x", replayable=True)
 def for_each(policy: Policy, x: Operand, f: Callable[..., Any]) -> None:
     """Call `f` once on each element. What it returns, unless None, is stored back in `x`.
 
@@ -35,7 +35,7 @@ def for_each(policy: Policy, x: Operand, f: Callable[..., Any]) -> None:
         primitives.for_each(policy, source, elements, skipping_none=isinstance(source.element, Maybe))
 
 
-@algorithm()
+@algorithm(replayable=True)
 def transform(policy: Policy, x: Operand, f: Callable[..., Any], *, out: Operand | None = None) -> Any:
     """Return `f` of each element, in the shape of `x`. `f` runs once for each: n reads and n writes.
 
@@ -45,7 +45,7 @@ def transform(policy: Policy, x: Operand, f: Callable[..., Any], *, out: Operand
     return materialise(policy, transformed(x, f), out)
 
 
-@algorithm()
+@algorithm(replayable=True)
 def copy(policy: Policy, x: Operand, *, out: Operand | None = None) -> Any:
     """Return the elements of `x`, in order and in its shape. Between two places they take the shortest route.
 
@@ -55,7 +55,7 @@ def copy(policy: Policy, x: Operand, *, out: Operand | None = None) -> Any:
     return materialise(policy, ranges.as_input(x), out)
 
 
-@algorithm("x")
+@algorithm("x", replayable=True)
 def fill(policy: Policy, x: Operand, value: Any) -> None:
     """Set every element to `value`: n writes.
 
@@ -67,7 +67,7 @@ def fill(policy: Policy, x: Operand, value: Any) -> None:
     primitives.fill(policy, ranges.as_output(x, "x"), value)
 
 
-@algorithm("x")
+@algorithm("x", replayable=True)
 def generate(policy: Policy, x: Operand, f: Callable[[Any], Any]) -> None:
     """Set each element to `f` of its position, an int64. `f` runs once for each, in any order: n writes.
 

@@ -13,7 +13,7 @@ from .maps import materialise
 from .operands import Operand, binary, in_place, new_like, not_negative, output_for, pairwise, position_in, same_length
 
 
-@algorithm()
+@algorithm(replayable=True)
 def gather(policy: Policy, x: Operand, indices: Operand, *, out: Operand | None = None) -> Any:
     """Return `x[i]` for each `i` of `indices`, in their order and shape. One read and one write for each.
 
@@ -25,7 +25,7 @@ def gather(policy: Policy, x: Operand, indices: Operand, *, out: Operand | None 
     return materialise(policy, ranges.permuted(ranges.as_input(x), ranges.as_input(indices, "indices")), out)
 
 
-@algorithm()
+@algorithm(replayable=True)
 def scatter(policy: Policy, x: Operand, indices: Operand, *, out: Operand) -> Any:
     """Set `out[indices[i]] = x[i]`, leave the rest of `out` alone, and return it. n reads and n writes.
 
@@ -76,7 +76,7 @@ def adjacent_difference(
     return output.result()
 
 
-@algorithm()
+@algorithm(replayable=True)
 def reverse_copy(policy: Policy, x: Operand, *, out: Operand | None = None) -> Any:
     """Return the elements from last to first, in the shape of `x`. n reads and n writes.
 
@@ -111,7 +111,7 @@ def _swap(policy: Policy, one: Range, other: Range) -> None:
     primitives.for_each(policy, ranges.zipped([one, other]), ranges.zipped([other, one]))
 
 
-@algorithm("x", "y")
+@algorithm("x", "y", replayable=True)
 def swap_ranges(policy: Policy, x: Operand, y: Operand) -> None:
     """Exchange the elements at each position. 2n reads, 2n writes and no scratch memory.
 
@@ -125,7 +125,7 @@ def swap_ranges(policy: Policy, x: Operand, y: Operand) -> None:
     _swap(policy, one, other)
 
 
-@algorithm("x")
+@algorithm("x", replayable=True)
 def reverse(policy: Policy, x: Operand) -> None:
     """Reverse the order of the elements in place. n reads, n writes and no scratch memory.
 

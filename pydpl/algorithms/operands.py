@@ -1,5 +1,6 @@
 """Argument handling that the families share."""
 
+import functools
 import math
 import operator
 from collections.abc import Callable, Iterable
@@ -16,6 +17,7 @@ from ..policies.own import own
 from ..policies.policy import Policy
 from ..policies.primitives import Folding
 from ..policies.ranges import Range
+from ..policies.replay import recording
 from ..policies.results import Output
 
 Operand = Any
@@ -53,7 +55,8 @@ def with_home(source: Range, *others: Range | Captured) -> Range:
 def new_like(
     policy: Policy, source: Range, element: Type, shape: tuple[int, ...], captured: Iterable[Any] = ()
 ) -> Output:
-    return results.new_output(element, shape, source.home or results.home_of([source], captured), policy._queue.place)
+    make = functools.partial(results.new_output, element, shape, place=policy._queue.place)
+    return recording.made(make, source.home or results.home_of([source], captured))
 
 
 def output_for(policy: Policy, source: Range, out: Operand | None, like: Range | None = None) -> Output:

@@ -15,7 +15,7 @@ def _mapped_if(f: Any, pred: Any, element: Any) -> Any:
     return f(element) if pred(element) else None
 
 
-@algorithm()
+@algorithm(replayable=True)
 def transform_if(policy: Policy, x: Operand, f: Callable[..., Any], pred: Callable[..., Any], *, out: Operand) -> Any:
     """Store `f` of each element that passes `pred` at its position in `out`, and return `out`.
 
@@ -42,7 +42,7 @@ def _replace_copy(policy: Policy, x: Operand, pred: Captured, new: Any, out: Ope
     )
 
 
-@algorithm()
+@algorithm(replayable=True)
 def replace_copy(policy: Policy, x: Operand, old: Any, new: Any, *, out: Operand | None = None) -> Any:
     """Return the elements in order, with `new` for each that equals `old`. n reads and n writes.
 
@@ -52,7 +52,7 @@ def replace_copy(policy: Policy, x: Operand, old: Any, new: Any, *, out: Operand
     return _replace_copy(policy, x, equal_to(old, "old"), new, out)
 
 
-@algorithm()
+@algorithm(replayable=True)
 def replace_copy_if(
     policy: Policy, x: Operand, pred: Callable[..., Any], new: Any, *, out: Operand | None = None
 ) -> Any:
@@ -71,7 +71,7 @@ def _replace(policy: Policy, x: Operand, pred: Captured, new: Any) -> None:
     )
 
 
-@algorithm("x")
+@algorithm("x", replayable=True)
 def replace(policy: Policy, x: Operand, old: Any, new: Any) -> None:
     """Set each element that equals `old` to `new`, in any order. n reads and n writes.
 
@@ -83,7 +83,7 @@ def replace(policy: Policy, x: Operand, old: Any, new: Any) -> None:
     _replace(policy, x, equal_to(old, "old"), new)
 
 
-@algorithm("x")
+@algorithm("x", replayable=True)
 def replace_if(policy: Policy, x: Operand, pred: Callable[..., Any], new: Any) -> None:
     """Set each element that passes `pred` to `new`, in any order. n reads and n writes.
 

@@ -1,7 +1,8 @@
 """Select and partition. All are stable, and test each element exactly once."""
 
+import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from typing import Any
 
 from ..policies import derived, primitives, ranges, results, workspace
@@ -9,6 +10,8 @@ from ..policies.capture import Captured, capture_function
 from ..policies.compiler.types import Tuple, Type
 from ..policies.policy import Policy, algorithm
 from ..policies.ranges import Range
+from ..policies.replay.recording import then
+from .maps import copy
 from .operands import (
     Operand,
     equal_to,
@@ -43,18 +46,32 @@ class Selection:
 
     def result(self, count: int) -> Any:
         output = self._output
+        if self.sink is output.range:
+            return then(functools.partial(_filled, self._policy, self.sink.size, self._is_new), count, output.result())
         require_room(output.range, count)
-        if self._is_new and count * _WORTH_SHRINKING < output.range.size:
-            output = self._new(count)  # A short view would keep all the memory behind it alive.
-        if self.sink is not output.range:
-            primitives.copy(self._policy, self.sink[:count], output.range[:count])
+        if self._is_new and _is_mostly_empty(output.range.size, count):
+            output = self._new(count)
+        primitives.copy(self._policy, self.sink[:count], output.range[:count])
         return output.result(None if self._is_new and count == output.range.size else count)
 
 
-def require_room(sink: Range, needed: int) -> None:
-    if sink.size < needed:
+def _is_mostly_empty(room: int, count: int) -> bool:
+    """If so, a view of the filled part of a new array would keep too much memory alive."""
+    return count * _WORTH_SHRINKING < room
+
+
+def _filled(policy: Policy, room: int, is_new: bool, count: int, whole: Any) -> Any:
+    require_room(range(room), count)
+    if is_new and count == room:
+        return whole
+    part = results.leading(whole, count)
+    return copy(policy, part) if is_new and _is_mostly_empty(room, count) else part
+
+
+def require_room(sink: Sized, needed: int) -> None:
+    if len(sink) < needed:
         raise ValueError(
-            f"`out` holds {sink.size} elements, but the result has {needed}. Pass a longer array, or leave `out` out."
+            f"`out` holds {len(sink)} elements, but the result has {needed}. Pass a longer array, or leave `out` out."
         )
 
 
@@ -85,7 +102,7 @@ def _judged(x: Operand, pred: Captured) -> Range:
     return derived.judged_by(pred, ranges.as_input(x))
 
 
-@algorithm()
+@algorithm(replayable=True)
 def copy_if(policy: Policy, x: Operand, pred: Predicate, *, out: Operand | None = None) -> Any:
     """Return the elements that pass `pred`, in order. One pass: n reads, and a write for each that is kept.
 
@@ -95,7 +112,7 @@ def copy_if(policy: Policy, x: Operand, pred: Predicate, *, out: Operand | None 
     return select(policy, _judged(x, capture_function(pred, "pred")), out)
 
 
-@algorithm()
+@algorithm(replayable=True)
 def remove_copy_if(policy: Policy, x: Operand, pred: Predicate, *, out: Operand | None = None) -> Any:
     """Return the elements that fail `pred`, in order. One pass: n reads, and a write for each that is kept.
 
@@ -105,7 +122,7 @@ def remove_copy_if(policy: Policy, x: Operand, pred: Predicate, *, out: Operand 
     return select(policy, _judged(x, negated(capture_function(pred, "pred"))), out)
 
 
-@algorithm()
+@algorithm(replayable=True)
 def remove_copy(policy: Policy, x: Operand, value: Any, *, out: Operand | None = None) -> Any:
     """Return the elements that do not equal `value`, in order. One pass: n reads, and a write for each that is kept.
 
@@ -125,7 +142,7 @@ def unique_copy(policy: Policy, x: Operand, eq: Equality = operator.eq, *, out: 
     return select_run_heads(policy, with_home(ranges.as_input(x), capture_function(eq, "eq")), None, eq, out)
 
 
-@algorithm()
+@algorithm(replayable=True)
 def indices_if(policy: Policy, x: Operand, pred: Predicate, *, out: Operand | None = None) -> Any:
     """Return the positions of the elements that pass `pred`, ascending, as int64. One pass.
 

@@ -222,7 +222,7 @@ def _bisect(policy: Policy, x: Operand, values: Any, search: Any, order: Capture
     return stored(policy, ranges.mapped(wanted, find), with_home(data, wanted, order), out)
 
 
-@algorithm()
+@algorithm(replayable=True)
 def lower_bound(
     policy: Policy,
     x: Operand,
@@ -243,7 +243,7 @@ def lower_bound(
     return _bisect(policy, x, values, _lower, make_order(key, comp, reverse), out)
 
 
-@algorithm()
+@algorithm(replayable=True)
 def upper_bound(
     policy: Policy,
     x: Operand,
@@ -262,7 +262,7 @@ def upper_bound(
     return _bisect(policy, x, values, _upper, make_order(key, comp, reverse), out)
 
 
-@algorithm()
+@algorithm(replayable=True)
 def binary_search(
     policy: Policy,
     x: Operand,

@@ -47,7 +47,7 @@ class TeamPolicy(Policy):
         return TeamPolicy(team_of(self), True, self._is_nowait)
 
     @property
-    def nowait(self) -> "TeamPolicy":
+    def nowait(self) -> Any:
         """This policy, but with every call returning a `Future` at once."""
         return TeamPolicy(team_of(self), self._is_strict, True)
 

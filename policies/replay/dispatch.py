@@ -1,0 +1,126 @@
+"""Sends a blocking call down a shortcut if there is one, and otherwise to its algorithm."""
+
+import contextlib
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from ..asynchrony.freezing import FUNCTIONS
+from ..capture import Captured, capture
+from ..compiler.types import is_element
+from ..glance import UnusualError, glance
+from . import recording
+from .shortcut import UNSUITED, Shortcut, UntraceableError, marked
+from .signature import ELEMENTS, NUMBERS, reader_of, values_of
+
+_MOST_KEYS = 2048
+_MOST_PER_KEY = 4
+Arguments = tuple[tuple[Any, ...], dict[str, Any]]
+
+
+def _changed(parameters: list[str], arguments: Arguments, change: Callable[[str, Any], Any]) -> Arguments:
+    args, kwargs = arguments
+    positional = (*map(change, parameters, args), *args[len(parameters) :])
+    return positional, {name: change(name, argument) for name, argument in kwargs.items()}
+
+
+def _snapshot_if_unusual(name: str, argument: Any) -> Any:
+    """The snapshot stands in for the function from here on, so that what it refers to is read only once."""
+    if name in FUNCTIONS and callable(argument):
+        try:
+            glance(argument, [], [])
+        except UnusualError:
+            return capture(argument, name)
+    return argument
+
+
+def _with_marks(parameters: list[str], arguments: Arguments, sources: list[Any]) -> Arguments:
+    """Replace functions and elements by snapshots whose numbers know their places among the sources."""
+    numbers = [(index, each) for index, each in enumerate(sources) if type(each) in NUMBERS]
+
+    def mark(leaf: Any) -> Any:
+        if type(leaf) not in NUMBERS:
+            return leaf
+        if not numbers or repr(numbers[0][1]) != repr(leaf):
+            raise UntraceableError  # Another thread has just changed it.
+        return marked(*numbers.pop(0))
+
+    def snapshot(name: str, argument: Any) -> Any:
+        if argument is None or not (name in FUNCTIONS or name in ELEMENTS):
+            return argument
+        kind, leaves = capture(argument, name)
+        if not (is_element(kind) if name in ELEMENTS else callable(argument) or type(argument) is Captured):
+            raise UntraceableError
+        return Captured(kind, list(map(mark, leaves)))
+
+    return _changed(parameters, arguments, snapshot)
+
+
+def _is_worth_watching(misses: dict[Any, int], key: Any) -> bool:
+    """At the second, fourth, eighth... miss, so that calls that never repeat or never fit pay next to nothing."""
+    if len(misses) > _MOST_KEYS:
+        misses.clear()
+    count = misses[key] = misses.get(key, 0) + 1
+    return count > 1 and count.bit_count() == 1
+
+
+def _watch(
+    function: Callable[..., Any], parameters: list[str], arguments: Arguments, key: Any, sources: list[Any]
+) -> Any:
+    """Make the call, and from it a shortcut if there can be one."""
+    args, kwargs = arguments
+    queue, seen = args[0]._queue, recording.Recording()
+    try:
+        args, kwargs = _with_marks(parameters, arguments, sources)
+    except UntraceableError:
+        seen.is_complete = False
+    result = recording.watching(seen, functools.partial(function, *args, **kwargs))
+    with contextlib.suppress(UntraceableError):
+        shortcut = Shortcut(queue, seen, sources, kwargs.get("out"), result)
+        if len(queue.shortcuts) > _MOST_KEYS:
+            queue.shortcuts.clear()
+        queue.shortcuts[key] = (shortcut, *queue.shortcuts.get(key, ())[: _MOST_PER_KEY - 1])
+    return result
+
+
+def replaying(
+    function: Callable[..., Any], parameters: list[str], takes_snapshots: bool = False
+) -> Callable[[tuple[Any, ...], dict[str, Any]], Any]:
+    """Return a function of (args, kwargs) for blocking calls of an algorithm while no `nowait` call is pending."""
+    by_keyword = {name: reader_of(name, takes_snapshots=takes_snapshots) for name in parameters}
+    by_position = list(enumerate(by_keyword.values()))
+    leading = [by_position[1:count] for count in range(len(parameters) + 1)]
+    with_snapshots = None if takes_snapshots else replaying(function, parameters, True)
+    watched = recording.current.get
+
+    def call(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if watched() is not None:
+            return function(*args, **kwargs)
+        policy = args[0]
+        parts = [function, policy._is_strict]
+        sources: list[Any] = []
+        read = None
+        try:
+            for position, read in leading[len(args)]:
+                read(args[position], parts, sources)
+            for name in kwargs:
+                parts.append(name)
+                read = by_keyword[name]
+                read(kwargs[name], parts, sources)
+            values = values_of(sources, parts)
+            key: Any = tuple(parts)
+            known = policy._queue.shortcuts.get(key, ())
+        except Exception:
+            key = None  # If the call is at fault, its algorithm says so best.
+        if key is None:
+            if read is glance and with_snapshots is not None:
+                return with_snapshots(*_changed(parameters, (args, kwargs), _snapshot_if_unusual))
+            return function(*args, **kwargs)
+        for shortcut in known:
+            if (result := shortcut.run(values, sources, kwargs)) is not UNSUITED:
+                return result
+        if _is_worth_watching(policy._queue.misses, key):
+            return _watch(function, parameters, (args, kwargs), key, sources)
+        return function(*args, **kwargs)
+
+    return call

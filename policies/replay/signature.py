@@ -1,0 +1,79 @@
+"""Reads a call's arguments into a key, and *sources*: the numbers and arrays that may differ between calls with it.
+
+A reader takes an argument, the key and the sources, and appends to those. They run on every call.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..asynchrony.freezing import FUNCTIONS, RANGES
+from ..capture import Captured
+from ..glance import UnusualError, glance, is_used_in_place
+from ..memory.buffer import Buffer, address_of
+from ..memory.foreign import as_buffer
+
+Reader = Callable[[Any, list[Any], list[Any]], None]
+NUMBERS = frozenset((int, float, bool))
+ELEMENTS = frozenset(("init", "value", "old", "new"))
+"""The parameters that take a number or a tuple of them."""
+
+_ALIGNMENT = 16
+_OPTIONS = frozenset((type(None), bool, int, str, range, type))
+_Array = np.ndarray
+
+
+def _read_option(argument: Any, key: list[Any], sources: list[Any]) -> None:
+    if type(argument) not in _OPTIONS and not isinstance(argument, np.dtype):
+        raise UnusualError
+    key += type(argument), argument
+
+
+def _read_range(argument: Any, key: list[Any], sources: list[Any]) -> None:
+    cls: Any = type(argument)
+    if cls is _Array or is_used_in_place(cls):
+        key.append(Buffer)
+        sources.append(argument if cls is _Array else as_buffer(argument, "an operand"))
+    elif isinstance(argument, tuple):
+        key += tuple, len(argument), getattr(argument, "_fields", None)
+        for item in argument:
+            _read_range(item, key, sources)
+    elif argument is None or cls is range:
+        key.append(argument)
+    else:
+        raise UnusualError
+
+
+def _read_captured(argument: Any, key: list[Any], sources: list[Any]) -> None:
+    if type(argument) is not Captured:
+        return glance(argument, key, sources)
+    key.append(argument.type)
+    for leaf in argument.leaves:
+        (key if isinstance(leaf, range | type) else sources).append(leaf)
+    return None
+
+
+def reader_of(parameter: str, *, takes_snapshots: bool) -> Reader:
+    if parameter in FUNCTIONS or parameter in ELEMENTS:
+        return _read_captured if takes_snapshots else glance
+    return _read_range if parameter in RANGES else _read_option
+
+
+def values_of(sources: list[Any], key: list[Any]) -> list[Any]:
+    """Return each source's number or address, and add all else about the arrays to the key."""
+    values = []
+    for each in sources:
+        if type(each) is _Array:
+            address = address_of(each)
+            key += each.dtype, each.shape, each.strides, each.flags.writeable, address % _ALIGNMENT
+            values.append(address)
+        elif type(each) is Buffer:
+            key += each.place, each.kind, each.library, each.dtype, each.shape, each.strides, each.writable
+            key.append(each.address % _ALIGNMENT)
+            values.append(each.address)
+        elif type(each) in NUMBERS:
+            values.append(each)
+        else:
+            raise UnusualError
+    return values
