@@ -87,6 +87,12 @@ def fieldwise(builder: Builder, function: Value, *values: Value) -> Value:
     return compose(retyped(values[0].type, tuple(result.type for result in results)), results)
 
 
+@Intrinsic
+def instance(builder: Builder, template: Value, *fields: Value) -> Value:
+    """Make a `Node`, given its class's `of()`."""
+    return compose(template.type.value, fields)
+
+
 def independent(function: Kernel) -> Kernel:
     """Declare that no iteration of the function's loop touches memory that another one writes."""
     function.independent = True  # type: ignore[attr-defined]

@@ -24,6 +24,10 @@ class Table(Node):
 
     table: Any
 
+    @property
+    def element(self) -> Any:
+        return self.table[2]
+
     def load(self, i: int) -> Any:
         return peek(self.table, i)
 

@@ -1,38 +1,53 @@
-"""The host's kernels. Each call does one block of a job; `team` hands the blocks out in order.
+"""The host's map and reduce. Each call of a kernel does one block of a job; `team` hands the blocks out in order.
 
-Scan, in one pass over memory: a block is folded, its total is published, the totals before it are chained
-(see cells.py), and the block is scanned from cache. Meanwhile the next block is prefetched, so that reads and
-writes are in flight together, as they are in a copy.
-
-SIMD: LLVM vectorises the fold *across* short runs of neighbours. Within a run the operator sees real elements in
+SIMD: LLVM vectorises a fold *across* short runs of neighbours. Within a run the operator sees real elements in
 order, so it needs no identity and need not commute. One that does commute is folded in lanes, with no shuffling.
 """
 
 from typing import Any
 
 from ..compiler import machine
-from ..generic.runs import RUN, fold_strided, scan_in_runs, scan_run
+from ..compiler.builder import Builder, Intrinsic, compose
+from ..compiler.ir import Value
+from ..generic.runs import RUN, fold_strided
 from ..generic.serial import fold_range, map_independent_range, map_range, scan_range
-from .cells import carry_before, carry_in, cell, publish, stack_table
-from .native import fetch_add, prefetch
+from .cells import carry_in, cell, publish, stack_table
+from .native import fetch_add
+from .pipeline import prefetch_ahead
+from .spool import spool_for
 
 LANES = 32
 TILE = RUN * LANES
-STRETCH = 64
 
 
-def map_block(job: Any, size: int, grain: int, independent: bool, team: Any, block: int, worker: int) -> None:
+@Intrinsic
+def _with_sink(builder: Builder, job: Value, sink: Value) -> Value:
+    fields = zip(job.type.cls.field_names, job.items, strict=True)
+    return compose(job.type, [sink if name == "sink" else item for name, item in fields])
+
+
+def map_block(job: Any, size: int, grain: int, is_large: bool, tuning: Any, team: Any, block: int, worker: int) -> None:
     start = block * grain
-    if independent:
-        map_independent_range(job, start, min(start + grain, size))
-    else:
-        map_range(job, start, min(start + grain, size))
+    stop = min(start + grain, size)
+    if not tuning.independent:
+        map_range(job, start, stop)
+        return
+    spool = spool_for(job.sink, job.source, tuning.chunk, is_large & job.stores_everywhere)
+    first, chunk = start, tuning.chunk if spool.is_on else grain
+    while first < stop:
+        end = min(first + chunk, stop)
+        if spool.is_on:
+            prefetch_ahead(job.source, first, tuning.chunk)
+        map_independent_range(_with_sink(job, spool.sink_from(first)), first, end)
+        spool.send(first, end - first, first == start, end == stop)
+        first = end
 
 
 def serial_block(
-    job: Any, size: int, memory: Any, workers: int, block_size: int, team: Any, block: int, worker: int
+    job: Any, size: int, memory: Any, workers: int, is_large: bool, tuning: Any, team: Any, block: int, worker: int
 ) -> None:
     """A reduce or scan strictly from left to right, by one thread."""
+    block_size = tuning.block_size
     start = block * block_size
     carry = carry_in(memory, job.fold.carry) if block else job.seed
     run = scan_range if job.primitive == "scan" else fold_range
@@ -40,9 +55,9 @@ def serial_block(
 
 
 @machine.independent
-def _add_rows(job: Any, start: int, lanes: Any, is_first: bool) -> None:
+def _add_rows(job: Any, start: int, stride: int, lanes: Any, is_first: bool) -> None:
     for lane in range(LANES):
-        rows = fold_strided(job.fold, job, start + lane, RUN, LANES)
+        rows = fold_strided(job.fold, job, start + lane, RUN, stride)
         lanes.store(lane, rows if is_first else job.fold.combine(lanes.load(lane), rows))
 
 
@@ -56,9 +71,10 @@ def _fold_tiles(job: Any, start: int, tiles: int, block_size: int) -> Any:
     fold = job.fold
     partials = stack_table(LANES if fold.commutes else block_size // RUN, fold.accumulator)
     if fold.commutes:
-        _add_rows(job, start, partials, True)
+        # Rows that lie far apart keep more reads in flight.
+        _add_rows(job, start, tiles * LANES, partials, True)
         for tile in range(1, tiles):
-            _add_rows(job, start + tile * TILE, partials, False)
+            _add_rows(job, start + tile * LANES, tiles * LANES, partials, False)
         return _chain_all(fold, partials, LANES)
     for tile in range(tiles):
         _fold_runs(fold, job, start + tile * TILE, LANES, partials, tile * LANES)
@@ -75,9 +91,10 @@ def _chain_all(fold: Any, partials: Any, count: int) -> Any:
 
 
 def reduce_block(
-    job: Any, size: int, memory: Any, workers: int, block_size: int, team: Any, block: int, worker: int
+    job: Any, size: int, memory: Any, workers: int, is_large: bool, tuning: Any, team: Any, block: int, worker: int
 ) -> None:
-    fold, start = job.fold, block * block_size
+    fold, block_size = job.fold, tuning.block_size
+    start = block * block_size
     stop = min(start + block_size, size)
     tiles = (stop - start) // TILE
     total = _fold_tiles(job, start, tiles, block_size) if tiles else job.seed
@@ -90,27 +107,3 @@ def reduce_block(
             total = carry_in(cell(memory, 1 + workers + each, fold.carry), fold.carry)
             result = fold.chain(result, total) if each or job.seeded else total
         publish(memory, fold.carry, result, 0)
-
-
-def scan_block(
-    job: Any, size: int, memory: Any, workers: int, block_size: int, team: Any, block: int, worker: int
-) -> None:
-    fold, start = job.fold, block * block_size
-    stop = min(start + block_size, size)
-    if stop < size:
-        total = _fold_tiles(job, start, block_size // TILE, block_size)
-        total = fold.chain(job.seed, total) if block == 0 and job.seeded else total
-        publish(cell(memory, 1 + workers + block, fold.carry), fold.carry, total, 1)
-    carry = carry_before(fold, memory, workers, team, block, worker) if block else job.seed
-    if carry is None:
-        return
-    stretches = (stop - start - 1) // STRETCH
-    rest = stop - stretches * STRETCH
-    carry = scan_in_runs(job, start, rest, carry, job.seeded or block > 0)
-    for stretch in range(stretches):
-        # Threads tend to take turns, so this is probably the block that this one gets next.
-        prefetch(job.source, rest + stretch * STRETCH + workers * block_size, STRETCH)
-        for run in range(STRETCH // RUN):
-            carry = scan_run(job, rest + stretch * STRETCH + run * RUN, carry)
-    if stop == size:
-        publish(memory, fold.carry, carry, 0)

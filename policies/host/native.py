@@ -6,8 +6,14 @@ from ..compiler.builder import Builder, Intrinsic, index
 from ..compiler.ir import Operand, Value
 from ..compiler.objects import python_int
 from ..compiler.types import ADDRESS, POINTER, Instance, Stream, Tuple
+from . import jit
 
-_CACHE_LINE = 64
+CACHE_LINE = 64
+
+
+def has_feature(name: str) -> bool:
+    """Whether kernels are compiled for a processor with this extension, as LLVM names it."""
+    return f"+{name}" in jit.target()[2].split(",")
 
 
 def _at(builder: Builder, memory: Value, word: Value) -> Operand:
@@ -47,24 +53,24 @@ def call_c(builder: Builder, function: Value, *arguments: Value) -> Value:
     return python_int(builder.cast(status, "int64"))
 
 
-def _dense_streams(operand: Value) -> Iterator[Value]:
+def dense_streams(operand: Value) -> Iterator[Value]:
     match operand.type:
         case Stream(layout=layout) if not layout.rank:
             yield operand
         case Instance(cls=cls):
             for name, item in zip(cls.field_names, operand.items, strict=True):
                 if name in cls.streamed:
-                    yield from _dense_streams(item)
+                    yield from dense_streams(item)
         case Tuple():
             for item in operand.items:
-                yield from _dense_streams(item)
+                yield from dense_streams(item)
 
 
 @Intrinsic
 def prefetch(builder: Builder, operand: Value, start: Value, count: Value) -> None:
     """Start fetching a constant `count` of a range's elements into the cache. Past its end that is harmless."""
-    for stream in _dense_streams(operand):
+    for stream in dense_streams(operand):
         size = stream.type.dtype.itemsize
         first = builder.offset(stream.parts[0], builder.compute("mul", start.parts[0], index(size)))
-        for line in range(0, count.known * size, _CACHE_LINE):
+        for line in range(0, count.known * size, CACHE_LINE):
             builder.append("prefetch", (), (builder.offset(first, index(line)),))

@@ -2,9 +2,15 @@
 
 from typing import Any
 
+import numpy as np
+
 from ..compiler import machine
-from .cells import carry_before, cell, publish, stack_table
+from ..compiler.types import Node
+from .cells import stack_table
 from .native import fetch_add, fetch_max
+from .pipeline import run_pipeline
+from .sifting import sift
+from .spool import spool_for
 from .team import NEXT_BLOCK
 
 _GLANCE = 256
@@ -12,37 +18,63 @@ _PAST_ANY_BLOCK = 1 << 40
 
 
 @machine.independent
-def _copy_out(table: Any, count: int, sink: Any, first: int) -> None:
+def _copy_rows(table: Any, row: int, count: int, sink: Any, first: int) -> None:
     for k in range(count):
-        sink.store(first + k, table.load(k))
+        sink.store(first + k, table.load(row + k))
+
+
+def _copy_chunk(table: Any, offset: int, chunk: int, length: int, spool: Any, start: int) -> None:
+    first, count = start + offset, min(chunk, length - offset)
+    if count > 0:
+        _copy_rows(table, offset, count, spool.sink_from(first), first)
+        spool.send(first, count, offset == 0, offset + count == length)
+
+
+class _Selecting(Node):
+    """A stage of the pipeline. A table fills no faster than it is emptied, a chunk at a time."""
+
+    job: Any
+    chunk: int
+    kept: Any
+    kept_spool: Any
+    dropped: Any
+    dropped_spool: Any
+
+    def read(self, start: int, offset: int, count: int, total: Any) -> Any:
+        row = int(total) if offset else 0
+        return np.int64(sift(self.job, start + offset, count, self.chunk, self.kept, row, self.dropped, offset - row))
+
+    def write(self, start: int, offset: int, length: int, total: Any, carry: Any) -> None:
+        job, count, first = self.job, int(total), int(carry)
+        _copy_chunk(self.kept, offset, self.chunk, min(count, job.kept_room - first), self.kept_spool, first)
+        if self.dropped is not None:
+            first = job.first_position() + start - first
+            count = min(length - count, job.dropped_room - first)
+            _copy_chunk(self.dropped, offset, self.chunk, count, self.dropped_spool, first)
+
+
+_SELECTING = _Selecting.of()
 
 
 def select_block(
-    job: Any, size: int, memory: Any, workers: int, block_size: int, shape: Any, team: Any, block: int, worker: int
+    job: Any,
+    size: int,
+    memory: Any,
+    workers: int,
+    is_large: bool,
+    tuning: Any,
+    shape: Any,
+    team: Any,
+    block: int,
+    worker: int,
 ) -> None:
-    """Compact a block on the stack, without a branch, and copy it out once the blocks before it are counted."""
-    fold, start = job.fold, block * block_size
-    stop = min(start + block_size, size)
-    element, keeps_dropped = shape[0], shape[1]
-    kept, dropped = stack_table(block_size, element), stack_table(block_size if keeps_dropped else 8, element)
-    count = 0
-    for i in range(start, stop):
-        is_kept, item = job.load(i)
-        kept.store(count, item)
-        if keeps_dropped:
-            dropped.store(i - start - count, item)
-        count += is_kept
-    publish(cell(memory, 1 + workers + block, fold.carry), fold.carry, count if block else job.seed + count, 1)
-    found = carry_before(fold, memory, workers, team, block, worker) if block else job.seed
-    if found is None:
-        return
-    first = int(found)
-    _copy_out(kept, min(count, job.kept_room - first), job.kept, first)
-    if keeps_dropped:
-        first_dropped = job.first_position() + start - first
-        _copy_out(dropped, min(stop - start - count, job.dropped_room - first_dropped), job.dropped, first_dropped)
-    if stop == size:
-        publish(memory, fold.carry, first + count, 0)
+    element, keeps_dropped, chunk = shape[0], shape[1], tuning.chunk
+    kept = stack_table(tuning.block_size, element)
+    dropped = stack_table(tuning.block_size, element) if keeps_dropped else None
+    kept_spool = spool_for(job.kept, job.source, chunk, is_large)
+    dropped_spool = spool_for(job.dropped, job.source, chunk, is_large)
+    stage = machine.instance(_SELECTING, job, chunk, kept, kept_spool, dropped, dropped_spool)
+    run_pipeline(stage, job, size, memory, workers, tuning, team, block, worker)
 
 
 def _any_between(job: Any, start: int, stop: int) -> bool:
@@ -57,13 +89,15 @@ def find_first_block(
     size: int,
     memory: Any,
     workers: int,
-    block_size: int,
+    is_large: bool,
+    tuning: Any,
     is_harmless: bool,
     team: Any,
     block: int,
     worker: int,
 ) -> None:
     """Blocks start in order, so after a find no further one is needed. A harmless test runs ahead, in SIMD."""
+    block_size = tuning.block_size
     stop = min(block * block_size + block_size, size)
     for start in range(block * block_size, stop, _GLANCE):
         if is_harmless and not _any_between(job, start, min(start + _GLANCE, stop)):

@@ -1,0 +1,66 @@
+"""The single pass over memory that scan and select share.
+
+A thread reads a block into a table in its cache, publishes the block's total, and chains the totals before it (see
+cells.py). It then claims its next block, and writes the table out chunk by chunk as it reads the new block into the
+rows that this frees. So reads and writes are in flight together, as they are in a copy.
+
+A `stage` says what is done to a chunk:
+
+    read(start, offset, count, total)          returns the block's total so far
+    write(start, offset, length, total, carry) where `carry` chains the totals before the block
+"""
+
+from typing import Any
+
+from ..compiler.types import Node
+from .cells import carry_before, cell, publish
+from .native import acquire, fetch_add, prefetch
+from .team import FAILURE, NEXT_BLOCK
+
+_CHUNKS_AHEAD = 2
+
+
+class Tuning(Node):
+    """A kernel's constants."""
+
+    block_size: int
+    chunk: int
+    turns: int
+    """The most blocks that one call does, so that Ctrl-C is noticed."""
+    independent: bool
+
+
+def prefetch_ahead(source: Any, first: int, chunk: int) -> None:
+    prefetch(source, first + _CHUNKS_AHEAD * chunk, chunk)
+
+
+def run_pipeline(
+    stage: Any, job: Any, size: int, memory: Any, workers: int, tuning: Any, team: Any, block: int, worker: int
+) -> None:
+    fold, block_size, chunk = job.fold, tuning.block_size, tuning.chunk
+    held_start, held_length, held_total, carry = 0, 0, job.seed, job.seed
+    start, turns = block * block_size, tuning.turns
+    while True:
+        length, total = min(block_size, size - start), job.seed
+        for step in range((max(length, held_length) + chunk - 1) // chunk):
+            offset = step * chunk
+            if offset < length:
+                prefetch_ahead(job.source, start + offset, chunk)
+            if offset < held_length:
+                stage.write(held_start, offset, held_length, held_total, carry)
+            if offset < length:
+                total = stage.read(start, offset, min(chunk, length - offset), total)
+        if length <= 0:
+            return
+        published = fold.chain(job.seed, total) if block == 0 and job.seeded else total
+        publish(cell(memory, 1 + workers + block, fold.carry), fold.carry, published, 1)
+        before = carry_before(fold, memory, workers, team, block, worker) if block else job.seed
+        if before is None:
+            return
+        held_start, held_length, held_total, carry = start, length, total, before
+        start, turns = size, turns - 1
+        if held_start + length == size:
+            publish(memory, fold.carry, fold.chain(carry, total) if block else published, 0)
+        elif turns and not acquire(team, FAILURE):
+            block = fetch_add(team, NEXT_BLOCK, 1)
+            start = block * block_size
