@@ -1,5 +1,6 @@
 """`select`, `partition` and `find_first` for the back ends that have kernels of their own for them."""
 
+import functools
 from typing import Any
 
 from . import binding, primitives, ranges, workspace
@@ -10,6 +11,7 @@ from .jobs import Find, Job, Select, plan_of
 from .own import node
 from .policy import Policy
 from .ranges import Range
+from .replay.recording import then
 
 _COUNTING = Fold.of(as_operator(Builtin("np.add")), Static(INT32), Static(INT64), Static(True))
 _LONGEST_FIND = 1 << 40
@@ -19,10 +21,19 @@ def run(policy: Policy, job: Captured, size: int) -> Any:
     return binding.run(policy._queue, Job(plan_of(job.type), job.leaves, size), policy._is_strict)
 
 
+def _count_of(carry: tuple[int] | None) -> int:
+    return carry[0] if carry else 0
+
+
+def _position_of(size: int, carry: tuple[int] | None) -> int | None:
+    from_end = _count_of(carry)
+    return size - from_end if from_end else None
+
+
 def select(policy: Policy, judged: Range, kept: Range, dropped: Range) -> int:
     start, positions = Captured(INT64, [0]), ranges.counting(range(judged.size))
     job = node(Select, True, start, judged, _COUNTING, positions, kept, kept.size, dropped, dropped.size)
-    return (run(policy, job, judged.size) or (0,))[0]
+    return then(_count_of, run(policy, job, judged.size))
 
 
 def partition(policy: Policy, judged: Range, data: Range) -> int:
@@ -36,5 +47,4 @@ def partition(policy: Policy, judged: Range, data: Range) -> int:
 def find_first(policy: Policy, tests: Range) -> Any:
     if tests.size > _LONGEST_FIND or not workspace.is_local(policy, tests):
         return NotImplemented
-    (from_end,) = run(policy, node(Find, tests), tests.size) or (0,)
-    return tests.size - from_end if from_end else None
+    return then(functools.partial(_position_of, tests.size), run(policy, node(Find, tests), tests.size))

@@ -262,8 +262,7 @@ def test_too_short_an_out_is_refused_with_nothing_written_past_it(backend, warm,
         return dpl.copy_if(backend, x, lambda v: v > limit, out=memory[:5])
 
     memory = np.zeros(SIZE, np.int64)
-    for _ in range(3):
-        above(100)
+    warm(lambda: above(100))
     with pytest.raises(ValueError, match="holds 5 elements"):
         above(0)
     assert not memory[5:].any()
@@ -310,8 +309,7 @@ def test_a_replayed_call_is_traced(backend, warm, x):
 @host_only
 def test_debugging_may_be_switched_on_later(backend, warm, x, monkeypatch):
     monkeypatch.setenv("PYDPL_DEBUG", "0")
-    for _ in range(3):
-        dpl.copy_if(backend, x, lambda v: v > 50)
+    warm(lambda: dpl.copy_if(backend, x, lambda v: v > 50))
     monkeypatch.setenv("PYDPL_DEBUG", "1")
     kept = dpl.copy_if(backend, x, lambda v: v > 50)
     assert set(kept.base[len(kept) :].tobytes()) == {0xA5}

@@ -148,7 +148,7 @@ def test_a_replayed_call_answers_for_its_own_data(backend, replays, name):
         assert plain(result) == expected
         kinds.add(type(result))
     assert len(kinds - {type(None)}) == 1
-    if name in ANYWHERE:
+    if name in ANYWHERE or backend.device.backend != "sycl":
         assert len(replays) >= ROUNDS - 2
 
 
