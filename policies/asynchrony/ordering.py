@@ -33,10 +33,15 @@ class Call(Protocol):
 class Entry:
     """A call's place in the order. It holds the call, and so its operands, until the call is over."""
 
-    def __init__(self, number: int, call: Call) -> None:
-        self.number = number
+    def __init__(self, call: Call) -> None:
+        self.number = -1
         self._call: Call | None = call
         self.finished = threading.Event()
+
+    def enter(self) -> None:
+        with _numbering:
+            self.number = next(_numbers)
+            pending[self.number] = self
 
     def run(self) -> Any:
         return self._call and self._call.run()
@@ -62,13 +67,6 @@ running: contextvars.ContextVar[float] = contextvars.ContextVar("running", defau
 """The number of the call that this thread is working on. A blocking call comes after them all."""
 os.register_at_fork(after_in_child=pending.clear)
 os.register_at_fork(after_in_child=_numbering._at_fork_reinit)  # type: ignore[attr-defined]
-
-
-def enter(call: Call) -> Entry:
-    with _numbering:
-        entry = Entry(next(_numbers), call)
-        pending[entry.number] = entry
-    return entry
 
 
 def _conflicts(accesses: Sequence[Access]) -> Iterator[Entry]:

@@ -30,8 +30,14 @@ class Lane:
         context = tracing.detached_context()
         # Under the lock, so that the order of the numbers is the order of the work.
         with self._calls.lock:
-            entry = self.last = ordering.enter(call)
-            self._calls.put(lambda: context.run(self._run, entry, future))
+            entry = ordering.Entry(call)
+            try:
+                entry.enter()
+                self._calls.put(lambda: context.run(self._run, entry, future))
+                self.last = entry
+            except BaseException:  # Ctrl-C. Nothing may be left waiting for a call that will never run.
+                entry.leave()
+                raise
         return future
 
     def _run(self, entry: ordering.Entry, future: Future[Any]) -> None:

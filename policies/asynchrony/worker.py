@@ -22,39 +22,48 @@ class Worker:
     def _reset(self) -> None:
         self.lock = threading.Condition()
         self._work: collections.deque[Callable[[], object]] = collections.deque()
-        self._is_serving = False
+        self._server: threading.Thread | None = None
 
     def put(self, work: Callable[[], object]) -> None:
+        """Ctrl-C at any point here leaves the work either queued, with a thread to do it, or not queued."""
         with self.lock:
-            self._work.append(work)
+            is_served = self._server is not None or self._start_server()
             self.lock.notify()
-            if self._is_serving:
+            self._work.append(work)
+            if is_served:
                 return
-            self._is_serving = True
-            try:
-                # Not a daemon, so that the interpreter finishes pending work before it tears anything down.
-                threading.Thread(target=self._serve_as_own_thread, name=self._name, daemon=False).start()
-                return
-            except RuntimeError:  # The interpreter is shutting down, or is out of threads.
-                pass
+            self._server = threading.current_thread()
         self._serve(0)
+
+    def _start_server(self) -> bool:
+        # Not a daemon, so that the interpreter finishes pending work before it tears anything down.
+        thread = threading.Thread(target=self._serve_as_own_thread, name=self._name, daemon=False)
+        try:
+            thread.start()
+        except RuntimeError:  # The interpreter is shutting down, or is out of threads.
+            return False
+        self._server = thread
+        return True
 
     def flush(self) -> None:
         """Wait for the work put so far. Workers never wait for each other this way, which could be circular."""
-        if self._is_serving and not getattr(_this_thread, "is_worker", False):
+        if self._server is not None and not getattr(_this_thread, "is_worker", False):
             reached = threading.Event()
             self.put(reached.set)
             reached.wait()
 
     def _serve_as_own_thread(self) -> None:
         _this_thread.is_worker = True
+        with self.lock:
+            if self._server is not threading.current_thread():
+                return
         self._serve(_IDLE_SECONDS)
 
     def _serve(self, patience: float) -> None:
         while True:
             with self.lock:
                 if not self.lock.wait_for(lambda: self._work, patience):
-                    self._is_serving = False
+                    self._server = None
                     return
                 work = self._work.popleft()
             try:

@@ -134,6 +134,10 @@ class Routine:
     loops: bool = False
     back_edges: set[int] = dataclasses.field(default_factory=set)
     """The blocks whose jump repeats a loop."""
+    user_loops: dict[int, Operand | None] = dataclasses.field(default_factory=dict)
+    """The first block of each loop that a user wrote, and the most rounds that it has, if it is a `for` loop."""
+    is_rare: bool = False
+    """Whether it is better called than inlined."""
     independent: bool = False
     """Whether no iteration of its loop touches memory that another one writes."""
 

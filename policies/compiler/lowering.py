@@ -87,6 +87,7 @@ class Lowering:
         parameters = {name: value for name, value in self.inputs.items() if not name.startswith("outside ")}
         self.edges: dict[int, list[_Edge]] = {0: [_Edge(0, parameters, builder.where)]}
         self.headers: dict[int, _Edge] = {}
+        self.rounds: dict[int, Operand] = {}
         try:
             for label, statements in self.flow.blocks.items():
                 if label in self.edges:
@@ -180,6 +181,8 @@ class Lowering:
             self._connect(edge, header)
             self.builder.routine.back_edges.add(edge.block)
             self.builder.routine.loops = True
+            if self.outside is None:
+                self.builder.routine.user_loops[header.block] = self.rounds.get(header.block)
 
     def _statement(self, statement: Statement, variables: Variables) -> Value | None:
         builder, detail = self.builder, statement.detail
@@ -217,6 +220,7 @@ class Lowering:
             case "getiter":
                 return objects.iterate(builder, operands[0])
             case "iternext":
+                self.rounds[builder.block] = operands[0].items[1].parts[0]
                 pair, variables[statement.operands[0]] = objects.step(builder, operands[0])
                 return pair
             case "setitem":

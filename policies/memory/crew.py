@@ -3,13 +3,14 @@
 A thread holds staging memory for one chunk at a time, which bounds the total.
 """
 
-import contextvars
 import itertools
 import sys
 import threading
 import time
 from collections.abc import Callable
 from typing import Any
+
+from ..companions import run_together
 
 MOST_THREADS = 4
 """Enough to upload, compute and download at once. More only contend for the GIL."""
@@ -30,7 +31,9 @@ class Turns:
 
     def wait_for(self, chunk: int) -> None:
         with self._changed:
-            self._changed.wait_for(lambda: self._next == chunk or self.abandoned)
+            # In short waits, because only the main thread is woken to be interrupted.
+            while not self._changed.wait_for(lambda: self._next == chunk or self.abandoned, 0.1):
+                pass
         if self.abandoned:
             raise AbandonedError
 
@@ -53,7 +56,7 @@ def run_chunks(
         for chunk in range(count):
             work(chunk)
         return
-    turns, tickets, errors = turns or Turns(), itertools.count(), list[BaseException]()
+    turns, tickets, errors = turns or Turns(), itertools.count(), list[Exception]()
     progress = _Progress(count)
 
     def serve(report: Callable[[int], None] = lambda chunk: None) -> None:
@@ -63,27 +66,16 @@ def run_chunks(
                 report(chunk + 1)
         except AbandonedError:
             pass
-        except BaseException as error:
+        except Exception as error:
             errors.append(error)
             turns.abandon()
+        except BaseException:
+            turns.abandon()
+            raise
 
-    size = min(count, most_threads)
-    helpers = []
     try:
-        for _ in range(size - 1):
-            helper = threading.Thread(target=contextvars.copy_context().run, args=(serve,), name="pydpl-staging")
-            try:
-                helper.start()
-            except RuntimeError:  # The interpreter is shutting down, or is out of threads.
-                break
-            helpers.append(helper)
-        serve(progress.reach)
-        for helper in helpers:
-            helper.join()
+        run_together([lambda: serve(progress.reach), *[serve] * (min(count, most_threads) - 1)])
     finally:
-        turns.abandon()
-        for helper in helpers:
-            helper.join()
         progress.close()
     if errors:
         raise errors[0]

@@ -1,11 +1,11 @@
 """A team stands where a queue does: the primitives hand it their jobs, and it runs them piece by piece."""
 
-import contextvars
-import threading
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from ..policies.asynchrony.submission import Lane
+from ..policies.companions import run_together
 from ..policies.jobs import Job
 from ..policies.memory.place import HOST
 from ..policies.policy import Policy
@@ -82,23 +82,17 @@ class Team:
             if piece.member in self.policies:
                 numbers.setdefault(piece.member, []).append(number)
         outcomes: dict[int, T] = {}
-        errors: dict[int, BaseException] = {}
+        errors: dict[int, Exception] = {}
 
         def work(own: list[int]) -> None:
             for number in own:
                 try:
                     outcomes[number] = step(number)
-                except BaseException as error:
+                except Exception as error:
                     errors[number] = error
                     return
 
-        here, *elsewhere = numbers.values() or [[]]
-        threads = [threading.Thread(target=contextvars.copy_context().run, args=(work, own)) for own in elsewhere]
-        for thread in threads:
-            thread.start()
-        work(here)
-        for thread in threads:
-            thread.join()
+        run_together([functools.partial(work, own) for own in numbers.values()])
         if errors:
             raise errors[min(errors)]
         return outcomes
