@@ -5,6 +5,7 @@ is idle, unless another library was given its address.
 """
 
 import collections
+import functools
 import math
 import os
 import sys
@@ -15,6 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import settings
+from ..asynchrony.worker import Worker
 from ..rounding import divide_up
 from ..tracing import log
 from .buffer import Buffer, dense_strides
@@ -28,6 +30,7 @@ _IDLE_SHARE_OF_DEVICE = 16
 # Reentrant, because the garbage collector may release a block in the middle of an allocation.
 _lock = threading.RLock()
 os.register_at_fork(after_in_child=_lock._at_fork_reinit)  # type: ignore[attr-defined]
+_returns = Worker("pydpl-returns")
 _pools: weakref.WeakSet["Pool"] = weakref.WeakSet()
 
 
@@ -44,8 +47,13 @@ class Allocation:
         self.exported = False
 
     def __del__(self, finalizing: Any = sys.is_finalizing) -> None:
-        if not finalizing() and not self.pool.place.is_inherited:
+        if finalizing() or self.pool.place.is_inherited:
+            return
+        if not self.exported or sys._getframe().f_back is not None:
             self.pool.release(self.block, self.exported)
+        elif threading.main_thread().is_alive():
+            # With no Python caller, this is a task on the borrower's queue. Waiting for that queue would never end.
+            _returns.put(functools.partial(self.pool.release, self.block, True))
 
 
 class Pool:
