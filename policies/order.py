@@ -11,11 +11,14 @@ from .compiler.conversion import convert, present
 from .compiler.diagnostics import RefusalError
 from .compiler.ir import Constant, Operand, Value
 from .compiler.library import halves
-from .compiler.types import NONE, Builtin, Instance, Node, Scalar, Static, Tuple, Type, scalars
+from .compiler.types import NONE, Builtin, Function, Instance, Node, Scalar, Static, Tuple, Type, scalars
 from .own import node
 
 MOST_RADIX_BITS = 64
-_DESCENDS = {"operator.lt": False, "np.less": False, "operator.gt": True, "np.greater": True}
+_DESCENDS: dict[str | bytes, bool] = {"operator.lt": False, "np.less": False, "operator.gt": True, "np.greater": True}
+_DESCENDS |= {plain.__code__.co_code: False for plain in (lambda a, b: a < b, lambda a, b: b > a)}
+_DESCENDS |= {plain.__code__.co_code: True for plain in (lambda a, b: a > b, lambda a, b: b < a)}
+"""Plain comparisons, by name or by bytecode."""
 
 
 def _in_order_of_weight(builder: Builder, key: Value) -> list[Value]:
@@ -128,14 +131,17 @@ def make_order(key: Any = None, comp: Any = None, reverse: bool = False) -> Capt
 
 
 def sorting_order(key: Any, comp: Any, reverse: bool) -> Captured:
-    """As `make_order`, but a built-in `<` or `>` becomes the default order, which can be sorted by radix.
+    """As `make_order`, but a plain `<` or `>` becomes the default order, which can be sorted by radix.
 
     The two differ only on NaNs, where `<` is no consistent order.
     """
     kind = None if comp is None else capture_function(comp, "comp").type
-    if isinstance(kind, Builtin) and kind.name in _DESCENDS:
-        return make_order(key, None, bool(reverse) != _DESCENDS[kind.name])
-    return make_order(key, comp, reverse)
+    descends = None
+    if isinstance(kind, Builtin):
+        descends = _DESCENDS.get(kind.name)
+    elif isinstance(kind, Function) and len(kind.code.parameters) == kind.code.latest.co_argcount == 2:
+        descends = _DESCENDS.get(kind.code.latest.co_code)
+    return make_order(key, comp, reverse) if descends is None else make_order(key, None, bool(reverse) != descends)
 
 
 def by_first_field(order: Captured) -> Captured:

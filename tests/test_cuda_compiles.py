@@ -6,15 +6,19 @@ import pytest
 import pydpl as dpl
 from pydpl.policies import ranges, single_pass
 from pydpl.policies.capture import capture
-from pydpl.policies.cuda import driver, jobs, source, tuning
+from pydpl.policies.cuda import driver, jobs, replacements, source, tuning
 from pydpl.policies.cuda.queue import CudaQueue
 from pydpl.policies.memory.place import HOST
 from pydpl.policies.order import make_order
 from pydpl.policies.own import node
+from pydpl.policies.primitives import Folding
 from pydpl.policies.queue import Queue
 from pydpl.policies.slots import specialise
 
-GPUS = {"sm_75": tuning.Limits(75, 40, 64 << 10, 1024), "sm_90": tuning.Limits(90, 132, 228 << 10, 2048)}
+GPUS = {
+    "sm_75": tuning.Limits(75, 40, 64 << 10, 1024, 4 << 20),
+    "sm_90": tuning.Limits(90, 132, 228 << 10, 2048, 50 << 20),
+}
 
 
 class BuiltError(Exception):
@@ -45,7 +49,12 @@ def calls(p, x):
         "scan": lambda: dpl.exclusive_scan(p, x, lambda a, b: (a[0] * b[0], a[1] * b[0] + b[1]), init=(1, 0)),
         "select": lambda: dpl.partition_copy(p, x, lambda a, b: a < b),
         "find_first": lambda: dpl.find(p, x, (1, 2)),
-        "fold_segments": lambda: dpl.reduce(p, tuple(each.reshape(4, -1) for each in x), axis=1),
+        "fold_segments": lambda: replacements.fold_segments(
+            p, data, counts, range(9), Folding(p, data.element, np.add), data
+        ),
+        "reduce_rows": lambda: dpl.reduce(p, tuple(np.tile(each, (3, 4)) for each in x), axis=1),
+        "reduce_runs": lambda: dpl.reduce_by_segment(p, x, x),
+        "scan_runs": lambda: dpl.inclusive_scan(p, tuple(each.reshape(4, -1) for each in x), axis=1),
         "merge": lambda: dpl.merge(p, x, x),
         "sort_tiles": lambda: dpl.sort(p, x, comp=lambda a, b: a[1] > b[1]),
         "radix_pass": lambda: single_pass.run(p, node(jobs.RadixPass, data, data, order, 0, counts), data.size),

@@ -9,14 +9,16 @@ from ..compiler.builder import Builder, Intrinsic
 from ..compiler.ir import Value
 from ..compiler.types import Node
 from ..generic.sorting import digit_of
+from ..jobs import Reduce
 from ..order import inconsistent, upper_bound
 from .tuning import MOST_SHARED_BINS
 
 
 class SortTiles(Node):
-    """Sorts each tile of `left` in place."""
+    """Sorts each tile of `left` into `sink`, or in place if that is None."""
 
     left: Any
+    sink: Any
     order: Any
     primitive = "sort_tiles"
 
@@ -30,7 +32,7 @@ class SortTiles(Node):
         inconsistent()
 
     def put(self, position: int, element: Any) -> None:
-        self.left.store(position, element)
+        (self.left if self.sink is None else self.sink).store(position, element)
 
     def run(self, i: int) -> None:
         self.put(self.before(self.from_left(i), self.from_left(i)), self.from_left(i))
@@ -75,7 +77,7 @@ class Tally(Node):
 class RadixPass(Node):
     """`counts` has the number of elements with each digit."""
 
-    left: Any
+    source: Any
     sink: Any
     order: Any
     shift: int
@@ -83,7 +85,7 @@ class RadixPass(Node):
     primitive = "radix_pass"
 
     def element_at(self, position: int) -> Any:
-        return self.left.load(position)
+        return self.source.load(position)
 
     def digit_of(self, element: Any) -> Any:
         return np.int32(np.uint8(digit_of(self.order, element, self.shift)))
@@ -133,3 +135,102 @@ class FoldSegments(Node):
     def run(self, i: int) -> None:
         pair = self.paired(self.start_of(i), self.load(i))
         self.put(i, self.fold.combine(pair, pair))
+
+
+class ReduceRows(Reduce):
+    """Stores the fold of each `length` elements. The seed starts every one."""
+
+    length: int
+    totals: Any
+    primitive = "reduce_rows"
+
+    def length_of_rows(self) -> int:
+        return self.length
+
+    def put(self, row: int, total: Any) -> None:
+        self.totals.store(row, total)
+
+    def run(self, i: int) -> None:
+        self.put(i, self.fold.combine(self.load(i), self.load(i)))
+
+
+class _WithinRuns(Node):
+    """`source` has pairs of (key, value), and `keys` the keys again, for kernels to read out of turn.
+
+    A run starts where `differ(previous, current)` or, if that is None, every `length` elements.
+    `fold` is of (runs started, value), and `init`, unless None, starts each run.
+    """
+
+    seeded: bool
+    seed: Any
+    source: Any
+    fold: Any
+    keys: Any
+    differ: Any
+    length: int
+    init: Any
+    streamed = ("source", "sink")
+
+    def load(self, i: int) -> Any:
+        return self.fold.op.narrow(self.source.load(i)[1])
+
+    def key(self, i: int) -> Any:
+        return self.source.load(i)[0]
+
+    def key_at(self, position: int) -> Any:
+        return self.keys.load(position)
+
+    def starts_run(self, previous: Any, current: Any) -> bool:
+        return self.differ is not None and bool(self.differ(previous, current))
+
+    def length_of_runs(self) -> int:
+        return self.length if self.differ is None else 1
+
+    def extend(self, left: Any, right: Any) -> Any:
+        return self.fold.op.combine(left, right)
+
+    def opened(self, value: Any) -> Any:
+        return value if self.init is None else self.extend(self.init, value)
+
+    def counted(self, heads: int, value: Any) -> Any:
+        return np.int64(heads), value
+
+    def total_at(self, i: int) -> Any:
+        """Reads all that a kernel does, for the compiler to see which arrays that touches."""
+        self.starts_run(self.key_at(i), self.key(i))
+        return self.extend(self.opened(self.load(i)), self.load(i))
+
+
+class ScanRuns(_WithinRuns):
+    sink: Any
+    exclusive: Any
+    primitive = "scan_runs"
+    stores_everywhere = True
+
+    def initial(self) -> Any:
+        return self.fold.op.narrow(self.seed[1]) if self.init is None else self.init
+
+    def store(self, i: int, prefix: Any) -> None:
+        self.sink.store(i, prefix)
+
+    def run(self, i: int) -> None:
+        self.store(i, self.total_at(i))
+
+
+class ReduceRuns(_WithinRuns):
+    firsts: Any
+    totals: Any
+    room: int
+    primitive = "reduce_runs"
+
+    def put_key(self, run: int, key: Any) -> None:
+        if run < self.room:
+            self.firsts.store(run, key)
+
+    def put_total(self, run: int, total: Any) -> None:
+        if run < self.room:
+            self.totals.store(run, total)
+
+    def run(self, i: int) -> None:
+        self.put_key(i, self.key_at(i))
+        self.put_total(i, self.total_at(i))

@@ -12,7 +12,7 @@ from ..memory import dlpack
 from ..memory.buffer import Buffer
 from ..memory.place import Device, DevicePlace
 from ..memory.transfer import PeerRefusedError
-from . import driver
+from . import driver, waiting
 from .driver import check
 from .station import Station
 from .tuning import Limits
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from .queue import CudaQueue
 
 LEGACY_STREAM, PER_THREAD_STREAM = 1, 2
-_NOT_READY, _PEER_ALREADY_ENABLED = 600, 704
+_PEER_ALREADY_ENABLED = 704
 _PEER_REFUSALS = ("PEER_ACCESS_UNSUPPORTED", "PEER_ACCESS_NOT_ENABLED", "NOT_SUPPORTED", "NOT_PERMITTED")
 
 
@@ -35,6 +35,8 @@ class CudaPlace(DevicePlace):
         self.api, self.handle, self.ordinal = driver.api(), handle, device._native
         self.kernels: dict[Any, Any] = {}
         self.stations: list[Station] = []
+        self.abandoned: dict[Station, Any] = {}
+        """Where an interrupted call has left a kernel running, and the operands that it may still touch."""
 
     def __enter__(self) -> None:
         check(self.api.cuCtxPushCurrent(self.handle), "entering a context")
@@ -42,8 +44,19 @@ class CudaPlace(DevicePlace):
     def __exit__(self, *error: object) -> None:
         self.api.cuCtxPopCurrent()
 
+    def check_usable(self) -> None:
+        super().check_usable()
+        self._outlast_abandoned()
+
+    def _outlast_abandoned(self) -> None:
+        while self.abandoned:
+            with self:
+                for station in list(self.abandoned):
+                    station.outlast()
+
     def borrow_station(self) -> Station:
         """The borrower appends it to `stations` when done."""
+        self._outlast_abandoned()
         try:
             return self.stations.pop()
         except IndexError:
@@ -54,7 +67,12 @@ class CudaPlace(DevicePlace):
         names = ("COMPUTE_CAPABILITY_MAJOR", "COMPUTE_CAPABILITY_MINOR", "MULTIPROCESSOR_COUNT")
         major, minor, *others = (
             check(self.api.cuDeviceGetAttribute(attribute, self.ordinal), "describing a device")
-            for name in (*names, "MAX_SHARED_MEMORY_PER_MULTIPROCESSOR", "MAX_THREADS_PER_MULTIPROCESSOR")
+            for name in (
+                *names,
+                "MAX_SHARED_MEMORY_PER_MULTIPROCESSOR",
+                "MAX_THREADS_PER_MULTIPROCESSOR",
+                "L2_CACHE_SIZE",
+            )
             for attribute in [getattr(self.api.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")]
         )
         return Limits(10 * major + minor, *others)
@@ -137,7 +155,11 @@ class CudaPlace(DevicePlace):
 
     def wait_for_stream(self, stream: int) -> None:
         with self:
-            check(self.api.cuStreamSynchronize(stream), "waiting for a stream")
+            station = self.borrow_station()
+            try:
+                check(waiting.for_stream(self.api, stream, station.marker), "waiting for a stream")
+            finally:
+                self.stations.append(station)
 
     def work_on(self, stream: int) -> Callable[[], None] | None:
         """Return a wait for what is on a stream now, or None if it is idle.
@@ -147,14 +169,14 @@ class CudaPlace(DevicePlace):
         api = self.api
         with self:
             outcome = api.cuStreamQuery(stream)
-            if outcome[0] != _NOT_READY:
+            if outcome[0] != waiting.NOT_READY:
                 check(outcome, "asking about a stream")
                 return None
             event = check(api.cuEventCreate(api.CUevent_flags.CU_EVENT_DISABLE_TIMING), "creating an event")
 
             def wait() -> None:
                 with self:
-                    check(api.cuEventSynchronize(event), "waiting for a stream")
+                    check(waiting.for_event(api, event), "waiting for a stream")
 
             weakref.finalize(wait, self._destroy_event, event).atexit = False
             if api.cuEventRecord(event, stream)[0]:  # The stream is another context's.

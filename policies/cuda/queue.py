@@ -4,7 +4,6 @@ import struct
 import weakref
 from typing import Any, NamedTuple
 
-from .. import tracing
 from ..compiler import ir
 from ..compiler.types import INT64, NONE, Instance, Layout, Type
 from ..errors import CompileError
@@ -17,12 +16,15 @@ from ..slots import Packer, Slot
 from . import driver, source
 from .driver import check
 from .place import CudaPlace
+from .station import Launch
 from .tuning import MOST_SHARED_BINS, Shape
 
 _VECTORED = Layout(vector=True)
 _MOST_BLOCKS = 2**31 - 1
-_SWEEPING = ("reduce", "find_first", "tally")
+_SWEEPING = ("reduce", "reduce_rows", "find_first", "tally")
 """Their blocks each work through many tiles."""
+_SLOT_WORDS = {"radix_pass": 256, "merge": 6}
+"""What a block publishes, where that is no carry: a word for each digit, and a `Piece`. A word holds 32 bits."""
 
 
 class Stream:
@@ -107,9 +109,8 @@ class CudaQueue(Queue[_Kernel]):
             result = plan.fold_type("carry")
         return _Kernel(binary, function, shape, shared_bytes, Packer(kind), ir.packing(result.parts))
 
-    def run(self, job: Job) -> Any:
-        kernel, primitive = self.kernel_for(job), job.plan.primitive
-        shape, shared_bytes = kernel.shape, kernel.shared_bytes
+    def _launch_of(self, kernel: _Kernel, job: Job) -> Launch:
+        primitive, shape, shared_bytes = job.plan.primitive, kernel.shape, kernel.shared_bytes
         blocks = divide_up(job.size, shape.tile)
         if primitive in _SWEEPING:
             blocks = min(blocks, shape.blocks_per_multiprocessor * self.place.limits.multiprocessors)
@@ -117,26 +118,22 @@ class CudaQueue(Queue[_Kernel]):
             # A block's own counts have 32 bits.
             blocks, bins = max(blocks, job.size >> 31), job.leaves[-1].size
             shared_bytes = 4 * bins * (bins <= MOST_SHARED_BINS)
-        # A slot takes a word for each 32 bits, and a radix pass has one for each digit.
-        words = 256 if primitive == "radix_pass" else divide_up(kernel.carry.size, 4)
-        slots = blocks + 2 * (blocks // 32) + 1
-        return self._launch(kernel, job, (min(blocks, _MOST_BLOCKS), shape.threads, shared_bytes), 8 * words * slots)
+        if primitive == "merge":
+            blocks += divide_up(blocks, shape.threads - 1)  # Those that plan the tiles.
+        words = _SLOT_WORDS.get(primitive) or divide_up(kernel.carry.size, 4)
+        slot_bytes = 8 * words * (blocks + 2 * (blocks // 32) + 1)
+        grid = min(blocks, _MOST_BLOCKS), shape.threads, shared_bytes
+        return Launch(primitive, kernel.function, *grid, self.stream, job.size, slot_bytes, kernel.carry)
 
-    for_each = reduce = scan = select = find_first = merge = sort_tiles = tally = radix_pass = fold_segments = run
-
-    def _launch(self, kernel: _Kernel, job: Job, grid: tuple[int, int, int], slot_bytes: int) -> Any:
-        place, timed = self.place, bool(tracing.listeners())
+    def run(self, job: Job) -> Any:
+        kernel, place = self.kernel_for(job), self.place
         check_pointers(place, (job.leaves[slot.position] for slot in job.plan.used))
-        arguments = kernel.packer.pack(job.leaves)
+        launch, arguments = self._launch_of(kernel, job), kernel.packer.pack(job.leaves)
         with place:
-            station = place.borrow_station()
-            try:
-                status = station.launch(kernel.function, grid, self.stream, arguments, job.size, slot_bytes, timed)
-                if timed:
-                    tracing.record_kernel(job.plan.primitive, place.device, station.seconds())
-                carry = station.result(kernel.carry)
-            finally:
-                place.stations.append(station)
+            status, carry = place.borrow_station().run(launch, arguments, job)
         if status:
             raise kernel.binary.error(status, job)
         return carry or None
+
+    for_each = reduce = scan = select = find_first = merge = sort_tiles = tally = radix_pass = run
+    fold_segments = scan_runs = reduce_runs = reduce_rows = run

@@ -4,11 +4,12 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ..analysis import element_of
-from ..compiler.types import BOOL, INT32, INT64, Tuple, Type, map_scalars, strong
+from ..compiler.types import BOOL, INT32, INT64, NONE, Tuple, Type, map_scalars, strong
 from ..jobs import Plan
 
 INDEX = "int64_t"
 _SINGLES: dict[str, Type] = {"Flag": BOOL, "Small": INT32, "Large": INT64}
+_LOOKING_BACK = ("slots", "warp", "look_back", "prefetch")
 
 
 class Entry(NamedTuple):
@@ -52,6 +53,10 @@ def _seed(job: Any) -> Any:
     return job.seed
 
 
+def _right_shift(job: Any) -> Any:
+    return job.right_shift
+
+
 def _item_of(job: Any, judged: Any) -> Any:
     return judged[1]
 
@@ -76,9 +81,14 @@ def _folding(plan: Plan) -> Recipe:
     value = plan.fold_type("accumulator")
     types = {"Value": value, "Carry": plan.fold_type("carry")}
     entries = {**_FOLD_ENTRIES, "load": Entry(job.load, "Value", (INDEX,))}
-    if plan.primitive == "reduce":
+    if plan.primitive == "reduce_rows":
+        entries["length_of_rows"] = Entry(job.length_of_rows, "Large")
+        entries["emit"] = Entry(job.put, "void", (INDEX, "Value"))
+    if plan.primitive in ("reduce", "reduce_rows"):
         commutes = plan.type.field("fold").field("commutes").value
-        return Recipe(("slots", "warp", "reduce"), types, entries, None, (("COMMUTES", commutes),))
+        return Recipe(("slots", "warp", "stretch", plan.primitive), types, entries, None, (("COMMUTES", commutes),))
+    if plan.primitive in ("scan_runs", "reduce_runs"):
+        return _within_runs(plan, types)
     if plan.primitive == "fold_segments":
         assert isinstance(value, Tuple)
         entries |= {
@@ -89,11 +99,11 @@ def _folding(plan: Plan) -> Recipe:
             "emit": Entry(job.put, "void", (INDEX, "Value")),
         }
         types["Item"] = value.items[1]
-        return Recipe(("slots", "warp", "look_back", "tile", "fold_segments"), types, entries, types["Item"])
+        return Recipe((*_LOOKING_BACK, "tile", "fold_segments"), types, entries, types["Item"])
     if plan.primitive == "scan":
         entries["store"] = Entry(job.store, "void", (INDEX, "Value"))
         flags = (("EXCLUSIVE", plan.type.field("exclusive").value),)
-        return Recipe(("slots", "warp", "look_back", "tile", "scan"), types, entries, value, flags)
+        return Recipe((*_LOOKING_BACK, "tile", "one_run", "scan"), types, entries, value, flags)
     item = plan.selected_type
     entries |= {
         "load": Entry(job.load, "Judged", (INDEX,)),
@@ -104,7 +114,34 @@ def _folding(plan: Plan) -> Recipe:
     }
     types |= {"Item": item, "Judged": Tuple((BOOL, item))}
     flags = (("KEEPS_DROPPED", plan.keeps_dropped),)
-    return Recipe(("slots", "warp", "look_back", "select"), types, entries, item, flags)
+    return Recipe((*_LOOKING_BACK, "select"), types, entries, item, flags)
+
+
+def _within_runs(plan: Plan, types: dict[str, Type]) -> Recipe:
+    job: Any = plan.type.cls
+    value, key = types["Value"], strong(element_of(plan.type.field("keys")))
+    assert isinstance(value, Tuple)
+    entries = {
+        **_FOLD_ENTRIES,
+        "load": Entry(job.load, "Item", (INDEX,)),
+        "key": Entry(job.key, "Key", (INDEX,)),
+        "key_at": Entry(job.key_at, "Key", (INDEX,)),
+        "differ": Entry(job.starts_run, "Flag", ("Key", "Key")),
+        "length_of_runs": Entry(job.length_of_runs, "Large"),
+        "extend": Entry(job.extend, "Item", ("Item", "Item")),
+        "opened": Entry(job.opened, "Item", ("Item",)),
+        "counted": Entry(job.counted, "Value", (INDEX, "Item")),
+        "item_of": Entry(_item_of, "Item", ("Value",)),
+    }
+    flags = [("BY_KEYS", plan.type.field("differ") is not NONE)]
+    if plan.primitive == "scan_runs":
+        entries |= {"initial": Entry(job.initial, "Item"), "store": Entry(job.store, "void", (INDEX, "Item"))}
+        flags.append(("EXCLUSIVE", plan.type.field("exclusive").value))
+    else:
+        entries["emit_key"] = Entry(job.put_key, "void", (INDEX, "Key"))
+        entries["emit_total"] = Entry(job.put_total, "void", (INDEX, "Item"))
+    files = (*_LOOKING_BACK, "tile", "runs", "scan" if plan.primitive == "scan_runs" else "reduce_runs")
+    return Recipe(files, types | {"Item": value.items[1], "Key": key}, entries, value.items[1], tuple(flags))
 
 
 def _other(plan: Plan) -> Recipe:
@@ -121,7 +158,7 @@ def _other(plan: Plan) -> Recipe:
         }
         bins = map_scalars(element_of(plan.type.field("source")), lambda _: INT32)
         return Recipe(("slots", "tally"), {"Bins": bins}, entries)
-    item = strong(element_of(plan.type.field("left")))
+    item = strong(element_of(plan.type.field("source" if plan.primitive == "radix_pass" else "left")))
     entries = {"emit": Entry(job.put, "void", (INDEX, "Item"))}
     if plan.primitive == "radix_pass":
         entries |= {
@@ -129,7 +166,7 @@ def _other(plan: Plan) -> Recipe:
             "digit_of": Entry(job.digit_of, "Small", ("Item",)),
             "count_of": Entry(job.count_of, "Large", (INDEX,)),
         }
-        return Recipe(("slots", "radix_pass"), {"Item": item}, entries, item)
+        return Recipe(("slots", "prefetch", "radix_pass"), {"Item": item}, entries, item)
     entries |= {
         "from_left": Entry(job.from_left, "Item", (INDEX,)),
         "before": Entry(job.before, "Flag", ("Item", "Item")),
@@ -137,5 +174,6 @@ def _other(plan: Plan) -> Recipe:
     }
     if plan.primitive == "merge":
         entries["from_right"] = Entry(job.from_right, "Item", (INDEX,))
+        entries["right_shift"] = Entry(_right_shift, "Large")
         entries["bounds"] = Entry(job.bounds, "Bounds", (INDEX,))
-    return Recipe(("tile_merge", plan.primitive), {"Item": item, "Bounds": Tuple((INT64,) * 3)}, entries, item)
+    return Recipe(("slots", "tile_merge", plan.primitive), {"Item": item, "Bounds": Tuple((INT64,) * 3)}, entries, item)

@@ -10,9 +10,9 @@ import numpy as np
 from .. import primitives, ranges, workspace
 from ..capture import Captured
 from ..compiler import ir
-from ..compiler.types import BOOL, INT32, INT64, Array, Layout, Literal, Type
+from ..compiler.types import BOOL, INT32, INT64, NONE, Array, Layout, Literal, Type
 from ..generic.segments import heads_of, opening, segmented
-from ..generic.sorting import DIGITS, Pass
+from ..generic.sorting import DIGITS, Pass, doublings
 from ..memory.place import DevicePlace
 from ..order import make_order
 from ..own import node, own
@@ -23,17 +23,23 @@ from ..single_pass import find_first, partition, run, select
 from . import tuning
 from .jobs import FoldSegments, RadixPass, SortTiles, Tally, WithinSegment
 from .queue import CudaQueue
+from .runs import reduce_by_keys, reduce_rows, scan_by_heads, scan_by_keys, scan_rows
 
 __all__ = [
     "find_first",
     "fold_segments",
     "histogram",
+    "merge_passes",
     "partition",
     "radix_passes",
+    "reduce_by_keys",
+    "reduce_rows",
     "run_merge",
+    "scan_by_heads",
+    "scan_by_keys",
+    "scan_rows",
     "select",
     "sort_short_segments",
-    "sort_tiles",
 ]
 
 _WIDEST_FOR_RADIX = 128
@@ -47,10 +53,22 @@ def run_merge(policy: Policy, job: Captured, size: int) -> None:
     run(policy, job, size)
 
 
-def sort_tiles(policy: Policy, data: Range, spare: Range | None, order: Captured) -> int:
+def _sort_tile(policy: Policy, data: Range) -> int:
     assert isinstance(policy._queue, CudaQueue)
-    run(policy, node(SortTiles, data, order), data.size)
-    return tuning.choose("sort_tiles", policy._queue.place.limits, (), _bytes_of(data.element), False).tile
+    return tuning.sorting_tile(policy._queue.place.limits, _bytes_of(data.element))
+
+
+def _sort_tiles(policy: Policy, order: Captured, source: Range, sink: Range | None = None) -> None:
+    run(policy, node(SortTiles, source, NONE if sink is None else sink, order), source.size)
+
+
+def merge_passes(policy: Policy, data: Range, spare: Range, order: Captured) -> Iterable[Pass]:
+    """The tiles are sorted to whichever side lets the last merge end in `data`."""
+    merges = doublings(policy, data.size, _sort_tile(policy, data), order)
+    if len(merges) % 2:
+        return [functools.partial(_sort_tiles, policy, order), *merges]
+    _sort_tiles(policy, order, data)
+    return merges
 
 
 def _tally(policy: Policy, chosen: Range, counts: Range) -> None:
@@ -96,8 +114,9 @@ def sort_short_segments(policy: Policy, data: Range, offsets: Range, order: Capt
     counting = Folding(policy, BOOL, operator.add, None, None, numbers)
     primitives.scan(policy, heads_of(policy, offsets, low, high - low), counting, numbers)
     members, within = ranges.zipped([numbers, data[low:high]]), node(WithinSegment, order)
-    half = sort_tiles(policy, members, None, within) // 2
-    sort_tiles(policy, members[half:], None, within)
+    half = _sort_tile(policy, members) // 2
+    _sort_tiles(policy, within, members)
+    _sort_tiles(policy, within, members[half:])
     return half
 
 

@@ -22,8 +22,9 @@ from .recipes import Entry, recipe_for
 
 _MOST_ARGUMENT_BYTES = 4000
 _HEAVY_INSTRUCTIONS = 400
-_STREAMED_SIDES = {"run": (False, True), "load": (False,), "store": (True,)}
+_STREAMED_SIDES = {"run": (False, True), "load": (False,), "key": (False,), "store": (True,)}
 """The entries whose first parameter is the index being worked on, and whether they touch inputs or outputs."""
+_PREFETCHED_FIELDS = ("source", "left", "right")
 _AS_CUDA_TYPE = {"int32": "int", "uint32": "unsigned", "int64": "long long", "uint64": "unsigned long long"}
 
 
@@ -101,6 +102,7 @@ class _Generator:
         layouts = {slot.position: getattr(slot.type, "layout", Layout()) for slot in slots_of(kind)}
         pointers, source = part_offsets(kind), leaves_of_field(kind, "source")
         self.vectored = []
+        self.prefetched = {side: self._dense_streams(kind, side, layouts) for side in _PREFETCHED_FIELDS}
         for slot in plan.used:
             is_output = slot.position in plan.overwritten
             is_input = slot.position in source and slot.position not in plan.writes
@@ -108,6 +110,14 @@ class _Generator:
                 layouts[slot.position] = Layout(cell=True)
                 self.vectored.append(_Vectored(pointers[slot.position], slot.type.dtype, is_output))
         self.kind = specialise(plan.type, layouts)
+
+    def _dense_streams(self, kind: Instance, field: str, layouts: dict[int, Layout]) -> list[tuple[int, int]]:
+        """Return the pointer's number and the element's size of each array that a field reads as it lies."""
+        if not (leaves := leaves_of_field(kind, field)):
+            return []
+        positions = [leaves[slot.position] for slot in slots_of(kind.field(field)) if slot.streamed]
+        dense = (slot for slot in self.plan.used if slot.position in positions and not layouts[slot.position].rank)
+        return [(part_offsets(kind)[slot.position], slot.type.dtype.itemsize) for slot in dense]
 
     def generate(self, limits: tuning.Limits) -> KernelSource:
         recipe, program, plan = self.recipe, Program(), self.plan
@@ -123,8 +133,11 @@ class _Generator:
         # A test with side effects should run as few times past a find as it can.
         is_heavy |= plan.primitive == "find_first" and bool(plan.writes)
         sizes = [each.dtype.itemsize for each in self.vectored]
-        shape = tuning.choose(plan.primitive, limits, sizes, held_bytes, is_heavy)
+        read_bytes = sum(size for _, size in self.prefetched["source"] or self.prefetched["left"])
+        shape = tuning.choose(plan.primitive, limits, tuning.Work(sizes, held_bytes, read_bytes, is_heavy))
         numbers = {**{name.upper(): value for name, value in shape._asdict().items()}, **dict(recipe.flags)}
+        numbers["FETCHES_VECTORS"] = any(not each.is_output for each in self.vectored)
+        numbers["PUTS_VECTORS"] = any(each.is_output for each in self.vectored)
         pieces = [
             _file("prelude"),
             '#line 1 "generated"',
@@ -134,7 +147,7 @@ class _Generator:
             *(self._wrappers(name, source, routines[name], entry) for name, entry in recipe.entries.items()),
             *map(_file, recipe.files),
         ]
-        return KernelSource("\n".join(pieces), shape, shape.tile * held_bytes, list(source.failures))
+        return KernelSource("\n".join(pieces), shape, (shape.tile + 1) * held_bytes, list(source.failures))
 
     def _declarations(self) -> list[str]:
         inputs, outputs = ([each for each in self.vectored if each.is_output == side] for side in (False, True))
@@ -148,6 +161,12 @@ class _Generator:
             "template <bool Once>",
             f"INLINE void fetch(const Call& call, int64_t i, Inputs& inputs) {{ {' '.join(reads)} }}",
             f"INLINE void put(const Call& call, int64_t i, const Outputs& outputs) {{ {' '.join(writes)} }}",
+            *(
+                f"INLINE void prefetch_{side}(const Call& call, int64_t i, int count) {{ "
+                + "".join(f"prefetch_bytes(call.job.p{at} + i * {size}, count * {size}); " for at, size in arrays)
+                + "}"
+                for side, arrays in self.prefetched.items()
+            ),
         ]
 
     def _wrappers(self, name: str, source: render_c.Source, routine: ir.Routine, entry: Entry) -> str:

@@ -8,6 +8,7 @@ _VECTOR_BYTES = 16
 _TILE_BYTES = 52 << 10
 _SHARED_BYTES_BESIDE_TILE = 2 << 10
 _REGISTERS = 64 << 10
+_SHORTEST_ROW, _BRIEF_ROW = 96, 4096
 
 
 class Limits(NamedTuple):
@@ -18,6 +19,8 @@ class Limits(NamedTuple):
     """Of one multiprocessor."""
     threads: int
     """Of one multiprocessor."""
+    cache_bytes: int
+    """Of the L2 cache."""
 
 
 class Shape(NamedTuple):
@@ -31,33 +34,83 @@ class Shape(NamedTuple):
     first_poll_nanoseconds: int = 2000
     """Polling before the earlier tiles can have answered only slows them down."""
     watched_groups: int = 8
+    tiles_ahead: int = 0
+    """How far beyond its own a tile prefetches."""
+    reads_once: bool = True
+    fetched_bytes: int = 112
+    """What a thread may have on its way into registers."""
 
     @property
     def tile(self) -> int:
         return self.threads * self.rows * self.vector
 
 
-def choose(primitive: str, limits: Limits, stream_bytes: Sequence[int], held_bytes: int, is_heavy: bool) -> Shape:
-    """`stream_bytes` are the element sizes of the arrays that move as vectors, and `held_bytes` that of a tile's.
+class Work(NamedTuple):
+    """What a kernel does for one element."""
 
-    The work for an element `is_heavy` if it is long or loops. Then more threads and less code matter most.
-    """
+    vector_bytes: Sequence[int]
+    """The element sizes of the arrays that move as vectors."""
+    held_bytes: int
+    """What a tile keeps in shared memory."""
+    read_bytes: int
+    """What is read in order from dense arrays."""
+    is_heavy: bool
+    """Whether the work is long or loops. Then more threads and less code matter most."""
+
+
+def choose(primitive: str, limits: Limits, work: Work) -> Shape:
+    shape = _shape(primitive, limits, work)
+    if not work.read_bytes or work.is_heavy:
+        return shape
+    # Far enough for the data to arrive in time, and near enough for it to stay. A radix pass's writes need more room.
+    ahead_bytes = limits.cache_bytes // (16 if primitive == "radix_pass" else 8)
+    return shape._replace(tiles_ahead=ahead_bytes // (shape.tile * work.read_bytes))
+
+
+def _shape(primitive: str, limits: Limits, work: Work) -> Shape:
+    vector_bytes, held_bytes, _, is_heavy = work
     if primitive in ("merge", "sort_tiles"):
-        # A merge sort needs the same tile of both, so only the element decides it.
-        threads = _threads_for(held_bytes)
-        return _resident(Shape(threads, _odd(min(15, 64 // held_bytes))), limits, held_bytes, 64)
+        shape = _sorting(limits, held_bytes)._replace(unrolls=not is_heavy)
+        threads = min(shape.threads, _MERGE_THREADS) if primitive == "merge" else shape.threads
+        return _resident(shape._replace(threads=threads), limits, held_bytes, 64)
     if primitive == "radix_pass":
         rows = max(1, min(4 if is_heavy else 32, 160 // held_bytes))
         return _resident(Shape(256, rows), limits, held_bytes, 80)
-    vector = 1 if is_heavy or not stream_bytes else _VECTOR_BYTES // max(stream_bytes)
-    if primitive in ("scan", "select", "fold_segments"):
-        return _tiled(limits, vector if stream_bytes or is_heavy else 4, held_bytes, is_heavy)
+    vector = 1 if is_heavy or not vector_bytes else _VECTOR_BYTES // max(vector_bytes)
+    if primitive in ("scan", "select", "fold_segments", "scan_runs", "reduce_runs"):
+        vector = vector if vector_bytes or is_heavy else 4
+        # The heads of a thread's runs are the bits of one word.
+        return _tiled(limits, min(vector, 4) if primitive.endswith("_runs") else vector, held_bytes, is_heavy)
     if primitive == "for_each":
         # More loads in flight than this only lengthen the queues to memory.
-        return Shape(128, 1, vector) if stream_bytes or is_heavy else Shape(256, 4)
+        return Shape(128, 1, vector) if vector_bytes or is_heavy else Shape(256, 4)
     threads = 512 if primitive == "tally" else 256
-    rows = 1 if is_heavy else 2 if stream_bytes else 8
+    rows = 1 if is_heavy else 2 if vector_bytes else 8
     return Shape(threads, rows, vector, limits.threads // threads, not is_heavy)
+
+
+def suits_a_warp_to_a_row(limits: Limits, rows: int, length: int) -> bool:
+    """Short rows would leave most lanes idle, and a few long ones most warps."""
+    return length >= _SHORTEST_ROW and (length <= _BRIEF_ROW or rows >= limits.multiprocessors * limits.threads // 64)
+
+
+def sorting_tile(limits: Limits, held_bytes: int) -> int:
+    """Only the element decides it, and a merge's tile divides it."""
+    return _sorting(limits, held_bytes).tile
+
+
+_MERGE_THREADS = 256
+_SORT_THREADS = 512
+_SORT_ROWS = 33
+
+
+def _sorting(limits: Limits, held_bytes: int) -> Shape:
+    """As large a tile as leaves room for two, since each doubling of it saves a pass over memory."""
+    rows = _odd(min(_SORT_ROWS, 4 * _SORT_ROWS // held_bytes))
+    room = limits.shared_bytes // 2 - 2 * _SHARED_BYTES_BESIDE_TILE
+    return Shape(
+        next((n for n in (1024, 512, 256, 128, 64) if n <= _SORT_THREADS and n * rows * held_bytes <= room), 32), rows
+    )
 
 
 def _odd(rows: int) -> int:
@@ -70,7 +123,7 @@ def _threads_for(held_bytes: int) -> int:
 
 
 def _tiled(limits: Limits, vector: int, held_bytes: int, is_heavy: bool) -> Shape:
-    while vector > 1 and vector * held_bytes > 2 * _VECTOR_BYTES:
+    while vector > 1 and vector * held_bytes > (2 if vector == 2 else 1) * _VECTOR_BYTES:
         vector //= 2
     threads = _threads_for(held_bytes)
     # At least two tiles to a multiprocessor, so that one loads while another waits.

@@ -179,8 +179,9 @@ def test_a_key_sees_the_fields_of_named_tuples(implementation):
     check(dpl.sorted(implementation, points, key=lambda point: point.x), (np.array([1, 2]), np.array([4, 3])))
 
 
-def test_a_built_in_comparison_keeps_ties_in_order(implementation):
+def test_a_plain_comparison_keeps_ties_in_order(implementation):
     x = integers(40_001)
-    for comp, reverse in itertools.product((operator.lt, operator.gt), (False, True)):
+    plain = (operator.lt, operator.gt, lambda p, q: p < q, lambda p, q: p > q, lambda p, q: q < p, lambda p, q: q > p)
+    for comp, reverse in itertools.product(plain, (False, True)):
         found = dpl.argsort(implementation, x, key=tens, comp=comp, reverse=reverse)
-        check(found, stable_order(x // 10, reverse != (comp is operator.gt)))
+        check(found, stable_order(x // 10, reverse != comp(1, 0)))

@@ -1,17 +1,17 @@
 // Reduces segments in one pass, as a scan of (starts a segment, value) that stores only at the segments' ends.
 //
-// Each thread walks its run of the tile. A segment that starts within the run is stored at once. At most one
-// ends there having started earlier, and that waits for the fold of what comes before the run.
+// Each thread walks its stretch of the tile. A segment that starts within the stretch is stored at once. At most one
+// ends there having started earlier, and that waits for the fold of what comes before the stretch.
 
 extern "C" __global__ __launch_bounds__(THREADS, BLOCKS_PER_MULTIPROCESSOR) void kernel(const __grid_constant__ Call call) {
   const Share share(call);
-  const int count = clamped(share.count - lane_id() * RUN, RUN);
-  const int64_t first = share.start + lane_id() * RUN;
+  const int count = share.own_count();
+  const int64_t first = share.own_start();
   share.fill(call);
 
   int64_t segment = count ? segment_at(call, 0, first).p0 : 0, unfinished = -1;
   bool starts_segment = start_of(call, segment).p0 == first;
-  int end = clamped(start_of(call, segment + 1).p0 - first, RUN + 1);
+  int end = clamped(start_of(call, segment + 1).p0 - first, STRETCH + 1);
   Running<Value> total;
   Value unfinished_total = {};
 #pragma unroll 1
@@ -32,9 +32,9 @@ extern "C" __global__ __launch_bounds__(THREADS, BLOCKS_PER_MULTIPROCESSOR) void
       if (next == count) break;
       segment++;
       if (start_of(call, segment + 1).p0 == first + next) segment = segment_at(call, segment, first + next).p0;
-      end = clamped(start_of(call, segment + 1).p0 - first, RUN + 1);
+      end = clamped(start_of(call, segment + 1).p0 - first, STRETCH + 1);
     }
   }
-  const Running<Value> before = before_run(call, share, total.value);
+  const Running<Value> before = before_stretch(call, share, total.value);
   if (unfinished >= 0) emit(call, unfinished, combine(call, before.value, unfinished_total));
 }

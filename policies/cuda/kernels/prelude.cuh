@@ -78,3 +78,15 @@ INLINE void write_pack(const T& pack, char* address) {
   memcpy(&bits, &pack, sizeof(T));
   __stcs((decltype(bits)*)address, bits);
 }
+
+// A whole warp asks for bytes to be brought into the L2 cache, and does not wait for them.
+INLINE void prefetch_bytes(const char* start, int bytes) {
+#if __CUDA_ARCH__ >= 900
+  if (lane_id() == 0 && bytes >= 16) {
+    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(uint64_t(start) & ~15ULL), "r"(bytes & ~15));
+  }
+#else
+#pragma unroll 1
+  for (int at = 128 * lane_id(); at < bytes; at += 128 * 32) asm volatile("prefetch.global.L2 [%0];" ::"l"(start + at));
+#endif
+}

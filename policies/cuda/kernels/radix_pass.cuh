@@ -66,6 +66,7 @@ INLINE void sweep_tile(const Call& call, int count, unsigned (*counters)[DIGITS]
   for (int row = 0; row < ROWS; row++) {
     if (is_real(row)) items[row] = element_at(call, int64_t(blockIdx.x) * TILE + first + row * 32);
   }
+  prefetch_ahead(call, int64_t(blockIdx.x) * TILE + warp * WARP_SHARE, WARP_SHARE, TILE);
   for (int each = lane_id(); each < DIGITS; each += 32) counters[warp][each] = 0;
   __syncwarp();
 #pragma unroll

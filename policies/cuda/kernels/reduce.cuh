@@ -1,40 +1,5 @@
-// Each warp folds one stretch of the input, a batch at a time; each block folds its warps; and whichever block
+// Each warp folds one stretch of the input; each block folds its warps; and whichever block
 // finishes last folds the blocks. The grouping depends on the size and the grid alone, so the bits do too.
-
-constexpr int WARPS = THREADS / 32, PER_LANE = ROWS * VECTOR, BATCH = 32 * PER_LANE;
-
-// Lanes take turns by the vector if the operator commutes. If not, each takes neighbours.
-INLINE Value fold_lanes_share(const Call& call, int64_t start) {
-  constexpr int STEP = COMMUTES ? 32 * VECTOR : VECTOR;
-  const int64_t first = start + lane_id() * (COMMUTES ? VECTOR : PER_LANE);
-  Inputs inputs[ROWS];
-#pragma unroll
-  for (int row = 0; row < ROWS; row++) fetch<COMMUTES>(call, first + row * STEP, inputs[row]);
-  Running<Value> total;
-#pragma unroll
-  for (int row = 0; row < ROWS; row++) {
-#pragma unroll
-    for (int k = 0; k < VECTOR; k++) total.append(call, load(call, first + row * STEP + k, k, inputs[row]));
-  }
-  return total.value;
-}
-
-INLINE Carry fold_stretch(const Call& call, int64_t start, int64_t stop) {
-  Running<Carry> total;
-#pragma unroll 1
-  for (; start + BATCH <= stop; start += BATCH) {
-    const Value share = fold_lanes_share(call, start);
-    total.append(call, widen(call, COMMUTES ? share : warp_total(call, share, 32)));
-  }
-  if (COMMUTES && total.started) total.value = warp_total(call, total.value, 32);
-#pragma unroll 1
-  for (; start < stop; start += 32) {
-    const int count = min(stop - start, 32LL);
-    const Value item = lane_id() < count ? load(call, start + lane_id()) : Value{};
-    total.append(call, widen(call, warp_total(call, item, count)));
-  }
-  return total.value;
-}
 
 // Every thread calls this; the first gets the fold of `before` and the first `count` warps' totals.
 INLINE Carry fold_warps(const Call& call, Running<Carry> before, const Carry& total, int count) {
@@ -53,8 +18,9 @@ extern "C" __global__ __launch_bounds__(THREADS) void kernel(const __grid_consta
   if (blockIdx.x >= blocks) return;
   const int64_t block_start = blockIdx.x * stretch * WARPS, start = block_start + threadIdx.x / 32 * stretch;
   const int warps = min(divide_up(launch.size - block_start, stretch), int64_t(WARPS));
-  const Carry own = fold_stretch(call, start, min(start + stretch, launch.size));
-  Carry total = fold_warps(call, blockIdx.x == 0 ? from_seed(call) : Running<Carry>{}, own, warps);
+  Running<Carry> own;
+  append_stretch(call, own, start, min(start + stretch, launch.size));
+  Carry total = fold_warps(call, blockIdx.x == 0 ? from_seed(call) : Running<Carry>{}, own.value, warps);
 
   if (blocks > 1) {
     const Slots<Carry> totals = {launch.slots, launch.epoch};

@@ -3,63 +3,57 @@
 // The tile waits in shared memory, not in registers, so that a multiprocessor holds enough tiles to keep
 // loading while some of them wait. All of it is read before any of it is written, so `out` may be the input.
 
-// Replaces each value of the thread's run by its prefix within the run, and returns the run's total.
-// An exclusive scan leaves nothing meaningful in the first position.
-INLINE Value scan_run(const Call& call, const Share& share) {
-  Running<Value> total;
-  auto step = [&](Value& item) {
-    const Value before = total.value;
-    total.append(call, item);
-    item = EXCLUSIVE ? before : total.value;
-  };
-  if (share.is_full()) {
-#pragma unroll UNROLLED(ROWS)
-    for (int row = 0; row < ROWS; row++) {
-      Values values = share.vectors[lane_id() * ROWS + row];
-#pragma unroll
-      for (int k = 0; k < VECTOR; k++) step(values.item[k]);
-      share.vectors[lane_id() * ROWS + row] = values;
-    }
-  } else {
-#pragma unroll 1
-    for (int at = lane_id() * RUN; at < min(share.count, (lane_id() + 1) * RUN); at++) step(share[at]);
+// Replaces each item of the thread's stretch by its prefix within the stretch, and returns the last prefix.
+// An exclusive scan leaves nothing meaningful in the first position, unless that is a head.
+INLINE Item scan_stretch(const Call& call, const Share& share, const Heads& heads) {
+  Item total = {};
+  share.rewrite_own([&](int at, Item& item) {
+    const Item before = heads[at] ? initial(call) : total;
+    total = heads[at] ? opened(call, item) : at ? extend(call, total, item) : item;
+    item = EXCLUSIVE ? before : total;
+  });
+  return total;
+}
+
+// What comes before a stretch, and how many of the stretch's items continue from that.
+struct Lead {
+  Item before;
+  int reach;
+
+  __device__ __forceinline__ Item finish(const Call& call, const Item& within_stretch, int at) const {
+    return at >= reach ? within_stretch : EXCLUSIVE && at == 0 ? before : extend(call, before, within_stretch);
   }
-  return total.value;
-}
+};
 
-INLINE Value finish(const Call& call, const Value& before, const Value& within_run, bool starts_run) {
-  return EXCLUSIVE && starts_run ? before : combine(call, before, within_run);
-}
-
-// `before` is the fold of all that comes before this thread's run.
-INLINE void store_share(const Call& call, const Share& share, const Running<Value>& before) {
-  if (share.is_full() && __all_sync(ALL_LANES, before.started)) {
+INLINE void store_share(const Call& call, const Share& share, const Lead& own) {
+  __syncwarp();
+  if (share.is_full() && PUTS_VECTORS) {
 #pragma unroll UNROLLED(5)
     for (int row = 0; row < ROWS; row++) {
       const int at = row * 32 + lane_id();
       const int64_t first = share.start + at * VECTOR;
-      const Value owners = from_lane(before.value, at / ROWS);
+      const Lead owners = from_lane(own, at / ROWS);
       const Values values = share.vectors[at];
       Outputs outputs = {};
 #pragma unroll
       for (int k = 0; k < VECTOR; k++) {
-        store(call, first + k, finish(call, owners, values.item[k], k == 0 && at % ROWS == 0), k, outputs);
+        store(call, first + k, owners.finish(call, values.item[k], at % ROWS * VECTOR + k), k, outputs);
       }
       put(call, first, outputs);
     }
     return;
   }
-#pragma unroll 1
+#pragma unroll UNROLLED(4)
   for (int row_start = 0; row_start < share.count; row_start += 32) {
-    const int at = row_start + lane_id();
-    const Running<Value> owners = from_lane(before, at / RUN);
-    if (at >= share.count) break;
-    store(call, share.start + at, owners.started ? finish(call, owners.value, share[at], at % RUN == 0) : share[at]);
+    const unsigned at = row_start + lane_id();
+    const Lead owners = from_lane(own, at / STRETCH);
+    if (at < share.count) store(call, share.start + at, owners.finish(call, share[at], at % STRETCH));
   }
 }
 
 extern "C" __global__ __launch_bounds__(THREADS, BLOCKS_PER_MULTIPROCESSOR) void kernel(const __grid_constant__ Call call) {
   const Share share(call);
-  share.fill(call);
-  store_share(call, share, before_run(call, share, scan_run(call, share)));
+  const Heads heads(call, share);
+  const Running<Value> before = before_stretch(call, share, heads.with(call, scan_stretch(call, share, heads)));
+  store_share(call, share, {item_of(call, before.value), before.started ? heads.first() : 0});
 }

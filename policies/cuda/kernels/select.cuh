@@ -34,6 +34,7 @@ extern "C" __global__ __launch_bounds__(THREADS, BLOCKS_PER_MULTIPROCESSOR) void
     Inputs inputs[ROWS];
 #pragma unroll
     for (int row = 0; row < ROWS; row++) fetch<true>(call, start + (row * 32 + lane_id()) * VECTOR, inputs[row]);
+    prefetch_ahead(call, start, WARP_SHARE, TILE);
 #pragma unroll
     for (int row = 0; row < ROWS; row++) {
       Judged judged[VECTOR];
@@ -42,11 +43,16 @@ extern "C" __global__ __launch_bounds__(THREADS, BLOCKS_PER_MULTIPROCESSOR) void
       compact(call, judged, true, share, row * 32 * VECTOR, kept);
     }
   } else {
+    constexpr int AT_ONCE = UNROLLED(8);
 #pragma unroll 1
-    for (int seen = 0; seen < count; seen += 32) {
-      const bool is_real = seen + lane_id() < count;
-      const Judged judged[1] = {is_real ? load(call, start + seen + lane_id()) : Judged{}};
-      compact(call, judged, is_real, share, seen, kept);
+    for (int seen = 0; seen < count; seen += 32 * AT_ONCE) {
+      Judged judged[AT_ONCE][1] = {};
+#pragma unroll
+      for (int k = 0; k < AT_ONCE; k++) {
+        if (seen + 32 * k + lane_id() < count) judged[k][0] = load(call, start + seen + 32 * k + lane_id());
+      }
+#pragma unroll
+      for (int k = 0; k < AT_ONCE; k++) compact(call, judged[k], seen + 32 * k + lane_id() < count, share, seen + 32 * k, kept);
     }
   }
   if (lane_id() == 0) warp_counts[warp] = kept;

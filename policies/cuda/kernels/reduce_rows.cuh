@@ -1,0 +1,12 @@
+// Each warp folds whole rows, so no block waits for another. It suits many rows that are not very short.
+
+extern "C" __global__ __launch_bounds__(THREADS) void kernel(const __grid_constant__ Call call) {
+  const int64_t length = length_of_rows(call).p0;
+  for (int64_t row = blockIdx.x * WARPS + threadIdx.x / 32; row * length < call.launch.size; row += gridDim.x * WARPS) {
+    const int64_t start = row * length, stop = start + length, aligned = min(divide_up(start, VECTOR) * VECTOR, stop);
+    Running<Carry> total = from_seed(call);
+    append_singly(call, total, start, aligned);
+    append_stretch(call, total, aligned, stop);
+    if (lane_id() == 0) emit(call, row, narrow(call, total.value));
+  }
+}
