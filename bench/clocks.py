@@ -1,5 +1,10 @@
 """Ways to time a call."""
 
+import ast
+import os
+import subprocess
+import sys
+import textwrap
 import time
 
 import pydpl as dpl
@@ -61,3 +66,36 @@ class SelfTimed(Clock):
 
     def measure(self):
         return None, self.work()
+
+
+class BackToBack(Clock):
+    """The mean time of many calls in a row, for work that is too short to time once."""
+
+    calls = 200
+
+    def measure(self):
+        work, began = self.work, time.perf_counter()
+        for _ in range(self.calls):
+            result = work()
+        return result, (time.perf_counter() - began) / self.calls
+
+
+class NewProcess(Clock):
+    """`work` is Python source that sets `result`. It is timed in a new interpreter, after `setup`.
+
+    `environment()` gives more variables for each run.
+    """
+
+    def __init__(self, work, setup="", environment=dict):
+        super().__init__(work)
+        self.setup, self.environment = setup, environment
+
+    def measure(self):
+        timed = ["import time", "began = time.perf_counter()", self.work, "seconds = time.perf_counter() - began"]
+        lines = [self.setup, *timed, "print((result.tolist(), seconds))"]
+        environment = os.environ | self.environment()
+        environment.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package has its .pyc files.
+        source = "\n".join(map(textwrap.dedent, lines))
+        done = subprocess.run([sys.executable, "-c", source], env=environment, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return ast.literal_eval(done.stdout.splitlines()[-1])

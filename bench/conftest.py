@@ -11,19 +11,31 @@ A benchmark wraps each side in a clock from `clocks.py`, passes them to `compare
 Only benchmarks that need a GPU have "gpu" in their names, so that `-k gpu` selects them.
 """
 
+import shlex
 import time
+from pathlib import Path
 
 import pytest
 
 import pydpl as dpl
 
+from . import results
 from .peers.build import UnavailableError
 from .peers.cub import Cub
 from .peers.onedpl import OneDpl
-from .report import Footprint, Speed, table
+from .report import KINDS, Footprint, Speed, table
+from .sweep import Sweep
 
 # Long enough for one side's idle threads to stop spinning before the other side starts.
 _PAUSE_SECONDS = 0.003
+_BUILD = Path(__file__).parents[1] / "build"
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--results", type=Path, default=_BUILD / "bench", help="the folder for the tables, the JSON and the plot"
+    )
+    parser.addoption("--largest", type=int, default=2**30, help="the most elements in a sweep of sizes")
 
 
 @pytest.fixture(autouse=True)
@@ -61,6 +73,11 @@ def compare(benchmark, request):
 
 
 @pytest.fixture
+def sweep(request):
+    return Sweep(lambda point: request.node.user_properties.append(("figure", point)), request.config.option.largest)
+
+
+@pytest.fixture
 def limit_memory(request):
     """Record the bytes that a call used, and fail if they are more than `most`."""
 
@@ -95,25 +112,25 @@ def cupy(gpu):
     module.get_default_memory_pool().free_all_blocks()
 
 
-def _peer_or_skip(peer, tmp_path_factory):
+def _peer_or_skip(peer):
     try:
-        return peer(tmp_path_factory.mktemp("peer"))
+        return peer(_BUILD / "peers")
     except UnavailableError as error:
         pytest.skip(str(error))
 
 
 @pytest.fixture(scope="session")
-def cub(gpu, tmp_path_factory):
-    return _peer_or_skip(Cub, tmp_path_factory)
+def cub(gpu):
+    return _peer_or_skip(Cub)
 
 
 @pytest.fixture(scope="session")
-def onedpl(tmp_path_factory):
-    return _peer_or_skip(OneDpl, tmp_path_factory)
+def onedpl():
+    return _peer_or_skip(OneDpl)
 
 
 @pytest.hookimpl(trylast=True)
-def pytest_terminal_summary(terminalreporter):
+def pytest_terminal_summary(terminalreporter, config):
     stats = terminalreporter.stats
     rows = [
         (report.head_line.removeprefix("test_"), figure, report.passed)
@@ -121,9 +138,13 @@ def pytest_terminal_summary(terminalreporter):
         for name, figure in getattr(report, "user_properties", [])
         if name == "figure"
     ]
-    for kind, title in ((Speed, "speed, best of each"), (Footprint, "working memory")):
+    for kind in KINDS:
         if chosen := [row for row in rows if isinstance(row[1], kind)]:
-            terminalreporter.section(title)
+            terminalreporter.section(kind.title)
             terminalreporter.write_line("\n".join(table(kind, chosen)))
     for reason in sorted({report.longrepr[2] for report in stats.get("skipped", [])}):
         terminalreporter.write_line(reason)
+    if rows:
+        command = shlex.join(["pytest", *map(str, config.invocation_params.args)])
+        for line in results.write(config.option.results, rows, command):
+            terminalreporter.write_line(line)
