@@ -149,7 +149,8 @@ class Module:
 
     def _open(self, routine: Routine, parameters: list[str]) -> None:
         head = f"{self._returns(routine)} {self.names[routine]}({', '.join(parameters)})"
-        self.lines.append(f"define internal {head} alwaysinline #0 {{")
+        inlining = "noinline cold" if routine.is_rare else "alwaysinline"
+        self.lines.append(f"define internal {head} {inlining} #0 {{")
 
     def _return(self, status: str, results: Sequence[Operand] = ()) -> None:
         returns = self._returns(self._routine)

@@ -27,7 +27,7 @@ NEXT_BLOCK, NEXT_WORKER, START_SEMAPHORE, DONE_SEMAPHORE, _WORDS = 16, 24, 32, 4
 CANCELLED = -1
 _SLICE_NANOSECONDS = 50_000_000
 _SPINS_BEFORE_SLEEP = 2000
-_MONOTONIC = 1
+_REALTIME, _MONOTONIC = 0, 1
 
 
 def _work_on_one_block(team: Any, worker: int) -> bool:
@@ -71,8 +71,13 @@ def _lead(team: Any) -> None:
     for _ in range(_SPINS_BEFORE_SLEEP):
         if acquire(team, AWAKE) and call_c("sem_trywait", done) == 0:
             fetch_add(team, AWAKE, -1)
+    # The wall clock, as sem_timedwait wants.
+    call_c("clock_gettime", np.int32(_REALTIME), advance(team, 8 * NOW))
+    seconds, nanoseconds = divmod(acquire(team, NOW + 1) + _SLICE_NANOSECONDS, 1_000_000_000)
+    fetch_add(team, NOW, seconds)
+    release(team, NOW + 1, nanoseconds)
     while acquire(team, AWAKE):
-        if call_c("sem_wait", done):
+        if call_c("sem_timedwait", done, advance(team, 8 * NOW)):
             return
         fetch_add(team, AWAKE, -1)
     release(team, KERNEL, 0)
