@@ -64,7 +64,7 @@ def _stands(order: Any, relation: str, pivot: Any, element: Any) -> bool:
     return is_not_after if relation == "not after" else is_not_after & (not order.before(element, pivot.load(0)))
 
 
-def _relative_to(order: Captured, relation: Static, sample: Range, rank: int) -> Captured:
+def relative_to(order: Captured, relation: Static, sample: Range, rank: int) -> Captured:
     return own(_stands, order, relation, sample[rank : rank + 1])
 
 
@@ -81,11 +81,11 @@ def place_nth(policy: Policy, data: Range, k: int, order: Captured) -> None:
         size, attempt = data.size, attempt + 1
         sample = _sorted_sample(policy, data, order, attempt)
         low, high = (_rank_in_sample(k, size, side * deviations) for side in (-1, 1))
-        start = partition(policy, data, _relative_to(order, BEFORE, sample, low))
+        start = partition(policy, data, relative_to(order, BEFORE, sample, low))
         if k < start:
             start, stop = 0, start
         else:
-            stop = start + partition(policy, data[start:], _relative_to(order, NOT_AFTER, sample, high))
+            stop = start + partition(policy, data[start:], relative_to(order, NOT_AFTER, sample, high))
             if k >= stop:
                 start, stop = stop, size
             elif low == high:
@@ -106,7 +106,7 @@ def smallest(policy: Policy, source: Range, k: int, order: Captured) -> Range:
         sample, rank = _sorted_sample(policy, source, order, attempt), _rank_in_sample(k, size, deviations)
         room = min(size, max(k, 2 * (rank + 16) * (size // _SAMPLE + 1)))
         chosen, nothing = workspace.scratch(policy, source.element, room), ranges.discarded(0)
-        ahead, tied = (judged_by(_relative_to(order, each, sample, rank), source) for each in (BEFORE, EQUAL))
+        ahead, tied = (judged_by(relative_to(order, each, sample, rank), source) for each in (BEFORE, EQUAL))
         count = select(policy, ahead, chosen, nothing)
         if count == size:
             inconsistent()

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .. import primitives, ranges, workspace
+from .. import ranges, workspace
 from ..analysis import result_of
 from ..asynchrony.freezing import may_write
 from ..capture import Captured
@@ -14,6 +14,7 @@ from ..own import tabulated
 from ..policy import Policy
 from ..primitives import converted
 from ..ranges import Range
+from ..restoring import put_back
 from ..rounding import divide_up
 from .replaceable import is_fine_grained, launch, replaceable
 from .selecting import offsets_in_place, select
@@ -78,7 +79,7 @@ def _sort_together(policy: Policy, data: Range, starts: Range, lengths: Range, o
     elements = workspace.scratch_copy(policy, members)
     sort(policy, ranges.zipped([elements, ranks]), by_first_field(order))
     sort(policy, ranges.zipped([ranks, elements]), by_first_field(ascending))
-    primitives.copy(policy, elements, members)
+    put_back(policy, (elements, members))
 
 
 def sort_segments(policy: Policy, data: Range, offsets: Range, order: Captured) -> None:

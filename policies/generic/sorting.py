@@ -16,10 +16,11 @@ from ..compiler.builder import Builder, Intrinsic, compose
 from ..compiler.ir import Value
 from ..compiler.types import INT64, UINT64, Tuple
 from ..order import has_comparison, inconsistent, key_of, radix_bytes
-from ..own import node, own, tabulated
+from ..own import node, own
 from ..policy import Policy
 from ..primitives import Folding
 from ..ranges import Range
+from ..restoring import put_back
 from ..rounding import divide_up
 from .merging import Merge, merge_between, run_merge
 from .replaceable import launch, replaceable
@@ -169,13 +170,13 @@ def radix_passes(policy: Policy, data: Range, order: Captured, key_bytes: int) -
     return [functools.partial(distribute, shift) for shift in shifts]
 
 
-def is_descent(data: Any, order: Any, i: int) -> bool:
-    return order.before(data.load(i + 1), data.load(i))
+def _descends(order: Any, pair: Any) -> bool:
+    return order.before(pair[1], pair[0])
 
 
-def _check_order(policy: Policy, data: Range, order: Captured) -> None:
-    if find_first(policy, tabulated(data.size - 1, is_descent, data, order)) is not None:
-        inconsistent()
+def first_descent(policy: Policy, data: Range, order: Captured) -> int | None:
+    """Return the first position whose element comes after the next one. `data` is not empty."""
+    return find_first(policy, ranges.mapped(ranges.zipped([data[:-1], data[1:]]), own(_descends, order)))
 
 
 @replaceable
@@ -193,6 +194,6 @@ def sort(policy: Policy, data: Range, order: Captured) -> None:
             source, sink = sink, source
     finally:
         if source is not data:
-            primitives.copy(policy, source, data)
-    if has_comparison(order):
-        _check_order(policy, data, order)
+            put_back(policy, (source, data))
+    if has_comparison(order) and first_descent(policy, data, order) is not None:
+        inconsistent()

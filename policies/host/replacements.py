@@ -1,34 +1,35 @@
 """The host's own derived primitives. The generic merge, radix passes and histogram already suit a CPU.
 
-Plain numbers are sorted by NumPy's SIMD quicksort, on pieces that a partition has made independent.
+Where equal elements are identical, stability means nothing, so plain numbers go to quicksort.py.
 """
 
-import contextlib
-import time
-from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
-from .. import primitives, ranges, tracing, workspace
+from .. import ranges, workspace
 from ..asynchrony import ordering
 from ..capture import Captured
 from ..compiler.types import NONE, Instance, Stream
+from ..generic import ranking
+from ..generic.sorting import first_descent
 from ..memory.buffer import NDArray
 from ..memory.crew import run_chunks
-from ..memory.place import HOST
 from ..order import Order
 from ..own import own
 from ..policy import Policy
 from ..ranges import Range
+from ..rounding import divide_up
 from ..single_pass import find_first, partition, select
-from .queue import HostQueue
+from . import quicksort
 
 __all__ = ["find_first", "partition", "place_nth", "select", "sort", "sort_rows", "sort_short_segments"]
 
-_ELEMENTS_PER_THREAD = 1 << 16
 _WORTH_A_CALL = 256
 """The average length of segment at which a call of NumPy for each pays off."""
+_WORTH_A_KERNEL = 1 << 14
+_BATCH = 1 << 18
+"""The elements of short rows or segments that a thread takes at once."""
 
 
 def _is_peculiar(value: Any) -> Any:
@@ -36,12 +37,12 @@ def _is_peculiar(value: Any) -> Any:
     return (value != value) | ((value == 0) & np.signbit(value)) if value.dtype.kind == "f" else value != value
 
 
-def _mirrored(value: Any) -> Any:
-    return -value if value.dtype.kind == "f" else ~value
+def _has_peculiar(policy: Policy, data: Range) -> bool:
+    return data.leaves[0].dtype.kind in "fmM" and find_first(policy, ranges.mapped(data, own(_is_peculiar))) is not None
 
 
-def _plain_numbers(policy: Policy, data: Range, order: Captured) -> NDArray | None:
-    """Return `data` as a NumPy array if equal elements are identical, so that stability means nothing."""
+def _numbers(data: Range, order: Captured) -> NDArray | None:
+    """Return `data` as a NumPy array if it is numbers that NumPy sorts with SIMD, in their own order or its reverse."""
     assert isinstance(order.type, Instance)
     if order.type.cls is not Order or order.type.items[:2] != (NONE, NONE) or not isinstance(data.type, Stream):
         return None
@@ -53,86 +54,89 @@ def _plain_numbers(policy: Policy, data: Range, order: Captured) -> NDArray | No
         or not (dtype.isnative and buffer.is_dense and buffer.is_aligned)
     ):
         return None
-    if dtype.kind in "fmM" and find_first(policy, ranges.mapped(data, own(_is_peculiar))) is not None:
-        return None
     ordering.settle(buffer, writing=True)
     return buffer.as_numpy().view(np.int64 if dtype.kind in "mM" else dtype)
 
 
-@contextlib.contextmanager
-def _ascending(policy: Policy, numbers: NDArray, order: Captured) -> Iterator[None]:
-    """Within the block, ascending order of the numbers is the order asked for."""
+def _plain_numbers(policy: Policy, data: Range, order: Captured) -> NDArray | None:
+    numbers = _numbers(data, order)
+    return None if numbers is None or _has_peculiar(policy, data) else numbers
+
+
+def _descends(order: Captured) -> bool:
     assert isinstance(order.type, Instance)
-    is_reversed, data = order.type.field("reverse").value, ranges.as_output(numbers)
-    if is_reversed:
-        primitives.for_each(policy, ranges.mapped(data, own(_mirrored)), data)
-    began = time.perf_counter()
-    try:
-        yield
-        tracing.record_kernel("sort", HOST.device, time.perf_counter() - began)
-    finally:
-        if is_reversed:
-            primitives.for_each(policy, ranges.mapped(data, own(_mirrored)), data)
+    return bool(order.type.field("reverse").value)
 
 
-def _threads(policy: Policy, size: int) -> int:
-    assert isinstance(policy._queue, HostQueue)
-    return policy._queue.workers(size // _ELEMENTS_PER_THREAD)
+def _is_unordered(wanted: bool, value: Any) -> Any:
+    return (value != value) == wanted
 
 
-def _sort_on_threads(numbers: NDArray, threads: int) -> None:
-    if threads < 2:
-        numbers.sort()
-        return
-    cut = len(numbers) * (threads // 2) // threads
-    numbers.partition(cut)
-    halves = [(numbers[:cut], threads // 2), (numbers[cut:], threads - threads // 2)]
-    run_chunks(lambda half: _sort_on_threads(*halves[half]), 2)
-
-
-def _with_numpy(policy: Policy, data: Range, order: Captured, work: Callable[[NDArray], None]) -> Any:
-    numbers = _plain_numbers(policy, data, order)
-    if numbers is None:
-        return NotImplemented
-    with _ascending(policy, numbers, order):
-        work(numbers)
-    return None
+def _set_peculiar_apart(policy: Policy, data: Range, numbers: NDArray, order: Captured) -> list[NDArray]:
+    """Put NaNs or NaTs, and zeros of both signs, in their places, stably. Return the parts that are left."""
+    descends = _descends(order)
+    if find_first(policy, ranges.mapped(data, own(_is_unordered, True))) is not None:
+        count = ranking.partition(policy, data, own(_is_unordered, descends))
+        rest = slice(count, None) if descends else slice(count)
+        data, numbers = data[rest], numbers[rest]
+    if not _has_peculiar(policy, data):
+        return [numbers]
+    zero = ranges.as_input(np.zeros(1, numbers.dtype))
+    start = ranking.partition(policy, data, ranking.relative_to(order, ranking.BEFORE, zero, 0))
+    stop = start + ranking.partition(policy, data[start:], ranking.relative_to(order, ranking.NOT_AFTER, zero, 0))
+    return [numbers[:start], numbers[stop:]]
 
 
 def sort(policy: Policy, data: Range, order: Captured) -> Any:
-    return _with_numpy(policy, data, order, lambda numbers: _sort_on_threads(numbers, _threads(policy, data.size)))
+    is_long = data.size > _WORTH_A_KERNEL
+    numbers = _numbers(data, order) if is_long else _plain_numbers(policy, data, order)
+    if numbers is None:
+        return NotImplemented
+    if not is_long:
+        quicksort.sort_lines(numbers, _descends(order))
+    elif first_descent(policy, data, order) is not None:
+        parts = _set_peculiar_apart(policy, data, numbers, order) if _has_peculiar(policy, data) else [numbers]
+        quicksort.sort_each(policy, parts, _descends(order))
+    return None
 
 
 def sort_rows(policy: Policy, data: Range, length: int, order: Captured) -> Any:
-    threads = _threads(policy, data.size)
-
-    def sort_each(numbers: NDArray) -> None:
-        shares = np.array_split(numbers.reshape(-1, length), threads)
-        run_chunks(lambda share: shares[share].sort(), threads, most_threads=threads)
-
-    return NotImplemented if data.size < threads * length else _with_numpy(policy, data, order, sort_each)
+    numbers = _plain_numbers(policy, data, order)
+    if numbers is None:
+        return NotImplemented
+    rows, threads, descends = numbers.reshape(-1, length), quicksort.threads_for(policy, data.size), _descends(order)
+    if length > _BATCH:
+        quicksort.sort_each(policy, list(rows), descends)
+    else:
+        batches = np.array_split(rows, max(threads, divide_up(data.size, _BATCH)))
+        run_chunks(lambda batch: quicksort.sort_lines(batches[batch], descends), len(batches), most_threads=threads)
+    return None
 
 
 def sort_short_segments(policy: Policy, data: Range, offsets: Range, order: Captured) -> Any:
-    longest, threads = policy._queue.worth_a_launch, _threads(policy, data.size)
-
-    def sort_each(numbers: NDArray) -> None:
-        bounds = workspace.downloaded(workspace.scratch_copy(policy, offsets))
-        extents = np.column_stack([bounds[:-1], bounds[1:]])[np.diff(bounds) <= longest]
-        elements_before = np.cumsum(extents[:, 1] - extents[:, 0])
-        cuts = np.searchsorted(elements_before, np.arange(1, threads) * (elements_before[-1:].sum() / threads))
-        shares = np.split(extents, cuts)
-
-        def sort_share(share: int) -> None:
-            for start, stop in shares[share].tolist():
-                numbers[start:stop].sort()
-
-        run_chunks(sort_share, threads, most_threads=threads)
-
-    if data.size < _WORTH_A_CALL * offsets.size or _with_numpy(policy, data, order, sort_each) is NotImplemented:
+    numbers = None if data.size < _WORTH_A_CALL * offsets.size else _plain_numbers(policy, data, order)
+    if numbers is None:
         return NotImplemented
+    longest, threads = policy._queue.worth_a_launch, quicksort.threads_for(policy, data.size)
+    bounds = workspace.downloaded(workspace.scratch_copy(policy, offsets))
+    extents = np.column_stack([bounds[:-1], bounds[1:]])[np.diff(bounds) <= longest]
+    elements_before = np.cumsum(extents[:, 1] - extents[:, 0])
+    count, descends = max(threads, divide_up(data.size, _BATCH)), _descends(order)
+    cuts = np.searchsorted(elements_before, np.arange(1, count) * (elements_before[-1:].sum() / count))
+    batches = np.split(extents, cuts)
+
+    def sort_batch(batch: int) -> None:
+        with quicksort.traced():
+            for start, stop in batches[batch].tolist():
+                (numbers[start:stop][::-1] if descends else numbers[start:stop]).sort()
+
+    run_chunks(sort_batch, count, most_threads=threads)
     return longest
 
 
 def place_nth(policy: Policy, data: Range, k: int, order: Captured) -> Any:
-    return _with_numpy(policy, data, order, lambda numbers: numbers.partition(k))
+    numbers = _plain_numbers(policy, data, order)
+    if numbers is None:
+        return NotImplemented
+    quicksort.place_nth(policy, numbers, k, _descends(order))
+    return None
