@@ -35,8 +35,8 @@ class CudaPlace(DevicePlace):
         self.api, self.handle, self.ordinal = driver.api(), handle, device._native
         self.kernels: dict[Any, Any] = {}
         self.stations: list[Station] = []
-        self.abandoned: dict[Station, Any] = {}
-        """Where an interrupted call has left a kernel running, and the operands that it may still touch."""
+        self.abandoned: dict[Station, BaseException] = {}
+        """Where an interrupted call has left a kernel running, and the interrupt, whose frames hold the operands."""
 
     def __enter__(self) -> None:
         check(self.api.cuCtxPushCurrent(self.handle), "entering a context")

@@ -2,6 +2,7 @@
 
 import struct
 import weakref
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from ..compiler import ir
@@ -125,15 +126,26 @@ class CudaQueue(Queue[_Kernel]):
         grid = min(blocks, _MOST_BLOCKS), shape.threads, shared_bytes
         return Launch(primitive, kernel.function, *grid, self.stream, job.size, slot_bytes, kernel.carry)
 
-    def run(self, job: Job) -> Any:
-        kernel, place = self.kernel_for(job), self.place
-        check_pointers(place, (job.leaves[slot.position] for slot in job.plan.used))
-        launch, arguments = self._launch_of(kernel, job), kernel.packer.pack(job.leaves)
-        with place:
-            status, carry = place.borrow_station().run(launch, arguments, job)
+    def _finish(self, kernel: _Kernel, job: Job, launch: Launch, arguments: bytes) -> Any:
+        with self.place:
+            status, carry = self.place.borrow_station().run(launch, arguments)
         if status:
             raise kernel.binary.error(status, job)
         return carry or None
+
+    def prepare(self, job: Job, varying: Mapping[int, int]) -> Callable[[list[Any]], Any]:
+        kernel = self.kernel_for(job)
+        launch, pick, pack = (
+            self._launch_of(kernel, job),
+            kernel.packer.picker(job.leaves, varying),
+            kernel.packer.struct.pack,
+        )
+        return lambda values: self._finish(kernel, job, launch, pack(*pick(values)))
+
+    def run(self, job: Job) -> Any:
+        kernel = self.kernel_for(job)
+        check_pointers(self.place, (job.leaves[slot.position] for slot in job.plan.used))
+        return self._finish(kernel, job, self._launch_of(kernel, job), kernel.packer.pack(job.leaves))
 
     for_each = reduce = scan = select = find_first = merge = sort_tiles = tally = radix_pass = run
     fold_segments = scan_runs = reduce_runs = reduce_rows = run

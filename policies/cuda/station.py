@@ -80,7 +80,7 @@ class Station:
     def _drop_scratch(self) -> None:
         self._status.value, self._scratch, self._room = 0, None, -1
 
-    def run(self, launch: Launch, job: bytes, operands: Any) -> tuple[int, tuple[Any, ...]]:
+    def run(self, launch: Launch, job: bytes) -> tuple[int, tuple[Any, ...]]:
         """Run a kernel to its end, and go back to the place. Return the number of its failure or 0, and its result."""
         name, function, blocks, threads, shared_bytes, stream, size, slot_bytes, result = launch
         if slot_bytes > self._room or self._epoch == _LAST_EPOCH:
@@ -98,8 +98,8 @@ class Station:
             if is_timed:
                 check(api.cuEventRecord(self._timers[1], stream), "timing a kernel")
             check(waiting.for_stream(api, stream, self.marker), "running a kernel")
-        except BaseException:
-            self._abandon(stream, operands)
+        except BaseException as error:
+            self._abandon(stream, error)
             raise
         if is_timed:
             milliseconds = check(api.cuEventElapsedTime(*self._timers), "timing a kernel")
@@ -110,15 +110,15 @@ class Station:
         self.place.stations.append(self)
         return status, parts
 
-    def _abandon(self, stream: Any, operands: Any) -> None:
+    def _abandon(self, stream: Any, error: BaseException) -> None:
         """A kernel cannot be stopped. One that does not end soon keeps its operands, and its place waits for it."""
         self.api.cuEventRecord(self.marker, stream)
-        self.place.abandoned[self] = [operands]
+        self.place.abandoned[self] = error
         self.outlast(_GRACE_SECONDS)
 
     def outlast(self, seconds: float | None = None) -> None:
         """Wait for an abandoned kernel to end, and then go back to the place."""
         has_ended = waiting.for_event(self.api, self.marker, seconds)[0] != waiting.NOT_READY
-        if has_ended and self.place.abandoned.pop(self, None):
+        if has_ended and self.place.abandoned.pop(self, None) is not None:
             self._drop_scratch()
             self.place.stations.append(self)

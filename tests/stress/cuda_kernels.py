@@ -1,0 +1,45 @@
+"""Calls that between them run every CUDA kernel, with their results checked. Also a program, for the sanitizer."""
+
+import sys
+
+import numpy as np
+
+import pydpl as dpl
+
+
+def agree(found, expected):
+    assert np.array_equal(np.asarray(found), expected)
+
+
+def run_all(gpu, n, offset=0):
+    """The inputs start `offset` elements into their memory."""
+    chance = np.random.default_rng(n)
+    x = chance.integers(-1000, 1000, n, dtype=np.int32)
+    keys = np.cumsum(chance.random(n) < 0.05, dtype=np.int32)
+    data, labels = (dpl.asarray(np.r_[each[:offset], each], gpu)[offset:] for each in (x, keys))
+    starts, sums = np.flatnonzero(np.r_[True, np.diff(keys)]), np.cumsum(x)
+
+    agree(dpl.transform(gpu, data, lambda v: v + 1), x + 1)
+    agree(dpl.reduce(gpu, data), sums[-1])
+    agree(dpl.inclusive_scan(gpu, data, dtype=np.int32), sums)
+    agree(dpl.exclusive_scan(gpu, data), sums - x)
+    for found, expected in zip(dpl.partition_copy(gpu, data, lambda v: v > 0), (x[x > 0], x[x <= 0]), strict=True):
+        agree(found, expected)
+    agree(dpl.find(gpu, data, x[-1]), np.argmax(x == x[-1]))
+    agree(dpl.histogram(gpu, data, 16, (-1000, 1000)), np.histogram(x, 16, (-1000, 1000))[0])
+    agree(dpl.sorted(gpu, data), np.sort(x))
+    agree(dpl.sorted(gpu, data, comp=lambda a, b: a - b < 0), np.sort(x))
+    agree(dpl.reduce_by_segment(gpu, labels, data)[1], np.add.reduceat(x, starts))
+    agree(dpl.segmented_reduce(gpu, data, np.r_[starts, n]), np.add.reduceat(x, starts))
+    agree(dpl.inclusive_scan_by_segment(gpu, labels, data), sums - (sums - x)[starts][keys - keys[0]])
+    for length in (7, 333):
+        rows = x[: n // length * length].reshape(-1, length)
+        agree(dpl.reduce(gpu, dpl.asarray(rows, gpu), axis=1), rows.sum(axis=1))
+        agree(dpl.inclusive_scan(gpu, dpl.asarray(rows, gpu), axis=1), rows.cumsum(axis=1))
+
+
+if __name__ == "__main__":
+    policy = dpl.device_policy("cuda:0")
+    for size in map(int, sys.argv[1:]):
+        run_all(policy, size, size % 2)
+    print("all agree")
