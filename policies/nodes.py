@@ -84,6 +84,19 @@ class MappedOutput(Node):
         self.base.store(i, self.function(value))
 
 
+class Scratch(Node):
+    """Marks an array as pydpl's own, which may hold float64 even on a device that has none."""
+
+    base: Any
+    streamed = ("base",)
+
+    def load(self, i: int) -> Any:
+        return self.base.load(i)
+
+    def store(self, i: int, value: Any) -> None:
+        self.base.store(i, value)
+
+
 class Repeated(Node):
     value: Any
 

@@ -22,7 +22,7 @@ from .memory.buffer import Buffer, NDArray
 from .memory.overlap import overlap
 from .memory.place import DevicePlace
 from .memory.pool import allocate
-from .nodes import Zipped
+from .nodes import Scratch, Zipped
 from .policy import Policy
 from .ranges import Range
 from .results import stored_type
@@ -38,7 +38,14 @@ def scratch(policy: Policy, element: Type, size: int) -> Range:
     if isinstance(element, Tuple):
         return ranges.zipped([scratch(policy, item, size) for item in element.items], element.names, element.record)
     assert isinstance(element, Scalar), element
-    return ranges.of_buffer(allocate(policy._queue.place, (size,), element.dtype))
+    return _own_array(policy, allocate(policy._queue.place, (size,), element.dtype))
+
+
+def _own_array(policy: Policy, buffer: Buffer) -> Range:
+    array = ranges.of_buffer(buffer)
+    if not policy._queue.place.has_float64 and "float64" in array.element.parts:
+        array.type = Scratch.of(array.type)
+    return array
 
 
 def scratch_copy(policy: Policy, source: Range) -> Range:
@@ -50,7 +57,7 @@ def scratch_copy(policy: Policy, source: Range) -> Range:
 def uploaded(policy: Policy, array: NDArray) -> Range:
     """Return a small table where the policy runs. It is no operand, so a strict policy takes it too."""
     buffer, place = Buffer.of_numpy(array, "a table"), policy._queue.place
-    return ranges.of_buffer(buffer if place.reaches(buffer) else copied_to(place, buffer))
+    return _own_array(policy, buffer if place.reaches(buffer) else copied_to(place, buffer))
 
 
 def downloaded(table: Range) -> NDArray:
@@ -106,7 +113,7 @@ def is_plain(kind: Type) -> bool:
     """Whether a range is just arrays, whose loads and stores cannot fail."""
     if isinstance(kind, Instance) and kind.cls is Zipped:
         return all(map(is_plain, kind.field("ranges").items))
-    return isinstance(kind, Stream)
+    return isinstance(kind, Stream) or (isinstance(kind, Instance) and kind.cls is Scratch)
 
 
 def check_output(policy: Policy, element: Type, sink: Range) -> None:

@@ -1,5 +1,6 @@
 """Policies as fixtures. A missing CUDA GPU skips a test; a missing SYCL device fails it."""
 
+import dataclasses
 import functools
 import subprocess
 import sys
@@ -10,6 +11,24 @@ import pytest
 import pydpl as dpl
 
 HOST_POLICIES = {"seq": dpl.seq, "unseq": dpl.unseq, "par": dpl.par.with_threads(3), "par_unseq": dpl.par_unseq}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--sycl-as-gpu", action="store_true", help="hold the SYCL policy under test to a GPU's ways")
+
+
+@functools.cache
+def _posing_as_gpu(has_float64):
+    """The CPU device, in a context of its own, taken for a Level Zero GPU with the least that Intel's offer."""
+    from pydpl.policies.sycl import runtime
+    from pydpl.policies.sycl.place import SyclPlace
+    from pydpl.policies.sycl.traits import Traits
+
+    dpctl, cpu = runtime.api(), _device_policy("sycl").device
+    context, gpu = dpctl.SyclContext([cpu._native]), dataclasses.replace(cpu, kind="gpu")
+    traits = Traits(needs_spirv=True, has_float64=has_float64, most_lanes=256, local_bytes=32 << 10)
+    runtime._places[context, cpu._native] = SyclPlace(dpctl, gpu, cpu.id, context, traits)
+    return dpl.device_policy(dpctl.SyclQueue(context, cpu._native, property=["in_order", "enable_profiling"]))
 
 
 @functools.cache
@@ -28,6 +47,8 @@ def named_policy(request):
             pytest.skip(f"--without {name}")
         if name == "cuda" and not any(device.backend == "cuda" for device in dpl.devices()):
             pytest.skip("no CUDA GPU")
+        if name == "sycl" and request.config.getoption("--sycl-as-gpu"):
+            return _posing_as_gpu(True)
         return _device_policy(name, request.config.getoption("--sycl-compiler") if name == "sycl" else None)
 
     return find
@@ -54,6 +75,18 @@ def device(request, named_policy):
 @pytest.fixture
 def sycl(named_policy):
     return named_policy("sycl")
+
+
+@pytest.fixture
+def sycl_gpu(sycl):
+    """The SYCL CPU device with a GPU's kernels, limits and SPIR-V."""
+    return _posing_as_gpu(True)
+
+
+@pytest.fixture
+def sycl_gpu32(sycl):
+    """As `sycl_gpu`, and without float64."""
+    return _posing_as_gpu(False)
 
 
 @pytest.fixture(params=["cuda"])

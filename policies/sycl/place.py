@@ -1,9 +1,10 @@
 """One SYCL device within one context: its memory, and copies to, from and within it."""
 
+import contextlib
 import ctypes
 import functools
 import mmap
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,8 +14,11 @@ from ..memory import dlpack
 from ..memory.buffer import Buffer
 from ..memory.place import HOST, Device, DevicePlace
 from ..memory.transfer import PeerRefusedError
+from .traits import Traits, traits_of
+from .waiting import Abandoned
 
 if TYPE_CHECKING:
+    from .mailbox import Mailbox
     from .queue import SyclQueue
 
 _BYTE = np.dtype(np.uint8)
@@ -30,28 +34,58 @@ class _Bytes:
 
 
 class SyclPlace(DevicePlace):
-    def __init__(self, dpctl: Any, device: Device, name: str, context: Any) -> None:
+    def __init__(self, dpctl: Any, device: Device, name: str, context: Any, traits: Traits | None = None) -> None:
         super().__init__(device, name, context)
-        self.dpctl = dpctl
+        self.dpctl, self.traits = dpctl, traits or traits_of(device._native)
+        self.has_float64 = self.traits.has_float64
         self.wants_pinned = device.kind == "gpu"
         self.kernels: dict[Any, Any] = {}
-        # Out of order, so that copies made by different threads overlap. Each is waited for.
-        self.copier = dpctl.SyclQueue(context, device._native)
+        self.idle_mailboxes: list[Mailbox] = []
+        self.abandoned = Abandoned()
+        self.handle = self._in_order_queue()
+        """Names the device and the context to dpctl, which takes a queue for that. Nothing is submitted to it."""
+        self._idle_copiers: list[Any] = []
+
+    def _in_order_queue(self) -> Any:
+        return self.dpctl.SyclQueue(self.context, self.device._native, property="in_order")
+
+    @contextlib.contextmanager
+    def _copier(self) -> Iterator[Any]:
+        """Lend a queue to one copy, so that different threads' overlap.
+
+        One out-of-order queue would not do: Intel's CPU runtime can deadlock when several threads wait on that.
+        """
+        try:
+            queue = self._idle_copiers.pop()
+        except IndexError:
+            queue = self._in_order_queue()
+        yield queue
+        self._idle_copiers.append(queue)
 
     @functools.cached_property
     def queue(self) -> "SyclQueue":
-        from .queue import SyclQueue
+        return self.new_queue()
 
-        return SyclQueue(self)
+    def new_queue(self, native: Any = None) -> "SyclQueue":
+        """Return a queue whose kernels suit this kind of device, on `native` or on a SYCL queue of its own."""
+        from .cpu_queue import CpuQueue
+        from .gpu_queue import GpuQueue
 
-    def usm(self, address: int, nbytes: int) -> Any:
+        return GpuQueue(self, native) if self.device.kind == "gpu" else CpuQueue(self, native)
+
+    def check_usable(self) -> None:
+        super().check_usable()
+        if self.abandoned.running:
+            self.abandoned.outlast()  # They may still write what is about to be used.
+
+    def usm(self, address: int, nbytes: int, queue: Any = None) -> Any:
         """Return dpctl's view of memory of this context. For any other address it raises ValueError."""
-        return self.dpctl.memory.as_usm_memory(_Bytes(address, nbytes, self.copier))
+        return self.dpctl.memory.as_usm_memory(_Bytes(address, nbytes, queue or self.handle))
 
     def allocate(self, nbytes: int, kind: str) -> tuple[int, Any]:
         memory = self.dpctl.memory
         try:
-            block = getattr(memory, f"MemoryUSM{kind.title()}")(nbytes, alignment=256, queue=self.copier)
+            block = getattr(memory, f"MemoryUSM{kind.title()}")(nbytes, alignment=256, queue=self.handle)
         except (memory.USMAllocationError, OverflowError) as error:
             raise MemoryError from error
         address = block.__sycl_usm_array_interface__["data"][0]
@@ -73,12 +107,14 @@ class SyclPlace(DevicePlace):
 
     def copy(self, source: Buffer, target: Buffer) -> None:
         try:
-            self.copier.memcpy(self._endpoint(target), self._endpoint(source), source.nbytes)
+            with self._copier() as queue:
+                queue.memcpy(self._endpoint(target), self._endpoint(source), source.nbytes)
         except (RuntimeError, ValueError) as error:
             raise DeviceError(f"A copy on {self} failed: {error}") from error
 
     def fill(self, target: Buffer, byte: int) -> None:
-        self.usm(target.address, target.nbytes).memset(byte)
+        with self._copier() as queue:
+            self.usm(target.address, target.nbytes, queue).memset(byte)
 
     def recognises(self, address: int) -> bool:
         try:
@@ -119,7 +155,8 @@ class SyclPlace(DevicePlace):
 
     @functools.cached_property
     def exported_queue(self) -> Any:
-        return self.dpctl.SyclQueue(self.context, self.device._native, property="in_order")
+        """dpnp's default queue here: it combines only arrays of one queue, and puts those from DLPack on this."""
+        return self.dpctl.get_device_cached_queue((self.context, self.device._native))
 
     def interface(self, buffer: Buffer) -> dict[str, Any]:
         size = buffer.dtype.itemsize

@@ -1,4 +1,4 @@
-"""Runs jobs on a SYCL queue."""
+"""What all SYCL queues share: loading kernels, and launching them."""
 
 import ctypes
 import time
@@ -8,171 +8,127 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import tracing
-from ..compiler import ir
-from ..compiler.types import ADDRESS, PY_INT, Instance, Type
-from ..errors import CompileError, DeviceError
-from ..generic import chunked, waves
+from ..compiler.types import Instance, Type
+from ..errors import DeviceError
 from ..jobs import Job, Plan
+from ..memory.buffer import Buffer
 from ..memory.checks import check_pointers
-from ..memory.overlap import overlap
 from ..memory.pool import allocate
 from ..queue import Binary, Queue, compiled
-from ..rounding import divide_up
 from ..slots import Packer
-from . import source
+from . import soft_float, source
+from .building import build_kernel
+from .mailbox import Mailbox
 from .place import SyclPlace
+from .traits import BACKENDS
+from .waiting import wait_for
 
-_MAILBOX_BYTES = 64
-_BYTE = np.dtype(np.uint8)
-
-
-class _Schedule(NamedTuple):
-    """How a kind of device likes its work."""
-
-    group: int
-    smallest_chunk: int
-    most_chunks: int
-    most_map_items: int
-    scans_in_waves: bool
+# OpenCL promises 1024 bytes for all of a kernel's arguments.
+_MOST_BYTES_BY_VALUE = 960
+# So few elements, with no loop in the work for each, are waited for in the cheapest way, which is deaf to Ctrl-C.
+_SURELY_BRIEF = 1 << 21
 
 
-# A CPU runs a work-item with a long loop fastest, and only if it is alone in its group.
-_SCHEDULES = {"cpu": _Schedule(1, 8192, 256, 1024, True), "gpu": _Schedule(64, 256, 8192, 1 << 30, False)}
-# A wave of four-byte elements is then 8 MiB, which stays in a last-level cache until the next launch.
-_LARGEST_WAVE_CHUNK = 32768
-_NARROWEST_WAVE = 64
-# A smaller output may still be in the cache when it is next read.
-_SMALLEST_PAST_CACHE = 32 << 20
-# A core combines the non-temporal stores of only a few lines at a time.
-_MOST_STREAMS_PAST_CACHE = 2
-
-
-class _Kernel(NamedTuple):
+class Kernel(NamedTuple):
     binary: Binary
     native: Any
     packer: Packer
 
 
-def _gains_past_cache(job: Job) -> bool:
-    """Non-temporal stores pay where they fill whole lines of a large output. Reading those lines too is very slow."""
-    outputs = [job.leaves[slot.position] for slot in job.plan.written]
-    if sum(each.nbytes for each in outputs) < _SMALLEST_PAST_CACHE or len(outputs) > _MOST_STREAMS_PAST_CACHE:
-        return False
-    inputs = [job.leaves[slot.position] for slot in job.plan.used if slot.position in job.plan.reads]
-    return job.plan.independent and all(
-        output.is_dense and not any(overlap(output, each) for each in inputs) for output in outputs
-    )
+class Launch(NamedTuple):
+    groups: int
+    lanes: int
+    integers: tuple[int, ...]
+    """The kernel's last arguments."""
 
 
-class SyclQueue(Queue[_Kernel]):
+class SyclQueue(Queue[Any]):
     place: SyclPlace
 
     def __init__(self, place: SyclPlace, native: Any = None) -> None:
         super().__init__()
-        self.place, self.kernels, self.schedule = place, place.kernels, _SCHEDULES[place.device.kind]
-        self.widens = place.device._native.has_aspect_fp64
-        self.wave_width = max(_NARROWEST_WAVE, 4 * place.device._native.max_compute_units)
+        if (backend := place.device._native.backend.name) not in BACKENDS:
+            raise DeviceError(
+                f"{place} belongs to SYCL's {backend} back end, for which dpctl builds no kernels. "
+                'Use an OpenCL or Level Zero device, or "cuda:0" for an NVIDIA GPU.'
+            )
+        self.place, self.kernels = place, place.kernels
         properties = ["in_order", "enable_profiling"]
         self.native = native or place.dpctl.SyclQueue(place.context, place.device._native, property=properties)
+        self._is_adopted, self._is_in_order = native is not None, self.native.is_in_order
 
     def __repr__(self) -> str:
         return f"dpl.device_policy({self.place.name!r})"
 
     def wait(self) -> None:
         self.place.check_usable()
-        self.native.wait()
+        wait_for(self.native.submit_barrier())
 
-    def build(self, plan: Plan, kind: Instance) -> _Kernel:
-        function: Callable[..., None]
-        more: tuple[Type, ...]
-        if plan.primitive == "for_each":
-            function, more = chunked.for_each_item, (PY_INT, PY_INT)
-        elif plan.primitive == "scan" and self.schedule.scans_in_waves:
-            function, more = waves.scan_item, (PY_INT, PY_INT, ADDRESS, PY_INT, PY_INT)
-        else:
-            function, more = chunked.fold_item, (PY_INT, PY_INT, ADDRESS, PY_INT)
-        key = ("opencl", function.__name__, kind)
-        binary = compiled(plan.primitive, key, lambda: source.generate(function, (kind, *more)))
-        return _Kernel(binary, self._load(binary.code), Packer(kind, more))
+    def _build_items(self, plan: Plan, kind: Instance, function: Callable[..., None], *more: Type) -> Kernel:
+        """Build a kernel in which each work-item calls `function(job, *more, an integer of the launch, item)`."""
+        has_float64 = self.place.has_float64
+        return self._build(
+            plan, kind, more, function.__name__, lambda: source.of_items(function, (kind, *more), has_float64)
+        )
 
-    def _load(self, text: str) -> Any:
-        programs = self.place.dpctl.program
-        create = getattr(programs, "create_kernel_bundle_from_source", None) or programs.create_program_from_source
-        try:
-            bundle = create(self.place.copier, text, "-cl-fp32-correctly-rounded-divide-sqrt")
-        except Exception as error:
-            raise CompileError(
-                f"{self.place} could not build the kernel. It must be an OpenCL device, and have float64 "
-                "if the function or the data use that."
-            ) from error
-        # dpctl would hand out a missing kernel, and crash on its launch.
-        if not bundle.has_sycl_kernel(source.KERNEL_NAME):
-            raise DeviceError(f"{self.place} built a program without its kernel.")
-        return bundle.get_sycl_kernel(source.KERNEL_NAME)
+    def _build(
+        self, plan: Plan, kind: Instance, more: Sequence[Type], variant: Any, write: Callable[[], Binary]
+    ) -> Kernel:
+        if not self.place.has_float64:
+            soft_float.refuse_wide_arrays(plan, kind, self.place.name)
+        binary = compiled(plan.primitive, ("opencl", variant, self.place.traits, kind), write)
+        return self._load(binary, Packer(kind, more))
 
-    def for_each(self, job: Job) -> None:
-        kernel, schedule = self.kernel_for(job), self.schedule
-        chunk = divide_up(job.size, schedule.most_map_items)
-        if schedule.group == 1 and not job.plan.loops:
-            chunk = max(chunk, schedule.smallest_chunk)
-        self._launch(kernel, job, [(divide_up(job.size, chunk), (chunk,))])
+    def _load(self, binary: Binary, packer: Packer, *switches: str) -> Kernel:
+        if not self._fits_by_value(packer):
+            switches += ("ARGUMENTS_IN_MEMORY",)
+        if self.place.device.kind == "cpu":
+            switches += ("STOPS_EARLY",)  # On a GPU, each item would have to read the status across the bus.
+        text = source.defines(dict.fromkeys(switches, 1)) + binary.code
+        return Kernel(binary, build_kernel(self.place, text), packer)
 
-    def reduce(self, job: Job) -> tuple[Any, ...]:
-        chunk = self._fold_chunk(job)
-        chunks = divide_up(job.size, chunk)
-        phases = [(chunks, chunked.FOLD_CHUNKS), (1, chunked.CHAIN_TOTALS)]
-        if job.plan.primitive == "scan":
-            phases = [*phases * (chunks > 1), (chunks, chunked.SCAN_CHUNKS)]
-        return self._fold(self.kernel_for(job), job, chunk, 1 + chunks, phases)
+    def _fits_by_value(self, packer: Packer) -> bool:
+        return packer.struct.size <= _MOST_BYTES_BY_VALUE and hasattr(self.place.dpctl, "RawKernelArg")
 
-    def scan(self, job: Job) -> tuple[Any, ...]:
-        if not self.schedule.scans_in_waves:
-            return self.reduce(job)
-        kernel = self.kernel_for(job)
-        if _gains_past_cache(job):
-            text = source.PAST_CACHE + kernel.binary.code
-            kernel = self.kernels.get(text) or self.kernels.setdefault(text, kernel._replace(native=self._load(text)))
-        chunk = min(self._fold_chunk(job), _LARGEST_WAVE_CHUNK) // waves.PIECE * waves.PIECE
-        chunks = divide_up(job.size, chunk)
-        launches = [(items, self.wave_width, wave) for items, wave in waves.launches(chunks, self.wave_width)]
-        return self._fold(kernel, job, chunk, waves.FIRST_TOTAL + chunks, launches)
+    def _arguments(self, packed: Any, box: Mailbox, integers: Sequence[int]) -> list[Any]:
+        return [packed, box.usm, *map(ctypes.c_longlong, integers)]
 
-    def _fold_chunk(self, job: Job) -> int:
-        schedule = self.schedule
-        return max(schedule.smallest_chunk // (16 if job.plan.loops else 1), divide_up(job.size, schedule.most_chunks))
-
-    def _fold(
-        self, kernel: _Kernel, job: Job, chunk: int, cells: int, launches: Sequence[tuple[int, ...]]
-    ) -> tuple[Any, ...]:
-        """Run launches of (work-items, *further arguments) over working memory, and return its first cell."""
-        cell = ir.cell_packing(job.plan.fold_type("carry").parts)
-        memory = allocate(self.place, (cells * cell.size,), _BYTE, "shared")
-        self._launch(kernel, job, [(items, (chunk, memory.address, *more)) for items, *more in launches])
-        return cell.unpack(ctypes.string_at(memory.address, cell.size))
-
-    def _launch(self, kernel: _Kernel, job: Job, steps: list[tuple[int, tuple[int, ...]]]) -> None:
-        """Run steps of (work-items, further arguments) in turn, stopping at the first that fails."""
-        place, group = self.place, self.schedule.group
+    def _launch(
+        self, kernel: Kernel, job: Job, more: Sequence[int], box: Mailbox, launches: Sequence[Launch], *held: Buffer
+    ) -> None:
+        """Make the launches in turn, until one fails. `more` is packed after the job, and `held` is working memory."""
+        place, native, packed = self.place, self.native, kernel.packer.pack(job.leaves, *more)
         check_pointers(place, (job.leaves[slot.position] for slot in job.plan.used))
-        mailbox = allocate(place, (_MAILBOX_BYTES,), _BYTE, "shared")
-        status = ctypes.c_int.from_address(mailbox.address)
-        status.value, seconds, is_timed = 0, 0.0, bool(tracing.listeners())
-        if not self.native.is_in_order:
-            self.native.wait()  # For what its owner has submitted.
-        for items, more in steps:
-            packed = place.dpctl.RawKernelArg(kernel.packer.pack(job.leaves, job.size, *more))
-            arguments = [packed, ctypes.c_longlong(items), mailbox.owner.block.handle[0]]
-            began = time.perf_counter()
-            try:
-                event = self.native.submit(kernel.native, arguments, [items + -items % group], [group])
-            except place.dpctl.SyclKernelSubmitError as error:
+        if self._fits_by_value(kernel.packer):
+            argument = place.dpctl.RawKernelArg(packed)
+        else:
+            on_host = Buffer.of_numpy(np.frombuffer(bytearray(packed), np.uint8))
+            held += (allocate(place, on_host.shape, on_host.dtype),)
+            place.copy(on_host, held[-1])
+            argument = ctypes.c_ulonglong(held[-1].address)
+        if not self._is_in_order:
+            self.wait()  # For what its owner has submitted.
+        is_brief = job.size <= _SURELY_BRIEF and not (job.plan.loops or self._is_adopted)
+        # A kernel must not run on what a failed one has left.
+        waits_for_each, events, began = kernel.binary.failures or not self._is_in_order, [], time.perf_counter()
+        try:
+            for number, (groups, lanes, integers) in enumerate(launches, start=1):
+                arguments = self._arguments(argument, box, integers)
+                events.append(native.submit_async(kernel.native, arguments, [groups * lanes], [lanes]))
+                if waits_for_each or number == len(launches):
+                    events[-1].wait() if is_brief else wait_for(events[-1])
+                    if box.status.value:
+                        break
+        except BaseException as error:
+            box.cancel()
+            place.abandoned.add(native.submit_barrier(), (job, box, held))
+            if isinstance(error, place.dpctl.SyclKernelSubmitError):
                 raise DeviceError(f"{place} refused a kernel: {error}") from error
-            if is_timed and self.native.has_enable_profiling:
-                seconds += (event.profiling_info_end - event.profiling_info_start) / 1e9
-            else:
-                seconds += time.perf_counter() - began
-            if status.value:
-                break
-        tracing.record_kernel(job.plan.primitive, place.device, seconds)
-        if status.value:
-            raise kernel.binary.error(status.value, job)
+            raise
+        if tracing.listeners():
+            seconds = time.perf_counter() - began
+            if native.has_enable_profiling:
+                seconds = sum(event.profiling_info_end - event.profiling_info_start for event in events) / 1e9
+            tracing.record_kernel(job.plan.primitive, place.device, seconds)
+        if box.status.value:
+            raise kernel.binary.error(box.status.value, job)

@@ -8,8 +8,10 @@ from typing import Any
 from .. import forks
 from ..errors import DeviceError
 from ..memory.place import Device, forked_error
+from . import spirv
 from .place import SyclPlace
 from .queue import SyclQueue
+from .traits import BACKENDS, traits_of
 
 _INSTALL = 'Install the extra: pip install "pydpl[sycl]" (in a checkout, pip install ".[sycl]").'
 _lock = threading.RLock()
@@ -44,12 +46,17 @@ def _describe(native: Any) -> Device:
 
 
 def devices() -> list[Device]:
-    """Only OpenCL devices build kernels from source, so only they are listed."""
-    found = [_describe(native) for native in api().get_devices(backend="opencl") if native.is_gpu or native.is_cpu]
+    """List those that kernels can be built for. A GPU with two drivers is two devices."""
+    found = [
+        _describe(native)
+        for backend in BACKENDS
+        for native in api().get_devices(backend=backend)
+        if (native.is_gpu or native.is_cpu) and (not traits_of(native).needs_spirv or spirv.is_available())
+    ]
     if not found:
         raise DeviceError(
-            f"dpctl finds no OpenCL device. {_INSTALL} If it is installed, import pydpl before asking dpctl for "
-            "a device: the list of drivers is read only once."
+            f"dpctl finds no OpenCL or Level Zero device. {_INSTALL} If it is installed, import pydpl before asking "
+            "dpctl for a device: the list of drivers is read only once."
         )
     return found
 
@@ -76,15 +83,15 @@ def usual_place(native: Any) -> SyclPlace:
 
 def queue_on(target: Any) -> SyclQueue:
     if isinstance(target, str):
-        return SyclQueue(usual_place(_find(target)))
+        return usual_place(_find(target)).new_queue()
     dpctl = api()
     if isinstance(target, dpctl.SyclQueue):
         with _lock:
             # One queue for a native one, so that calls through two policies on it stay in order.
-            return _adopted.setdefault(target, SyclQueue(place_of(target.sycl_context, target.sycl_device), target))
+            return _adopted.setdefault(target, place_of(target.sycl_context, target.sycl_device).new_queue(target))
     if not isinstance(target, Device | dpctl.SyclDevice):
         raise TypeError(f"device_policy takes a SyclQueue or a SyclDevice, not a {type(target).__name__}.")
-    return SyclQueue(usual_place(target._native if isinstance(target, Device) else target))
+    return usual_place(target._native if isinstance(target, Device) else target).new_queue()
 
 
 def _find(identity: str) -> Any:

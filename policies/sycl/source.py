@@ -1,17 +1,16 @@
-"""Writes the OpenCL C for a kernel whose work-items each call one routine."""
+"""Writes OpenCL C: a job's compiled routines, followed by a kernel from kernels/ that calls them."""
 
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Callable, Mapping, Sequence
 from importlib import resources
+from typing import Any
 
 from ..compiler import render_c
-from ..compiler.ir import size_of
+from ..compiler.ir import Routine, size_of
 from ..compiler.program import Program
 from ..compiler.types import PY_INT, Type
 from ..queue import Binary
-
-KERNEL_NAME = "run_items"
-PAST_CACHE = "#define PAST_CACHE\n"
-"""Put before a kernel's text, makes its stores non-temporal."""
+from . import soft_float
 
 
 def _atomics() -> dict[tuple[str, str], str]:
@@ -25,7 +24,7 @@ def _atomics() -> dict[tuple[str, str], str]:
 
 
 OPENCL = render_c.Dialect(
-    inline="static inline __attribute__((always_inline))",
+    inline="INLINE",
     address_space="global ",
     bitcasts={
         "float32": "as_float((uint)({}))",
@@ -39,20 +38,49 @@ OPENCL = render_c.Dialect(
 )
 
 
-def generate(function: Callable[..., None], parameters: Sequence[Type]) -> Binary:
-    """`function` takes `parameters`, which are packed in one struct, and then the number of its work-item."""
-    entry = Program().entry(function, *parameters, PY_INT)
-    source = render_c.Source([entry], OPENCL)
-    parts = [part for parameter in parameters for part in parameter.parts]
-    arguments = ", ".join([*render_c.members("packed", parts), "item"])
-    kernel = f"""
-kernel void {KERNEL_NAME}(Packed packed, long items, volatile global int* status) {{
-  const long item = get_global_id(0);
-  if (item >= items) return;
-  const int failure = {source.names[entry]}({arguments});
-  if (STORES_NEED_FENCE || (failure && !*status)) atomic_cmpxchg(status, 0, failure);
-}}"""
-    prelude = resources.files(__package__).joinpath("prelude.cl").read_text()
-    # A kernel's arguments may not contain pointers, so addresses travel as integers.
-    text = "\n".join([prelude, render_c.c_struct("Packed", parts, "uint64"), source.text, kernel])
-    return Binary(text, list(source.failures))
+@functools.cache
+def _file(name: str) -> str:
+    return resources.files(__package__).joinpath("kernels", f"{name}.cl").read_text()
+
+
+def defines(macros: Mapping[str, Any]) -> str:
+    return "".join(f"#define {name} {value}\n" for name, value in macros.items())
+
+
+class Unit:
+    """A kernel's text, while it is put together. `packed` are the types of the members of its struct `Packed`."""
+
+    def __init__(self, entries: Sequence[Routine], packed: Sequence[Type], has_float64: bool) -> None:
+        self._has_float64 = has_float64
+        emulates = not has_float64 and soft_float.emulate(entries)
+        self._routines = render_c.Source(entries, OPENCL)
+        self.lines = [_file("prelude"), _file("soft_float") * emulates, self._routines.text]
+        self.declare("Packed", *packed)
+
+    @property
+    def can_fail(self) -> bool:
+        return bool(self._routines.failures)
+
+    def _parts(self, types: Sequence[Type]) -> list[str]:
+        parts = [part for each in types for part in each.parts]
+        return parts if self._has_float64 else soft_float.held_as(parts)
+
+    def declare(self, name: str, *members: Type) -> None:
+        # A kernel's arguments may not contain pointers, so addresses travel as integers.
+        self.lines.append(render_c.c_struct(name, self._parts(members), "uint64"))
+
+    def members(self, variable: str, *types: Type) -> list[str]:
+        return render_c.members(variable, self._parts(types))
+
+    def call(self, routine: Routine, *arguments: str) -> str:
+        return f"{self._routines.names[routine]}({', '.join(arguments)})"
+
+    def finish(self, kernel: str, macros: Mapping[str, Any]) -> Binary:
+        return Binary("\n".join([*self.lines, defines(macros), _file(kernel)]), list(self._routines.failures))
+
+
+def of_items(function: Callable[..., None], packed: Sequence[Type], has_float64: bool) -> Binary:
+    """Each work-item calls `function` with the packed arguments, an integer of its launch, and its own number."""
+    entry = Program().entry(function, *packed, PY_INT, PY_INT)
+    unit = Unit([entry], packed, has_float64)
+    return unit.finish("items", {"RUN_ITEM": unit.call(entry, *unit.members("packed", *packed), "step", "item")})

@@ -51,7 +51,7 @@ def count_in_bins(
         amounts = ranges.as_input(weights, "weights")
         same_length(x=source, weights=amounts)
         if isinstance(weight := amounts.element, Scalar) and weight.kind in _CARRIED_IN:
-            amounts, narrow = primitives.converted(amounts, _CARRIED_IN[weight.kind]), weight.dtype
+            narrow = weight.dtype
         operands.append(amounts)
     # With no elements there is still one piece, whose zeros are the result.
     pieces = cut(team, source.size, [spread for each in operands for spread in streamed_spreads(each)]) or [
@@ -62,8 +62,11 @@ def count_in_bins(
     def count(k: int) -> Any:
         part, amounts = local[0][k], None if weights is None else local[1][k]
         executor = local_policy(policy, pieces[k])
+        if amounts is not None and narrow is not None and executor._queue.place.has_float64:
+            amounts = primitives.converted(amounts, _CARRIED_IN[narrow.kind])
         part.home = allocate(executor._queue.place, (0,), np.dtype(bool))  # The counts start out where they are made.
-        return np.asarray(histograms.count_in_bins(executor, part, bins, limits, amounts, None, closed))
+        found = np.asarray(histograms.count_in_bins(executor, part, bins, limits, amounts, None, closed))
+        return found if narrow is None else found.astype(_CARRIED_IN[narrow.kind].dtype)
 
     counts = team.each(pieces, count)
     total = np.sum(team.shared("the counts", counts, max((each.nbytes for each in counts.values()), default=0)), axis=0)

@@ -1,4 +1,4 @@
-"""The two ways in which a SYCL queue scans: in waves on a CPU, and in two passes elsewhere."""
+"""A SYCL CPU device scans in waves."""
 
 import itertools
 
@@ -7,8 +7,7 @@ import pytest
 
 import pydpl as dpl
 from pydpl.policies.generic.waves import PIECE
-from pydpl.policies.sycl import queue as sycl_queue
-from pydpl.policies.sycl import source
+from pydpl.policies.sycl import cpu_queue
 
 CHUNK = 2 * PIECE
 WIDTH = 3
@@ -18,11 +17,10 @@ WIDTH = 3
 def small_chunks(sycl):
     """A function that gives a policy on which a few hundred elements make several waves."""
 
-    def make(*, width=WIDTH, in_waves=True):
+    def make(*, width=WIDTH):
         policy = dpl.device_policy(sycl.device)
         queue = policy._queue
-        queue.schedule = queue.schedule._replace(smallest_chunk=CHUNK, scans_in_waves=in_waves)
-        queue.wave_width, queue.kernels = width, {}
+        queue.smallest_chunk, queue.wave_width, queue.kernels = CHUNK, width, {}
         return policy
 
     return make
@@ -32,9 +30,8 @@ def compose(left, right):
     return left[0] * right[0], left[1] * right[0] + right[1]
 
 
-@pytest.mark.parametrize("in_waves", [True, False])
-def test_order_and_init_hold_around_every_boundary(small_chunks, in_waves):
-    policy, init = small_chunks(in_waves=in_waves), (np.uint32(5), np.uint32(7))
+def test_order_and_init_hold_around_every_boundary(small_chunks):
+    policy, init = small_chunks(), (np.uint32(5), np.uint32(7))
     edges = [1, PIECE, *range(CHUNK, (3 * WIDTH + 2) * CHUNK, CHUNK)]
     scales, shifts = np.random.default_rng(0).integers(2**32, size=(2, edges[-1] + 1), dtype=np.uint32) | np.uint32(1)
     with np.errstate(over="ignore"):
@@ -58,12 +55,12 @@ def test_the_width_of_a_wave_changes_no_bit(small_chunks):
 
 @pytest.mark.parametrize("dtype", ["int8", "int32", "float32", "float64"])
 def test_stores_go_past_the_cache_unless_the_output_is_also_read(small_chunks, monkeypatch, dtype):
-    monkeypatch.setattr(sycl_queue, "_SMALLEST_PAST_CACHE", 1)
+    monkeypatch.setattr(cpu_queue, "_SMALLEST_PAST_CACHE", 1)
     policy, numbers = small_chunks(), (np.arange(10 * CHUNK + 3) % 7).astype(dtype)
     in_place, x, out = (dpl.asarray(numbers, policy) for _ in range(3))
 
     def went_past_cache():
-        return any(str(key).startswith(source.PAST_CACHE) for key in policy._queue.kernels)
+        return any(key[0] == "PAST_CACHE" for key in policy._queue.kernels)
 
     dpl.inclusive_scan(policy, in_place, out=in_place)
     assert not went_past_cache()

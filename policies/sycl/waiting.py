@@ -1,0 +1,67 @@
+"""Waits that Ctrl-C can end, and the kernels that it leaves behind.
+
+dpctl's waits are deaf to signals. Polling would not do instead: on a CPU device the thread that waits is one of
+those that run the kernel. So a wait that may be long is made on another thread.
+"""
+
+import threading
+import time
+from typing import Any
+
+from ..asynchrony.worker import Worker
+
+_SPIN_SECONDS = 50e-6
+# An exception that another thread sends to this one arrives only between waits.
+_LISTENING_SECONDS = 0.05
+_idle_workers: list[Worker] = []
+
+
+def has_ended(event: Any) -> bool:
+    return bool(event.execution_status.name == "complete")
+
+
+def wait_for(event: Any) -> None:
+    give_up = time.perf_counter() + _SPIN_SECONDS
+    while not has_ended(event):
+        if time.perf_counter() > give_up:
+            return _wait_on_another_thread(event)
+
+
+def _wait_on_another_thread(event: Any) -> None:
+    try:
+        worker = _idle_workers.pop()
+    except IndexError:
+        worker = Worker("pydpl-sycl-wait")
+    unfinished = threading.Lock()
+    unfinished.acquire()
+
+    def wait() -> None:
+        event.wait()
+        _idle_workers.append(worker)
+        unfinished.release()
+
+    worker.put(wait)
+    while not unfinished.acquire(timeout=_LISTENING_SECONDS):
+        pass
+
+
+class Abandoned:
+    """Kernels that run on after their calls were interrupted, each with the memory that it uses."""
+
+    def __init__(self) -> None:
+        self.running: dict[Any, Any] = {}
+
+    def add(self, event: Any, memory: Any, patience: float = 0.3) -> None:
+        """Most end soon, and then nothing is written after the call."""
+        self.running[event] = memory
+        give_up = time.perf_counter() + patience
+        while not has_ended(event):
+            if time.perf_counter() > give_up:
+                return
+            time.sleep(0.001)
+        self.running.pop(event, None)
+
+    def outlast(self) -> None:
+        for event in list(self.running):
+            wait_for(event)
+            self.running.pop(event, None)
