@@ -84,10 +84,19 @@ def _of_python_range(integers: range, label: str) -> Range:
 
 def _of_tuple(operands: tuple[Any, ...], label: str) -> Range:
     ranges = [as_range(operand, label) for operand in operands]
-    if len({each.shape for each in ranges}) > 1:
+    # A view is flat only for want of a shape, so it goes with arrays of any shape.
+    shaped = [each for each, operand in zip(ranges, operands, strict=True) if not _is_shapeless(operand)] or ranges
+    if len({each.shape for each in shaped}) > 1 or len({each.size for each in ranges}) > 1:
         shapes = ", ".join(str(each.shape) for each in ranges)
         raise ValueError(f"The arrays in {label} must have one shape, but they have {shapes}.")
-    return zipped(ranges, getattr(operands, "_fields", None))
+    together = zipped(ranges, getattr(operands, "_fields", None))
+    together.shape = shaped[0].shape
+    return together
+
+
+def _is_shapeless(operand: Any) -> bool:
+    given = getattr(operand, "original", operand) if hasattr(type(operand), "_pydpl_range") else operand
+    return isinstance(given, range) or (hasattr(type(given), "_pydpl_range") and not hasattr(given, "shape"))
 
 
 def of_buffer(buffer: Buffer) -> Range:

@@ -1,7 +1,6 @@
 """Outputs: the caller's `out`, or a new result in the library and place of the first input."""
 
-import math
-import sys
+import dataclasses
 from collections.abc import Iterable
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 from . import ranges
 from .asynchrony.freezing import original
 from .compiler.types import NEVER, Maybe, Scalar, Tuple, Type, is_element, strong
+from .interop import tensors
 from .memory.buffer import Buffer
 from .memory.foreign import as_buffer
 from .memory.place import HOST, Place
@@ -27,21 +27,28 @@ class Output:
 
     def result(self, count: int | None = None) -> Any:
         """Return it to the user once it is written: whole, or its first `count` elements."""
-        whole = _finished(self._holder) if self._is_new else original(self._holder)
-        return whole if count is None else leading(whole, count)
+        if self._is_new:
+            return _finished(self._holder, count)
+        return original(self._holder) if count is None else leading(original(self._holder), count)
+
+
+@dataclasses.dataclass
+class _ForJax:
+    buffer: Buffer
+    like: tensors.JaxOwner
 
 
 def leading(operand: Any, count: int) -> Any:
     """Return a view of the first `count` elements of an array, a view or a tuple of them."""
     if isinstance(operand, tuple):
-        return tuple(leading(item, count) for item in operand)
-    if (
-        not hasattr(operand, "__getitem__")
-        or isinstance(operand, bytearray | memoryview)
-        or hasattr(operand, "typecode")
-    ):
+        parts = (leading(item, count) for item in operand)
+        return type(operand)(*parts) if hasattr(operand, "_fields") else tuple(parts)
+    is_flat = len(getattr(operand, "shape", ())) == 1 and hasattr(operand, "__getitem__")
+    if hasattr(type(operand), "_pydpl_range") or isinstance(operand, Range):
+        return operand[:count]
+    if not (is_flat or hasattr(operand, "reshape")) or isinstance(operand, memoryview | np.matrix):
         operand = user_array(as_buffer(operand, "`out`"))
-    return (operand if len(getattr(operand, "shape", (0,))) == 1 else operand.reshape(-1))[:count]
+    return (operand if len(operand.shape) == 1 else operand.reshape(-1))[:count]
 
 
 def given_output(out: Any, size: int, *, at_least: bool = False) -> Output:
@@ -81,38 +88,17 @@ def new_output(element: Type, shape: tuple[int, ...], home: Buffer | None, place
     if home is not None and home.library == "distributed":
         holder = home.new_like(shape, dtype)  # type: ignore[attr-defined]
         return Output(ranges.as_range(holder, _LABEL), holder, True)
-    if home is not None and home.library in ("cupy", "torch", "dpnp"):
-        holder = _allocate_in_library(home, shape, dtype)
+    if home is not None and home.library in tensors.ALLOCATING:
+        holder = tensors.empty_like(home, shape, dtype)
         return Output(ranges.of_buffer(as_buffer(holder, _LABEL)), holder, True)
+    if home is not None and home.library == "jax":
+        tensors.require_dtype("JAX", dtype)
+        is_host = home.place is HOST
+        buffer = tensors.aligned_for_jax(shape, dtype) if is_host else allocate(home.place, shape, dtype, home.kind)
+        return Output(ranges.of_buffer(buffer.labelled(_LABEL)), _ForJax(buffer, home.owner), True)
     buffer = allocate(place, shape, dtype) if home is None else allocate(home.place, shape, dtype, home.kind)
     buffer.label = _LABEL
-    if home is not None and home.library == "jax":
-        _require_jax_dtype(dtype)
-        buffer.library = "jax"
     return Output(ranges.of_buffer(buffer), buffer, True)
-
-
-def _allocate_in_library(home: Buffer, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
-    library, like = sys.modules[home.library], home.owner
-    if dtype.kind not in "biufc":
-        raise TypeError(f"The result is {dtype}, which {home.library} arrays cannot hold. Pass `out`.")
-    try:
-        if home.library == "torch":
-            return library.empty(shape, dtype=getattr(library, dtype.name), device=like.device)
-        if home.library == "dpnp":
-            return library.empty(shape, dtype=dtype, usm_type=like.usm_type, sycl_queue=like.sycl_queue)
-        with like.device:
-            return library.empty(shape, dtype)
-    except Exception as error:
-        if type(error).__name__ not in ("OutOfMemoryError", "USMAllocationError"):
-            raise
-        nbytes = math.prod(shape) * dtype.itemsize
-        raise MemoryError(f"Cannot allocate {nbytes:,} bytes on {home.place.device.id} for the result.") from error
-
-
-def _require_jax_dtype(dtype: np.dtype[Any]) -> None:
-    if dtype.kind not in "biufc":
-        raise TypeError(f"The result is {dtype}, which JAX arrays cannot hold. Pass `out`.")
 
 
 def user_array(buffer: Buffer) -> Any:
@@ -124,15 +110,12 @@ def user_array(buffer: Buffer) -> Any:
     return Array(buffer)
 
 
-def _finished(holder: Any) -> Any:
+def _finished(holder: Any, count: int | None) -> Any:
     if isinstance(holder, tuple):
-        return tuple(map(_finished, holder))
-    if not isinstance(holder, Buffer):
-        return holder
-    array = holder.owner if holder.place is HOST else user_array(holder)
-    if holder.library != "jax":
-        return array
-    jax = sys.modules["jax"]
-    # By default JAX would silently narrow a 64-bit result.
-    with (jax.enable_x64 if hasattr(jax, "enable_x64") else jax.experimental.enable_x64)(True):
-        return jax.dlpack.from_dlpack(array)
+        return tuple(_finished(item, count) for item in holder)
+    if isinstance(holder, _ForJax):
+        # Cut first: JAX would compile a slice for each length, and copy.
+        return tensors.as_jax(_finished(holder.buffer, count), holder.like)
+    if isinstance(holder, Buffer):
+        holder = holder.owner if holder.place is HOST else user_array(holder)
+    return holder if count is None else leading(holder, count)

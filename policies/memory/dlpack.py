@@ -1,14 +1,15 @@
 """DLPack, both ways. Capsules are made and destroyed by C code of NumPy or of their producer, never by ours."""
 
 import ctypes
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from .buffer import Buffer, dense_strides
 
 CPU, CUDA, CUDA_HOST, CUDA_MANAGED, ONE_API = 1, 2, 3, 13, 14
-_KINDS = {0: "i", 1: "u", 2: "f", 5: "c", 6: "b"}
+_CODES = {"i": 0, "u": 1, "f": 2, "c": 5, "b": 6}
+_DTYPES = {(_CODES[dtype.kind], 8 * dtype.itemsize): dtype for dtype in map(np.dtype, "?bhilBHILefdFD")}
 _READ_ONLY, _IS_COPY = 1, 2
 
 
@@ -43,17 +44,14 @@ _pointer_in = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char
 )
 
 
-class _Opened(NamedTuple):
-    tensor: _Tensor
-    flags: int
-
-
-def _open(capsule: Any) -> _Opened:
+def _open(capsule: Any) -> tuple[_Tensor, _Versioned | None]:
     name = _name_of(capsule)
-    if name == b"dltensor_versioned":
-        managed = _Versioned.from_address(_pointer_in(capsule, name))
-        return _Opened(managed.tensor, managed.flags)
-    return _Opened(_Tensor.from_address(_pointer_in(capsule, b"dltensor")), 0)
+    if name != b"dltensor_versioned":
+        return _Tensor.from_address(_pointer_in(capsule, b"dltensor")), None
+    managed = _Versioned.from_address(_pointer_in(capsule, name))
+    if managed.version[0] != 1:
+        raise BufferError(f"its capsule is of DLPack {managed.version[0]}, whose layout pydpl does not know.")
+    return managed.tensor, managed
 
 
 def borrow(producer: Any, label: str, stream: Any = None) -> Buffer:
@@ -66,22 +64,27 @@ def borrow(producer: Any, label: str, stream: Any = None) -> Buffer:
         capsule = producer.__dlpack__(max_version=(1, 0), **options)
     except TypeError:
         capsule = producer.__dlpack__(**options)
-    tensor, flags = _open(capsule)
-    if tensor.code not in _KINDS or tensor.lanes != 1 or tensor.bits % 8:
+    tensor, managed = _open(capsule)
+    if tensor.lanes != 1 or (tensor.code, tensor.bits) not in _DTYPES:
         raise TypeError(f"{label} has elements that NumPy has no type for, such as bfloat16. Convert it to float32.")
-    dtype = np.dtype(f"{_KINDS[tensor.code]}{tensor.bits // 8}")
+    dtype = _DTYPES[tensor.code, tensor.bits]
     shape = tuple(tensor.shape[: tensor.ndim])
     strides = dense_strides(shape, dtype.itemsize)
     if tensor.strides:
         strides = tuple(step * dtype.itemsize for step in tensor.strides[: tensor.ndim])
-    writable = not flags & (_READ_ONLY | _IS_COPY)
+    writable = managed is None or not managed.flags & (_READ_ONLY | _IS_COPY)
     return Buffer(tensor.data + tensor.byte_offset, shape, strides, dtype, capsule, writable, label)
 
 
-def lend(buffer: Buffer, device: tuple[int, int], max_version: tuple[int, int] | None) -> Any:
+def lend(buffer: Buffer, device: tuple[int, int], max_version: tuple[int, int] | None, is_copy: bool) -> Any:
     """Return a capsule for a buffer: NumPy's, for an array over the same addresses, with the device corrected."""
     versioned = max_version is not None and int(np.__version__.partition(".")[0]) >= 2
     capsule = buffer.as_numpy().__dlpack__(**({"max_version": max_version} if versioned else {}))  # type: ignore[arg-type]
-    tensor = _open(capsule).tensor
+    tensor, managed = _open(capsule)
+    if managed is not None and is_copy:
+        managed.flags |= _IS_COPY
     tensor.device_type, tensor.device_id = device
+    if device[0] == ONE_API:  # dpnp takes `data` for the start of the memory, even with negative strides.
+        tensor.byte_offset = buffer.address - buffer.bounds()[0]
+        tensor.data -= tensor.byte_offset
     return capsule

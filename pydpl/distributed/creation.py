@@ -10,6 +10,7 @@ from ..policies import array as arrays
 from ..policies import primitives, ranges
 from ..policies.asynchrony.freezing import original, resolved
 from ..policies.compiler.types import Scalar, Tuple, Type, strong
+from ..policies.interop.containers import of_list
 from ..policies.memory.foreign import as_buffer, check_dtype, is_array
 from ..policies.memory.place import HOST
 from ..policies.policy import Policy
@@ -72,7 +73,7 @@ def _is_placed(team: Team, source: Range, memory: str) -> bool:
 
 def asarray(policy: Policy, x: Any, dtype: Any, memory: str, sizes: Any = None) -> Any:
     team, given, memory = team_of(policy), original(x), arrays._checked_kind(memory)
-    source = ranges.as_input(np.array(given, dtype) if isinstance(given, list) and dtype is not None else x)
+    source = ranges.as_input(of_list(given, "`x`", dtype) if isinstance(given, list) and dtype is not None else x)
     if sizes is None and isinstance(given, DistributedArray) and len(given.sizes) == team.size:
         sizes = given.sizes
     sizes = _sizes(team, source.shape, sizes)
@@ -92,7 +93,7 @@ def from_segments(policy: Policy, segments: Iterable[Any]) -> DistributedArray:
     team = team_of(policy)
     if is_array(segments) and not isinstance(segments, list):
         raise TypeError("`segments` must be a list of arrays, not an array. Under MPI, pass `[own_segment]`.")
-    given = [np.array(each) if isinstance(each, list | range) else resolved(each) for each in segments]
+    given = [of_list(each, "a segment") if isinstance(each, list | range) else resolved(each) for each in segments]
     if len(given) != len(team.policies):
         raise ValueError(f"This process has {len(team.policies)} of the team's segments, but {len(given)} were given.")
     own, facts = dict(zip(team.policies, given, strict=True)), {}

@@ -1,0 +1,203 @@
+"""Lists, buffers, memmaps, pandas and Arrow give what the clean array gives, or are refused with a remedy."""
+
+import array
+import ctypes
+import mmap
+import types
+
+import numpy as np
+import pytest
+from each_family import VALUES, WRITES, check_reads, check_writes
+
+import pydpl as dpl
+
+
+class Lends:
+    def __init__(self):
+        self.memory = VALUES.copy()
+
+    def __array__(self, dtype=None, copy=None):
+        return self.memory
+
+
+class Copies:
+    def __array__(self, dtype=None, copy=None):
+        return VALUES.copy()
+
+
+def described(values, **more):
+    return types.SimpleNamespace(values=values, __array_interface__=values.__array_interface__ | more)
+
+
+def memmap(folder, mode):
+    (folder / "values").write_bytes(b"odd" + VALUES.tobytes())
+    return np.memmap(folder / "values", VALUES.dtype, mode, offset=3)
+
+
+@pytest.fixture
+def given(pd, pa, tmp_path):
+    return types.SimpleNamespace(pd=pd, pa=pa, folder=tmp_path)
+
+
+WRITABLE = {
+    "memmap": lambda g: memmap(g.folder, "r+"),
+    "array.array": lambda g: array.array("q", VALUES),
+    "memoryview": lambda g: memoryview(bytearray(VALUES[::-1].tobytes())).cast("q")[::-1],
+    "ctypes": lambda g: (ctypes.c_int64 * len(VALUES))(*VALUES),
+    "__array__": lambda g: Lends(),
+    "__array_interface__": lambda g: described(VALUES.copy()),
+    "pandas array": lambda g: g.pd.array(VALUES, "Int64", copy=True),
+}
+READ_ONLY = {
+    "list": lambda g: VALUES.tolist(),
+    "read-only memmap": lambda g: memmap(g.folder, "r"),
+    "copying __array__": lambda g: Copies(),
+    "Series": lambda g: g.pd.Series(VALUES, index=["null_count", *range(11, 0, -1)]),
+    "Index": lambda g: g.pd.Index(VALUES, copy=True),
+    "nullable Series": lambda g: g.pd.Series([None, *VALUES], dtype="Int64")[1:],
+    "Arrow Series": lambda g: g.pd.Series(VALUES, dtype="int64[pyarrow]"),
+    "categorical": lambda g: g.pd.Series(VALUES, dtype="category"),
+    "sparse Series": lambda g: g.pd.Series(g.pd.arrays.SparseArray(VALUES)),
+    "Arrow slice": lambda g: g.pa.array([None, *VALUES, None])[1:-1],
+    "Arrow chunks": lambda g: g.pa.chunked_array([[None, *VALUES[:5]], [], VALUES[5:]], g.pa.int64())[1:],
+    "Arrow dictionary": lambda g: g.pa.array(VALUES).dictionary_encode(),
+}
+
+
+@pytest.mark.parametrize("container", WRITABLE | READ_ONLY)
+def test_a_container_is_an_input_to_every_family(backend, given, container):
+    check_reads(backend, (WRITABLE | READ_ONLY)[container](given))
+
+
+@pytest.mark.parametrize("container", WRITABLE)
+def test_a_writable_container_is_an_output(backend, given, container):
+    check_writes(backend, lambda: WRITABLE[container](given))
+
+
+@pytest.mark.parametrize("container", READ_ONLY)
+def test_a_write_that_would_be_lost_or_forbidden_raises(given, container):
+    x = READ_ONLY[container](given)
+    if isinstance(x, given.pd.Series) and int(given.pd.__version__.partition(".")[0]) < 3:
+        pytest.skip("without copy-on-write, a Series may be written")
+    for call, _ in WRITES.values():
+        with pytest.raises((TypeError, ValueError), match=r"read-only|written"):
+            call(dpl.par, x)
+    assert np.array_equal(x, VALUES)
+
+
+def test_bytes_of_any_kind(backend):
+    mapped = mmap.mmap(-1, 3)
+    mapped[:] = b"abc"
+    for text in (b"abc", bytearray(b"abc"), mapped, memoryview(b"abc").cast("c")):
+        assert dpl.copy(backend, text).tobytes() == b"abc"
+
+
+def test_plain_columns_are_not_copied(pd, pa):
+    series, column = pd.Series(VALUES), pa.array(VALUES)
+    for x, memory in ((series, series.to_numpy()), (pa.chunked_array([column])[2:], column.to_numpy())):
+        assert np.shares_memory(dpl.asarray(x, dpl.par), memory)
+
+
+def test_a_table_is_its_rows(backend, pd, pa):
+    columns = {"null_count": VALUES, "dtype": -VALUES}
+    frame, rows = pd.DataFrame(columns), np.stack([VALUES, -VALUES], axis=1)
+    mixed = frame.astype({"dtype": "Int32"})
+    for table in (frame, mixed, frame.astype("int64[pyarrow]"), pa.table(columns), pa.record_batch(columns)):
+        assert np.array_equal(dpl.transform(backend, table, abs), abs(rows))
+        assert np.array_equal(dpl.inclusive_scan(backend, table, axis=0), np.cumsum(rows, axis=0))
+
+
+def test_columns_keep_their_types(pd, pa):
+    times = np.array(["2020-06-01T12:00", "NaT", "1969-01-01"], "M8[us]")
+    zoned = pd.Series(times).dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")
+    cases = [
+        (zoned, times),
+        (pd.DatetimeIndex(zoned), times),
+        (zoned[::2].astype("category"), times[::2]),
+        (pa.array(zoned[::2]), times[::2]),
+        (pd.Series(times - times[0]), times - times[0]),
+        (pd.Series([1.5, np.nan]).array, np.array([1.5, np.nan])),
+        (pd.Series([1, 2], dtype="Float32"), np.array([1, 2], np.float32)),
+        (pd.Series([True, False], dtype="boolean"), np.array([True, False])),
+        (pa.array([True, False, True])[1:], np.array([False, True])),
+        (pa.array([1, 2], pa.date32()), np.array([1, 2], "M8[D]")),
+        (pa.RunEndEncodedArray.from_arrays([2, 3], [5, 6]), np.array([5, 5, 6])),
+        (pa.chunked_array([], pa.int32()), np.array([], np.int32)),
+        (pd.RangeIndex(5, 0, -2), np.array([5, 3, 1])),
+    ]
+    for x, expected in cases:
+        np.testing.assert_array_equal(dpl.copy(dpl.par, x), expected, strict=True)
+
+
+class CountsNulls(Copies):
+    def __init__(self, count):
+        self.null_count = lambda: count
+
+
+REFUSED = {
+    "mask": ("filled", lambda g: np.ma.masked_less(VALUES, 2)),
+    "masked constant": ("filled", lambda g: [1, np.ma.masked]),
+    "masked rows": ("filled", lambda g: [[np.ma.masked_less(VALUES, 2)]]),
+    "interface mask": ("drop", lambda g: described(VALUES, mask=VALUES > 2)),
+    "None": ("drop", lambda g: [[1.5], [None]]),
+    "nullable": ("drop", lambda g: g.pd.Series([1.5, None], dtype="Float64")),
+    "nullable column": ("'b'.*drop", lambda g: g.pd.DataFrame({"a": [1], "b": g.pd.array([None], "Int8")})),
+    "Arrow Series": ("drop", lambda g: g.pd.Series([1, None], dtype="int64[pyarrow]")),
+    "categorical": ("drop", lambda g: g.pd.Categorical([1, None])),
+    "Arrow": ("drop", lambda g: g.pa.chunked_array([[1.5], [None]])),
+    "Arrow table": ("'b'.*drop", lambda g: g.pa.table({"a": [1, 2], "b": [3, None]})),
+    "Arrow rows": ("drop", lambda g: [g.pa.array([1, None])]),
+    "Arrow dictionary": ("drop", lambda g: g.pa.DictionaryArray.from_arrays([0, 1], [5, None])),
+    "Arrow runs": ("drop", lambda g: g.pa.RunEndEncodedArray.from_arrays([2, 3], [5, None])),
+    "null_count()": ("drop", lambda g: CountsNulls(1)),
+    "strings": ("codes", lambda g: np.array(["a"])),
+    "string field": ("'name'.*codes", lambda g: np.zeros(1, [("name", "S3"), ("age", "u1")])),
+    "pandas strings": ("codes", lambda g: g.pd.Series(["a"])),
+    "Arrow strings": ("codes", lambda g: g.pa.array(["a"])),
+    "Arrow lists": ("offsets", lambda g: g.pa.array([[1], [2, 3]])),
+    "objects": ("numbers", lambda g: np.array([1, 2], object)),
+    "ragged": ("offsets", lambda g: [[1], [2, 3]]),
+    "unlike columns": ("tuple", lambda g: g.pd.DataFrame({"a": [1], "b": np.ones(1, "m8[s]")})),
+    "empty field": ("others", lambda g: np.zeros(1, [("a", "i4", (0,)), ("b", "i4")])),
+    "long double": ("astype", lambda g: np.ones(1, np.longdouble)),
+}
+
+
+@pytest.mark.parametrize("case", REFUSED)
+def test_what_kernels_cannot_hold_is_refused_with_a_remedy(given, case):
+    remedy, make = REFUSED[case]
+    x = make(given)
+    for call in (
+        lambda: dpl.sorted(dpl.par, x),
+        lambda: dpl.reduce(dpl.par.nowait, (x, x)).result(),
+        lambda: dpl.views.reverse(x),
+        lambda: dpl.asarray(x, dpl.par),
+        lambda: dpl.transform(dpl.par, range(1), lambda i: x[i]),
+    ):
+        with pytest.raises(TypeError, match=remedy):
+            call()
+
+
+def test_no_nulls_are_no_obstacle():
+    assert dpl.reduce(dpl.par, CountsNulls(0)) == VALUES.sum()
+
+
+def test_nulls_do_not_become_nan_by_conversion(device):
+    team = dpl.distributed_policy([dpl.par, dpl.par])
+    for policy in (device, team):
+        with pytest.raises(TypeError, match="None"):
+            dpl.asarray([1, None], policy, dtype=float)
+        with pytest.raises(TypeError, match="masked"):
+            dpl.zeros(2, float, policy)[:] = [1, np.ma.masked]
+
+
+@pytest.mark.parametrize("later", [False, True])
+def test_a_view_goes_with_arrays_of_any_shape(backend, later):
+    policy, grid, out = backend.nowait if later else backend, VALUES.reshape(3, 4), np.zeros((3, 4), int)
+    products = dpl.transform(policy, (range(12), grid), lambda a, b: a * b)
+    dpl.inclusive_scan(policy, (grid, grid), axis=1, out=(dpl.views.discard(12), out))
+    policy.wait()
+    assert np.array_equal(products.result() if later else products, np.arange(12).reshape(3, 4) * grid)
+    assert np.array_equal(out, np.cumsum(grid, axis=1))
+    with pytest.raises(ValueError, match="shape"):
+        dpl.copy(backend, (grid, dpl.views.iota(11)))
