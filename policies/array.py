@@ -1,26 +1,33 @@
 """`dpl.Array`, and the functions that make arrays where a policy runs."""
 
+# mypy: disable-error-code="overload-overlap"
+
 import functools
 import operator
-from collections.abc import Callable, Iterator
-from typing import Any
+import sys
+from collections.abc import Callable, Iterator, Sized
+from types import EllipsisType
+from typing import TYPE_CHECKING, Any, Protocol, Self, SupportsIndex, TypeVar, overload
 
 import numpy as np
 
 from . import binding, primitives, ranges, results
 from .asynchrony import ordering
 from .asynchrony.freezing import original, resolved
+from .asynchrony.future import Future
 from .compiler.types import Tuple, strong
 from .fetchable import Fetchable
+from .interop.containers import of_list
 from .memory import dlpack
 from .memory.buffer import Buffer, NDArray, dense_strides
 from .memory.foreign import as_buffer, check_dtype, is_array
 from .memory.place import HOST, Device, DevicePlace
 from .memory.pool import KINDS, Allocation, allocate
-from .policy import Policy, require_policy, schedule
+from .policy import NowaitPolicy, Policy, require_policy, schedule
 from .primitives import converted
 from .ranges import Range
 
+_ASSIGNED = "the assigned value"
 _BASIC_INDEX = (int, np.integer, slice, type(None), type(Ellipsis))
 
 
@@ -30,7 +37,7 @@ class Array(Fetchable):
     Indexing with slices gives a view. `np.asarray` brings it to the host; CuPy, PyTorch and dpnp use it in place.
     """
 
-    __slots__ = ("__weakref__", "_buffer", "_place")
+    __slots__ = ("__weakref__", "_buffer", "_for_dpnp", "_place")
 
     def __init__(self, buffer: Buffer) -> None:
         assert isinstance(buffer.place, DevicePlace)
@@ -94,14 +101,19 @@ class Array(Fetchable):
         view = self._buffer.rearranged(lambda array: array[keys if has_ellipsis else (*keys, ...)])
         return view, not (view.shape or has_ellipsis)
 
+    @overload
+    def __getitem__(self, key: slice | EllipsisType | str | None) -> Self: ...
+    @overload
+    def __getitem__(self, key: SupportsIndex | tuple[Any, ...]) -> Any: ...
     def __getitem__(self, key: Any) -> Any:
         view, is_scalar = self._selected(key)
         return Array(view).__array__(copy=True)[()] if is_scalar else Array(view)
 
     def __setitem__(self, key: Any, value: Any) -> None:
         target, value = Array(self._selected(key)[0]), resolved(value)
-        on_host = not is_array(value) or isinstance(value, list)
-        source = as_buffer(np.array(value, target.dtype) if on_host else value, "the assigned value")
+        if isinstance(value, list) or not is_array(value):
+            value = of_list([value], _ASSIGNED, target.dtype)[0, ...]
+        source = as_buffer(value, _ASSIGNED)
         if source.place is HOST and source.dtype != target.dtype:
             ordering.settle(source, writing=False)
             source = Buffer.of_numpy(source.as_numpy().astype(target.dtype))
@@ -166,6 +178,28 @@ class Array(Fetchable):
     def __sycl_usm_array_interface__(self) -> dict[str, Any]:
         return self._interface("sycl")
 
+    @property
+    def __usm_ndarray__(self) -> Any:
+        interface = self._interface("sycl")
+        if not hasattr(self, "_for_dpnp"):
+            from .sycl.arrays import as_usm_ndarray
+
+            self._for_dpnp = as_usm_ndarray(self._buffer, interface)
+        return self._for_dpnp
+
+    @property
+    def sycl_queue(self) -> Any:
+        """The queue on which dpnp works with this array. It copies unless this is the very object that it expects."""
+        return self.__usm_ndarray__.sycl_queue
+
+    _array_obj = __usm_ndarray__  # Where numba-dpex looks for the memory of a kernel's argument.
+
+    @property
+    def _numba_type_(self) -> Any:
+        if "numba_dpex" not in sys.modules:
+            raise AttributeError("This is for numba-dpex, which has not been imported.")
+        return sys.modules["numba"].typeof(self.__usm_ndarray__)
+
     def __dlpack_device__(self) -> tuple[int, int]:
         return self._place.dlpack_device(self.memory)
 
@@ -179,12 +213,31 @@ class Array(Fetchable):
     ) -> Any:
         """Export the array. pydpl's work on it is finished first, so any `stream` may use it."""
         if dl_device is not None and dl_device[0] == dlpack.CPU and not (copy is False and self.memory == "device"):
-            return dlpack.lend(Buffer.of_numpy(self.__array__(copy=copy)), (dlpack.CPU, 0), max_version)
+            on_host = Buffer.of_numpy(self.__array__(copy=copy))
+            return dlpack.lend(on_host, (dlpack.CPU, 0), max_version, on_host.address != self._buffer.address)
         device = self.__dlpack_device__()
         if dl_device is not None and tuple(dl_device) != device:
             raise BufferError(f"This array is on DLPack device {device}, and cannot be exported to {dl_device}.")
         exported = _copied(Policy(self._place.queue), ranges.as_input(self), self.dtype, self.memory) if copy else self
-        return dlpack.lend(exported._exported(), device, max_version)
+        return dlpack.lend(exported._exported(), device, max_version, bool(copy))
+
+
+if TYPE_CHECKING:
+
+    class PlacedArray(Array, NDArray):  # type: ignore[misc]
+        """A `dpl.Array` or, under a host policy, a NumPy array. A policy's type does not say which, so both pass."""
+
+        def __getitem__(self, key: Any) -> Any: ...
+        def __eq__(self, other: object) -> Any: ...
+
+else:
+    PlacedArray = Array | np.ndarray
+
+_Made = TypeVar("_Made")
+
+
+class _Team(Protocol[_Made]):
+    _makes: _Made
 
 
 def _wait_for_each(waits: list[Callable[[], None]]) -> None:
@@ -229,7 +282,7 @@ def _copied(policy: Policy, source: Range, dtype: Any, memory: str) -> Any:
 def _asarray(policy: Policy, x: Any, dtype: Any, memory: str) -> Any:
     given, place = original(x), policy._queue.place
     if isinstance(given, list) and dtype is not None:
-        x = np.array(given, dtype)
+        x = of_list(given, "`x`", dtype)
     source = ranges.as_input(x)
     if isinstance(given, tuple) and isinstance(source.element, Tuple):
         return tuple(_asarray(policy, item, dtype, memory) for item in given)
@@ -257,7 +310,17 @@ def _with_sizes(arguments: dict[str, Any], sizes: Any) -> dict[str, Any]:
     return arguments if sizes is None else {**arguments, "sizes": list(sizes) if np.iterable(sizes) else sizes}
 
 
-def asarray(x: Any, policy: Policy, *, dtype: Any = None, memory: str = "device", sizes: Any = None) -> Any:
+@overload
+def asarray(x: tuple[Sized, ...], policy: Policy, *, dtype: Any = ..., memory: str = ..., sizes: Any = ...) -> Any: ...
+@overload
+def asarray(x: Any, policy: _Team[_Made], *, dtype: Any = ..., memory: str = ..., sizes: Any = ...) -> _Made: ...
+@overload
+def asarray(x: Any, policy: NowaitPolicy, *, dtype: Any = ..., memory: str = ...) -> Future[PlacedArray]: ...
+@overload
+def asarray(x: Any, policy: Policy, *, dtype: Any = ..., memory: str = ...) -> PlacedArray: ...
+@overload
+def asarray(x: Any, policy: Policy, *, dtype: Any = ..., memory: str = ..., sizes: Any) -> Any: ...
+def asarray(x: Any, policy: Any, *, dtype: Any = None, memory: str = "device", sizes: Any = None) -> Any:
     """Return `x` as an array where `policy` runs: a `dpl.Array`, or a NumPy array on the host.
 
     It is copied only if it is somewhere else or has another `dtype`. `memory` is "device", "host" (pinned) or
@@ -277,7 +340,15 @@ def _empty(policy: Policy, shape: Any, dtype: Any, memory: str) -> Any:
     return _as_result(_new(policy, shape, dtype, memory))
 
 
-def empty(shape: Any, dtype: Any, policy: Policy, *, memory: str = "device", sizes: Any = None) -> Any:
+@overload
+def empty(shape: Any, dtype: Any, policy: _Team[_Made], *, memory: str = ..., sizes: Any = ...) -> _Made: ...
+@overload
+def empty(shape: Any, dtype: Any, policy: NowaitPolicy, *, memory: str = ...) -> Future[PlacedArray]: ...
+@overload
+def empty(shape: Any, dtype: Any, policy: Policy, *, memory: str = ...) -> PlacedArray: ...
+@overload
+def empty(shape: Any, dtype: Any, policy: Policy, *, memory: str = ..., sizes: Any) -> Any: ...
+def empty(shape: Any, dtype: Any, policy: Any, *, memory: str = "device", sizes: Any = None) -> Any:
     """Return an array where `policy` runs, with its elements not set.
 
     >>> empty((2, 3), np.int8, dpl.par).shape
@@ -295,7 +366,15 @@ def _zeros(policy: Policy, shape: Any, dtype: Any, memory: str) -> Any:
     return Array(buffer)
 
 
-def zeros(shape: Any, dtype: Any, policy: Policy, *, memory: str = "device", sizes: Any = None) -> Any:
+@overload
+def zeros(shape: Any, dtype: Any, policy: _Team[_Made], *, memory: str = ..., sizes: Any = ...) -> _Made: ...
+@overload
+def zeros(shape: Any, dtype: Any, policy: NowaitPolicy, *, memory: str = ...) -> Future[PlacedArray]: ...
+@overload
+def zeros(shape: Any, dtype: Any, policy: Policy, *, memory: str = ...) -> PlacedArray: ...
+@overload
+def zeros(shape: Any, dtype: Any, policy: Policy, *, memory: str = ..., sizes: Any) -> Any: ...
+def zeros(shape: Any, dtype: Any, policy: Any, *, memory: str = "device", sizes: Any = None) -> Any:
     """Return an array of zeros where `policy` runs.
 
     >>> zeros(3, np.int8, dpl.par)

@@ -11,7 +11,7 @@ from .memory.place import DevicePlace
 from .policy import Policy, require_policy
 
 
-def typed_memory(memory: Any, dtype: Any, size: int | None, policy: Policy | None) -> Buffer | None:
+def typed_memory(memory: Any, dtype: Any, size: Any, policy: Policy | None) -> Buffer | None:
     """Return `memory` as `size` elements of `dtype`, or None if it is an array that is to be taken as it is."""
     if size is not None and operator.index(size) < 0:
         raise ValueError(f"`size` cannot be negative, but it is {size}.")

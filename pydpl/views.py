@@ -5,8 +5,8 @@ Views are flat, and have `len` and slices. Their arrays and functions are read w
 
 import builtins
 import operator
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterator, Sized
+from typing import Any, SupportsIndex, overload
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from .algorithms.maps import copy
 from .policies import ranges, results
 from .policies.capture import capture_function
 from .policies.compiler.types import scalar_type
+from .policies.memory.buffer import NDArray
 from .policies.memory.place import HOST
 from .policies.policy import par
 from .policies.primitives import converted
@@ -38,11 +39,12 @@ _ELEMENTS_AT_ONCE = 1 << 16
 class View:
     """What the functions of `dpl.views` return."""
 
-    __slots__ = ("_description", "_size", "_snapshot")
+    __slots__ = ("_call", "_size", "_snapshot")
 
-    def __init__(self, description: str, snapshot: Callable[[str], Range], size: int | None = None) -> None:
-        self._description, self._snapshot = description, snapshot
-        self._size = snapshot(f"the operand of `{description}`").size if size is None else size
+    def __init__(self, call: tuple[Any, ...], snapshot: Callable[[str], Range], size: int | None = None) -> None:
+        self._call, self._snapshot = call, snapshot
+        """The name of what made it, and the arguments."""
+        self._size = snapshot(f"the operand of `{call[0]}`").size if size is None else size
 
     def _pydpl_range(self, label: str) -> Range:
         return self._snapshot(label).flat()
@@ -50,11 +52,15 @@ class View:
     def __len__(self) -> int:
         return self._size
 
-    def __getitem__(self, key: int | slice) -> Any:
+    @overload
+    def __getitem__(self, key: slice) -> "View": ...
+    @overload
+    def __getitem__(self, key: SupportsIndex) -> Any: ...
+    def __getitem__(self, key: Any) -> Any:
         """Return a view of a slice, or one element, which is computed on the host."""
         positions = range(self._size)[key]
         if isinstance(positions, range):
-            return View(f"a slice of {self._description}", lambda label: self._pydpl_range(label)[key], len(positions))  # type: ignore[index]
+            return View(("slice", self, key), lambda label: self._pydpl_range(label)[key], len(positions))
         return next(iter(self[positions : positions + 1]))
 
     def _on_host(self) -> Any:
@@ -67,7 +73,7 @@ class View:
         for start in range(0, self._size, _ELEMENTS_AT_ONCE):
             yield from _elements(self[start : start + _ELEMENTS_AT_ONCE]._on_host())
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray:
         """Compute the elements on the host. Tuples become rows."""
         if copy is False:
             raise ValueError("A view holds no elements, so NumPy can only have a copy.")
@@ -75,20 +81,40 @@ class View:
         return np.asarray(np.transpose(elements) if isinstance(elements, tuple) else elements, dtype)
 
     def __repr__(self) -> str:
-        return f"<dpl view: {self._description}, {self._size} elements>"
+        return f"<dpl view: {described(self)}, {self._size} elements>"
+
+
+def described(operand: Any) -> str:
+    """Return a short description, which reads no elements."""
+    if isinstance(operand, View):
+        name, *arguments = operand._call
+        if name != "slice":
+            return f"{name}({', '.join(map(described, arguments))})"
+        base, key = arguments
+        bounds = ("" if each is None else str(each) for each in (key.start, key.stop, key.step))
+        return f"{described(base)}[{':'.join(bounds).removesuffix(':')}]"
+    if isinstance(operand, tuple):
+        return f"({', '.join(map(described, operand[:8]))}{', ...' * (len(operand) > 8)})"
+    if getattr(operand, "shape", ()) and hasattr(operand, "dtype"):
+        return f"{operand.dtype}{list(operand.shape)}"
+    if isinstance(operand, Sized) and not isinstance(operand, range) and getattr(operand, "shape", None) != ():
+        return f"{type(operand).__name__}[{len(operand)}]"
+    return getattr(operand, "__name__", None) or repr(operand)
 
 
 def _elements(result: Any) -> Iterator[Any]:
     return builtins.zip(*map(_elements, result), strict=True) if isinstance(result, tuple) else iter(result)
 
 
-def _count(n: int) -> int:
+def _count(n: SupportsIndex) -> int:
     if operator.index(n) < 0:
         raise ValueError(f"A view's length cannot be negative, but it is {n}.")
     return operator.index(n)
 
 
-def iota(start: int, stop: int | None = None, step: int = 1, *, dtype: Any = np.int64) -> View:
+def iota(
+    start: SupportsIndex, stop: SupportsIndex | None = None, step: SupportsIndex = 1, *, dtype: Any = np.int64
+) -> View:
     """The integers of `range(start, stop, step)`, or of `range(start)`, as `dtype`.
 
     >>> dpl.copy(dpl.par, iota(10, 0, -3))
@@ -101,17 +127,21 @@ def iota(start: int, stop: int | None = None, step: int = 1, *, dtype: Any = np.
     bounds = np.iinfo(np.int64 if element.kind == "f" else element.dtype)
     if integers and not all(bounds.min <= end <= bounds.max for end in (integers[0], integers[-1])):
         raise OverflowError(f"The values of {integers} do not fit in {element}. Pass a wider `dtype`.")
-    return View("iota", lambda label: converted(ranges.counting(integers), element), len(integers))
+    return View(
+        ("iota", integers.start, integers.stop, *[step] * (step != 1)),
+        lambda label: converted(ranges.counting(integers), element),
+        len(integers),
+    )
 
 
-def repeat(value: Any, n: int) -> View:
+def repeat(value: Any, n: SupportsIndex) -> View:
     """`value`, `n` times.
 
     >>> dpl.copy(dpl.par, repeat(7, 3))
     array([7, 7, 7])
     """
     element, size = ranges.as_element(value, "value"), _count(n)
-    return View("repeat", lambda label: ranges.repeated(element, size), size)
+    return View(("repeat", value, size), lambda label: ranges.repeated(element, size), size)
 
 
 def zip(*xs: Any) -> View:
@@ -129,7 +159,7 @@ def zip(*xs: Any) -> View:
             raise ValueError(f"`zip` needs ranges of one length, but has {[part.size for part in parts]}.")
         return ranges.zipped(parts)
 
-    return View("zip", snapshot)
+    return View(("zip", *xs), snapshot)
 
 
 def enumerate(x: Any) -> View:
@@ -149,7 +179,9 @@ def transform(x: Any, f: Callable[..., Any]) -> View:
     """
     _require_function(f)
     size = ranges.as_input(x).size
-    return View("transform", lambda label: ranges.mapped(ranges.as_range(x, label), capture_function(f, "f")), size)
+    return View(
+        ("transform", x, f), lambda label: ranges.mapped(ranges.as_range(x, label), capture_function(f, "f")), size
+    )
 
 
 def reverse(x: Any) -> View:
@@ -158,7 +190,7 @@ def reverse(x: Any) -> View:
     >>> dpl.inclusive_scan(dpl.par, reverse([1, 2, 3]))
     array([3, 5, 6])
     """
-    return View("reverse", lambda label: ranges.as_range(x, label)[::-1])
+    return View(("reverse", x), lambda label: ranges.as_range(x, label)[::-1])
 
 
 def permute(x: Any, indices: Any) -> View:
@@ -168,18 +200,19 @@ def permute(x: Any, indices: Any) -> View:
     array([30, 10])
     """
     return View(
-        "permute", lambda label: ranges.permuted(ranges.as_range(x, label), ranges.as_input(indices, "indices"))
+        ("permute", x, indices),
+        lambda label: ranges.permuted(ranges.as_range(x, label), ranges.as_input(indices, "indices")),
     )
 
 
-def discard(n: int) -> View:
+def discard(n: SupportsIndex) -> View:
     """An output of `n` elements that drops what is stored in it.
 
     >>> len(dpl.copy(dpl.par, [1, 2], out=discard(2)))
     2
     """
     size = _count(n)
-    return View("discard", lambda label: ranges.discarded(size), size)
+    return View(("discard", size), lambda label: ranges.discarded(size), size)
 
 
 def transform_output(out: Any, f: Callable[..., Any]) -> View:
@@ -192,7 +225,7 @@ def transform_output(out: Any, f: Callable[..., Any]) -> View:
     """
     _require_function(f)
     size = ranges.as_output(out).size
-    return View("transform_output", lambda label: ranges.mapped_output(ranges.as_range(out, label), f), size)
+    return View(("transform_output", out, f), lambda label: ranges.mapped_output(ranges.as_range(out, label), f), size)
 
 
 def _require_function(f: Any) -> None:

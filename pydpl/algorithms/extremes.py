@@ -13,13 +13,14 @@ from ..policies.compiler import machine
 from ..policies.compiler.types import INT64, Static, Stream, Tuple
 from ..policies.order import has_comparison, is_unordered, key_of, make_order
 from ..policies.own import own, tabulated
-from ..policies.policy import Policy, algorithm
+from ..policies.policy import Policy
 from ..policies.primitives import Folding
 from ..policies.ranges import Range
 from ..policies.replay.recording import then
 from ..policies.results import stored_type
 from .finding import first_difference, first_pair
 from .operands import Comparison, Key, Operand, numbered
+from .signatures import algorithm
 
 
 def _beats(order: Any, is_maximum: bool, nan_wins: bool, one: Any, other: Any) -> bool:

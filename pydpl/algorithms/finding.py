@@ -2,17 +2,18 @@
 
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 from ..policies import derived, primitives, ranges, workspace
 from ..policies.capture import Captured, capture_function
 from ..policies.compiler.types import BOOL
 from ..policies.own import own, tabulated
-from ..policies.policy import Policy, algorithm
+from ..policies.policy import Policy
 from ..policies.primitives import Folding
 from ..policies.ranges import Range
 from ..policies.replay.recording import then
 from .operands import Operand, equal_to, negated, pairwise
+from .signatures import Count, algorithm
 
 Predicate = Callable[..., Any]
 Equality = Callable[[Any, Any], Any]
@@ -241,7 +242,7 @@ def _starts_long_run(text: Any, count: int, value: Any, eq: Any, start: int) -> 
 
 
 @algorithm(replayable=True)
-def search_n(policy: Policy, x: Operand, count: int, value: Any, eq: Equality = operator.eq) -> int | None:
+def search_n(policy: Policy, x: Operand, count: Count, value: Any, eq: Equality = operator.eq) -> int | None:
     """Return where `count` neighbours first all equal `value`, or None; 0 if `count` is not positive.
 
     Linear work, stopping early.
@@ -249,7 +250,7 @@ def search_n(policy: Policy, x: Operand, count: int, value: Any, eq: Equality = 
     >>> search_n(dpl.par, [7, 1, 7, 7], 2, 7)
     2
     """
-    text, count = workspace.settled(policy, ranges.as_input(x)), operator.index(count)
+    text, count = workspace.settled(policy, ranges.as_input(x)), operator.index(cast(int, count))
     if count <= 0 or count > text.size:
         return 0 if count <= 0 else None
     arguments = (text, count, ranges.as_element(value, "value"), capture_function(eq, "eq"))

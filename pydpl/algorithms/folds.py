@@ -6,10 +6,11 @@ from collections.abc import Callable
 from typing import Any
 
 from ..policies import derived, primitives, ranges
-from ..policies.policy import Policy, algorithm
+from ..policies.policy import Policy
 from ..policies.primitives import Folding
 from ..policies.ranges import Range
 from .operands import Operand, axis_of, folded_output, transformed
+from .signatures import Computed, Count, Elements, Out, Total, algorithm
 
 Operator = Callable[[Any, Any], Any]
 
@@ -21,7 +22,7 @@ def _grid(shape: tuple[int, ...], axis: int) -> tuple[derived.Grid, tuple[int, .
     return derived.Grid(math.prod(outer), shape[axis], math.prod(inner)), outer + inner
 
 
-def _reduce(policy: Policy, source: Range, op: Operator, init: Any, dtype: Any, axis: int | None, out: Any) -> Any:
+def _reduce(policy: Policy, source: Range, op: Operator, init: Any, dtype: Any, axis: Any, out: Any) -> Any:
     grid, shape = (None, ()) if axis is None else _grid(source.shape, axis)
     if out is None and not shape:
         return primitives.reduce(policy, source, Folding(policy, source.element, op, init, dtype))
@@ -35,7 +36,7 @@ def _reduce(policy: Policy, source: Range, op: Operator, init: Any, dtype: Any, 
 
 
 def _scan(
-    policy: Policy, source: Range, op: Operator, init: Any, dtype: Any, axis: int | None, out: Any, exclusive: bool
+    policy: Policy, source: Range, op: Operator, init: Any, dtype: Any, axis: Any, out: Any, exclusive: bool
 ) -> Any:
     shape = (source.size,) if axis is None else source.shape
     folding, output = folded_output(policy, source, op, init, dtype, out, shape, source)
@@ -54,9 +55,9 @@ def reduce(
     *,
     init: Any = None,
     dtype: Any = None,
-    axis: int | None = None,
-    out: Operand | None = None,
-) -> Any:
+    axis: Count | None = None,
+    out: Out | None = None,
+) -> Total:
     """Return `init` and the elements combined by `op`, with the earlier operand always on the left. n reads.
 
     An empty `x` gives `init`; without one, 0 or 1 for the built-in add or multiply, else ValueError.
@@ -76,9 +77,9 @@ def transform_reduce(
     *,
     init: Any = None,
     dtype: Any = None,
-    axis: int | None = None,
-    out: Operand | None = None,
-) -> Any:
+    axis: Count | None = None,
+    out: Out | None = None,
+) -> Computed:
     """Return the `reduce` of `f` of each element, in order. n reads, and no temporary array.
 
     >>> int(transform_reduce(dpl.par, ([1, 2], [3, 4]), lambda a, b: a * b))
@@ -95,9 +96,9 @@ def inclusive_scan(
     *,
     init: Any = None,
     dtype: Any = None,
-    axis: int | None = None,
-    out: Operand | None = None,
-) -> Any:
+    axis: Count | None = None,
+    out: Out | None = None,
+) -> Elements:
     """Return, for each position, the `reduce` of the elements up to and including it. n reads and n writes.
 
     The earlier operand is always on the left. A new result is flat unless `axis` is given.
@@ -116,9 +117,9 @@ def exclusive_scan(
     *,
     init: Any = None,
     dtype: Any = None,
-    axis: int | None = None,
-    out: Operand | None = None,
-) -> Any:
+    axis: Count | None = None,
+    out: Out | None = None,
+) -> Elements:
     """Return, for each position, the `reduce` of `init` and the elements before it, in order. n reads and n writes.
 
     `init` may be left out only for the built-in add and multiply.
@@ -138,9 +139,9 @@ def transform_inclusive_scan(
     *,
     init: Any = None,
     dtype: Any = None,
-    axis: int | None = None,
-    out: Operand | None = None,
-) -> Any:
+    axis: Count | None = None,
+    out: Out | None = None,
+) -> Computed:
     """Return the `inclusive_scan` of `f` of each element, in order. n reads, n writes and no temporary array.
 
     >>> transform_inclusive_scan(dpl.par, b"a\\nb\\n", lambda byte: byte == 10)
@@ -158,9 +159,9 @@ def transform_exclusive_scan(
     *,
     init: Any = None,
     dtype: Any = None,
-    axis: int | None = None,
-    out: Operand | None = None,
-) -> Any:
+    axis: Count | None = None,
+    out: Out | None = None,
+) -> Computed:
     """Return the `exclusive_scan` of `f` of each element, in order. n reads, n writes and no temporary array.
 
     >>> transform_exclusive_scan(dpl.par, [1, 2, 3], lambda v: v * v)

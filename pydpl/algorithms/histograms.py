@@ -10,10 +10,11 @@ from ..policies.compiler.types import FLOAT64, INT64, UINT8, UINT64, Scalar, Sta
 from ..policies.memory.buffer import NDArray
 from ..policies.order import make_order, upper_bound
 from ..policies.own import own
-from ..policies.policy import Policy, algorithm
+from ..policies.policy import Policy
 from ..policies.primitives import Folding
 from ..policies.ranges import Range
 from .operands import Operand, new_like, same_length, with_home
+from .signatures import Numbers, Out, algorithm
 
 
 def _is_outside(edges: Any, bins: int, closed: bool, value: Any) -> Any:
@@ -130,11 +131,11 @@ def histogram(
     policy: Policy,
     x: Operand,
     bins: Any = 10,
-    range: tuple[float, float] | None = None,
+    range: Any = None,
     *,
     weights: Operand | None = None,
-    out: Operand | None = None,
-) -> Any:
+    out: Out | None = None,
+) -> Numbers:
     """Return `np.histogram`'s counts, or sums of `weights`, with the same bits on every run.
 
     `bins` is a number of equal bins over `range`, or their edges. The last bin includes its upper edge. One pass,

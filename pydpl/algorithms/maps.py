@@ -5,9 +5,10 @@ from typing import Any
 
 from ..policies import primitives, ranges
 from ..policies.compiler.types import NEVER, NONE, Maybe
-from ..policies.policy import Policy, algorithm
+from ..policies.policy import Policy
 from ..policies.ranges import Range
 from .operands import Operand, stored, transformed
+from .signatures import Computed, Elements, Out, algorithm
 
 
 def materialise(policy: Policy, source: Range, out: Operand | None) -> Any:
@@ -36,7 +37,7 @@ def for_each(policy: Policy, x: Operand, f: Callable[..., Any]) -> None:
 
 
 @algorithm(replayable=True)
-def transform(policy: Policy, x: Operand, f: Callable[..., Any], *, out: Operand | None = None) -> Any:
+def transform(policy: Policy, x: Operand, f: Callable[..., Any], *, out: Out | None = None) -> Computed:
     """Return `f` of each element, in the shape of `x`. `f` runs once for each: n reads and n writes.
 
     >>> transform(dpl.par, ([1, 2], [10, 20]), lambda a, b: a + b)
@@ -46,7 +47,7 @@ def transform(policy: Policy, x: Operand, f: Callable[..., Any], *, out: Operand
 
 
 @algorithm(replayable=True)
-def copy(policy: Policy, x: Operand, *, out: Operand | None = None) -> Any:
+def copy(policy: Policy, x: Operand, *, out: Out | None = None) -> Elements:
     """Return the elements of `x`, in order and in its shape. Between two places they take the shortest route.
 
     >>> copy(dpl.par, dpl.views.iota(3))

@@ -7,14 +7,15 @@ from typing import Any
 from ..policies import primitives, ranges, results, workspace
 from ..policies.compiler.promotion import NoCommonTypeError, join
 from ..policies.compiler.types import NEVER
-from ..policies.policy import Policy, algorithm
+from ..policies.policy import Policy
 from ..policies.ranges import Range
 from .maps import materialise
 from .operands import Operand, binary, in_place, new_like, not_negative, output_for, pairwise, position_in, same_length
+from .signatures import Computed, Count, Elements, Out, algorithm
 
 
 @algorithm(replayable=True)
-def gather(policy: Policy, x: Operand, indices: Operand, *, out: Operand | None = None) -> Any:
+def gather(policy: Policy, x: Operand, indices: Operand, *, out: Out | None = None) -> Elements:
     """Return `x[i]` for each `i` of `indices`, in their order and shape. One read and one write for each.
 
     A negative index counts from the end, and one out of range raises IndexError.
@@ -26,7 +27,7 @@ def gather(policy: Policy, x: Operand, indices: Operand, *, out: Operand | None 
 
 
 @algorithm(replayable=True)
-def scatter(policy: Policy, x: Operand, indices: Operand, *, out: Operand) -> Any:
+def scatter(policy: Policy, x: Operand, indices: Operand, *, out: Out) -> Computed:
     """Set `out[indices[i]] = x[i]`, leave the rest of `out` alone, and return it. n reads and n writes.
 
     Of several elements with one index, `seq` stores the last, and other policies any one.
@@ -52,8 +53,8 @@ def _copy_parts(policy: Policy, *moves: tuple[Range, Range]) -> None:
 
 @algorithm()
 def adjacent_difference(
-    policy: Policy, x: Operand, op: Callable[[Any, Any], Any] = operator.sub, *, out: Operand | None = None
-) -> Any:
+    policy: Policy, x: Operand, op: Callable[[Any, Any], Any] = operator.sub, *, out: Out | None = None
+) -> Elements:
     """Return the first element, and then `op(x[i], x[i - 1])` for each later one, in order. n reads and n writes.
 
     >>> adjacent_difference(dpl.par, [1, 4, 9])
@@ -77,7 +78,7 @@ def adjacent_difference(
 
 
 @algorithm(replayable=True)
-def reverse_copy(policy: Policy, x: Operand, *, out: Operand | None = None) -> Any:
+def reverse_copy(policy: Policy, x: Operand, *, out: Out | None = None) -> Elements:
     """Return the elements from last to first, in the shape of `x`. n reads and n writes.
 
     >>> reverse_copy(dpl.par, [1, 2, 3])
@@ -95,7 +96,7 @@ def _rotate(policy: Policy, source: Range, middle: int, sink: Range) -> None:
 
 
 @algorithm()
-def rotate_copy(policy: Policy, x: Operand, middle: int, *, out: Operand | None = None) -> Any:
+def rotate_copy(policy: Policy, x: Operand, middle: Count, *, out: Out | None = None) -> Elements:
     """Return the elements from `middle` on, and then those before it. n reads and n writes.
 
     >>> rotate_copy(dpl.par, [1, 2, 3, 4], 1)
@@ -143,7 +144,7 @@ def reverse(policy: Policy, x: Operand) -> None:
 
 
 @algorithm("x")
-def rotate(policy: Policy, x: Operand, middle: int) -> None:
+def rotate(policy: Policy, x: Operand, middle: Count) -> None:
     """Move the elements from `middle` on to the front, keeping their order, through one scratch copy.
 
     >>> x = np.array([1, 2, 3, 4])
@@ -155,7 +156,7 @@ def rotate(policy: Policy, x: Operand, middle: int) -> None:
     _rotate(policy, data, position_in(data.size, middle, "middle"), data)
 
 
-def _ends(x: Operand, k: int) -> tuple[Range, Range]:
+def _ends(x: Operand, k: Count) -> tuple[Range, Range]:
     """Return all but the last `k` elements, and all but the first `k`."""
     data = in_place(x)
     moved = max(0, data.size - not_negative(k, "k"))
@@ -163,7 +164,7 @@ def _ends(x: Operand, k: int) -> tuple[Range, Range]:
 
 
 @algorithm("x")
-def shift_left(policy: Policy, x: Operand, k: int) -> None:
+def shift_left(policy: Policy, x: Operand, k: Count) -> None:
     """Move each element `k` places toward the front, through at most one scratch copy. The last `k` keep their values.
 
     >>> x = np.array([1, 2, 3, 4])
@@ -176,7 +177,7 @@ def shift_left(policy: Policy, x: Operand, k: int) -> None:
 
 
 @algorithm("x")
-def shift_right(policy: Policy, x: Operand, k: int) -> None:
+def shift_right(policy: Policy, x: Operand, k: Count) -> None:
     """Move each element `k` places toward the back, through at most one scratch copy. The first `k` keep their values.
 
     >>> x = np.array([1, 2, 3, 4])

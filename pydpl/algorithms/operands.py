@@ -126,20 +126,20 @@ def same_length(**operands: Range) -> None:
         raise ValueError(f"These need the same number of elements, but {sizes}.")
 
 
-def position_in(size: int, position: int, name: str) -> int:
+def position_in(size: int, position: Any, name: str) -> int:
     """Return a position from 0 to `size`, both included."""
     if not 0 <= operator.index(position) <= size:
         raise ValueError(f"`{name}` is {position}, but it must be from 0 to {size}.")
     return operator.index(position)
 
 
-def not_negative(count: int, name: str) -> int:
+def not_negative(count: Any, name: str) -> int:
     if operator.index(count) < 0:
         raise ValueError(f"`{name}` is {count}, but it cannot be negative.")
     return operator.index(count)
 
 
-def axis_of(shape: tuple[int, ...], axis: int) -> int:
+def axis_of(shape: tuple[int, ...], axis: Any) -> int:
     if not -len(shape) <= operator.index(axis) < len(shape):
         raise np.exceptions.AxisError(axis, len(shape))
     return operator.index(axis) % len(shape)

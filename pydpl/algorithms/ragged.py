@@ -10,10 +10,11 @@ from ..policies import derived, primitives, ranges, workspace
 from ..policies.compiler.types import INT64, Scalar, Tuple
 from ..policies.order import sorting_order
 from ..policies.own import own
-from ..policies.policy import Policy, algorithm
+from ..policies.policy import Policy
 from ..policies.primitives import Folding
 from ..policies.ranges import Range
 from .operands import Comparison, Key, Operand, folded_output, in_place, pairwise, with_home
+from .signatures import Elements, Out, algorithm
 
 Operator = Callable[[Any, Any], Any]
 
@@ -55,8 +56,8 @@ def segmented_reduce(
     op: Operator = operator.add,
     *,
     init: Any = None,
-    out: Operand | None = None,
-) -> Any:
+    out: Out | None = None,
+) -> Elements:
     """Return the `reduce` of each segment, in order, each starting from `init`. n reads, whatever the lengths.
 
     An empty segment reduces as an empty range does.
@@ -80,8 +81,8 @@ def segmented_scan(
     *,
     init: Any = None,
     exclusive: bool = False,
-    out: Operand | None = None,
-) -> Any:
+    out: Out | None = None,
+) -> Elements:
     """Return the scan of each segment, in order, each starting from `init`. One pass, and a byte for each element.
 
     Positions that are in no segment are left alone in `out`, and are copied from `x` to a new result.

@@ -6,9 +6,10 @@ from typing import Any
 from ..policies import primitives, ranges, results
 from ..policies.capture import Captured, capture_function
 from ..policies.own import own
-from ..policies.policy import Policy, algorithm
+from ..policies.policy import Policy
 from .maps import materialise
 from .operands import Operand, equal_to, in_place
+from .signatures import Computed, Elements, Out, algorithm
 
 
 def _mapped_if(f: Any, pred: Any, element: Any) -> Any:
@@ -16,7 +17,7 @@ def _mapped_if(f: Any, pred: Any, element: Any) -> Any:
 
 
 @algorithm(replayable=True)
-def transform_if(policy: Policy, x: Operand, f: Callable[..., Any], pred: Callable[..., Any], *, out: Operand) -> Any:
+def transform_if(policy: Policy, x: Operand, f: Callable[..., Any], pred: Callable[..., Any], *, out: Out) -> Computed:
     """Store `f` of each element that passes `pred` at its position in `out`, and return `out`.
 
     The rest of `out` is left alone. `pred` runs once for each element, and `f` once for each that passes.
@@ -43,7 +44,7 @@ def _replace_copy(policy: Policy, x: Operand, pred: Captured, new: Any, out: Ope
 
 
 @algorithm(replayable=True)
-def replace_copy(policy: Policy, x: Operand, old: Any, new: Any, *, out: Operand | None = None) -> Any:
+def replace_copy(policy: Policy, x: Operand, old: Any, new: Any, *, out: Out | None = None) -> Elements:
     """Return the elements in order, with `new` for each that equals `old`. n reads and n writes.
 
     >>> replace_copy(dpl.par, [1, 2, 1], 1, 9)
@@ -54,8 +55,8 @@ def replace_copy(policy: Policy, x: Operand, old: Any, new: Any, *, out: Operand
 
 @algorithm(replayable=True)
 def replace_copy_if(
-    policy: Policy, x: Operand, pred: Callable[..., Any], new: Any, *, out: Operand | None = None
-) -> Any:
+    policy: Policy, x: Operand, pred: Callable[..., Any], new: Any, *, out: Out | None = None
+) -> Elements:
     """Return the elements in order, with `new` for each that passes `pred`. n reads and n writes.
 
     >>> replace_copy_if(dpl.par, [1, -2, 3], lambda v: v < 0, 0)

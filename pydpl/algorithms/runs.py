@@ -8,7 +8,7 @@ from ..policies import derived, ranges, results, workspace
 from ..policies.capture import Captured, capture_function
 from ..policies.order import by_first_field, make_order, precedes
 from ..policies.own import field, own
-from ..policies.policy import Policy, algorithm
+from ..policies.policy import Policy
 from ..policies.primitives import Folding
 from ..policies.ranges import Range
 from .operands import (
@@ -23,6 +23,7 @@ from .operands import (
     with_home,
 )
 from .selecting import Selection, select_run_heads
+from .signatures import ElementsAndNumbers, KeysAndValues, Out, Values, algorithm, both
 
 Operator = Callable[[Any, Any], Any]
 
@@ -60,8 +61,8 @@ def reduce_by_segment(
     op: Operator = operator.add,
     *,
     eq: Operator = operator.eq,
-    out: tuple[Any, Any] | None = None,
-) -> Any:
+    out: Out | None = None,
+) -> KeysAndValues:
     """Return the first key of each run, and the `reduce` of its values, in order. Reads keys and values once.
 
     >>> reduce_by_segment(dpl.par, [7, 7, 2], [1, 2, 3])
@@ -77,7 +78,7 @@ def _in_one_class(previous: Any, current: Any) -> bool:
 
 
 @algorithm()
-def reduce_by_key(policy: Policy, keys: Operand, values: Operand, op: Operator = operator.add) -> Any:
+def reduce_by_key(policy: Policy, keys: Operand, values: Operand, op: Operator = operator.add) -> KeysAndValues:
     """Return the distinct keys, sorted, and the `reduce` of the values of each, in their order. NaNs are one key.
 
     Costs a `stable_sort_by_key` of copies, and a `reduce_by_segment`.
@@ -92,7 +93,7 @@ def reduce_by_key(policy: Policy, keys: Operand, values: Operand, op: Operator =
 
 
 @algorithm()
-def unique_by_key(policy: Policy, keys: Operand, values: Operand, *, eq: Operator = operator.eq) -> Any:
+def unique_by_key(policy: Policy, keys: Operand, values: Operand, *, eq: Operator = operator.eq) -> KeysAndValues:
     """Return the first key and the first value of each run, in order. One pass.
 
     >>> unique_by_key(dpl.par, [7, 7, 2], [1, 2, 3])
@@ -103,7 +104,7 @@ def unique_by_key(policy: Policy, keys: Operand, values: Operand, *, eq: Operato
 
 
 @algorithm()
-def run_length_encode(policy: Policy, x: Operand, *, eq: Operator = operator.eq) -> Any:
+def run_length_encode(policy: Policy, x: Operand, *, eq: Operator = operator.eq) -> ElementsAndNumbers:
     """Return the first element and the int64 length of each run, in order. One pass.
 
     >>> run_length_encode(dpl.par, [7, 7, 2])
@@ -112,7 +113,7 @@ def run_length_encode(policy: Policy, x: Operand, *, eq: Operator = operator.eq)
     source = with_home(ranges.as_input(x), capture_function(eq, "eq"))
     firsts, offsets = derived.find_runs(policy, source, _differ(eq))
     lengths = pairwise(offsets[1:], offsets[:-1], binary(operator.sub))
-    return stored(policy, firsts, source), stored(policy, lengths, source)
+    return both(stored(policy, firsts, source), stored(policy, lengths, source))
 
 
 def _scan_runs(
@@ -133,8 +134,8 @@ def inclusive_scan_by_segment(
     *,
     eq: Operator = operator.eq,
     init: Any = None,
-    out: Operand | None = None,
-) -> Any:
+    out: Out | None = None,
+) -> Values:
     """Return the `inclusive_scan` of the values of each run, in order, each starting from `init`. One pass.
 
     >>> inclusive_scan_by_segment(dpl.par, [7, 7, 2], [1, 2, 3])
@@ -152,8 +153,8 @@ def exclusive_scan_by_segment(
     *,
     eq: Operator = operator.eq,
     init: Any = None,
-    out: Operand | None = None,
-) -> Any:
+    out: Out | None = None,
+) -> Values:
     """Return the `exclusive_scan` of the values of each run, in order, each starting from `init`. One pass.
 
     >>> exclusive_scan_by_segment(dpl.par, [7, 7, 2], [1, 2, 3], init=10)

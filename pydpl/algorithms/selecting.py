@@ -8,7 +8,7 @@ from typing import Any
 from ..policies import derived, primitives, ranges, results, workspace
 from ..policies.capture import Captured, capture_function
 from ..policies.compiler.types import Tuple, Type
-from ..policies.policy import Policy, algorithm
+from ..policies.policy import Policy
 from ..policies.ranges import Range
 from ..policies.replay.recording import then
 from .maps import copy
@@ -23,6 +23,7 @@ from .operands import (
     two_outputs,
     with_home,
 )
+from .signatures import Elements, Numbers, Out, TwoParts, algorithm, both
 
 Predicate = Callable[..., Any]
 Equality = Callable[[Any, Any], Any]
@@ -103,7 +104,7 @@ def _judged(x: Operand, pred: Captured) -> Range:
 
 
 @algorithm(replayable=True)
-def copy_if(policy: Policy, x: Operand, pred: Predicate, *, out: Operand | None = None) -> Any:
+def copy_if(policy: Policy, x: Operand, pred: Predicate, *, out: Out | None = None) -> Elements:
     """Return the elements that pass `pred`, in order. One pass: n reads, and a write for each that is kept.
 
     >>> copy_if(dpl.par, [1, 2, 3, 4], lambda v: v % 2 == 0)
@@ -113,7 +114,7 @@ def copy_if(policy: Policy, x: Operand, pred: Predicate, *, out: Operand | None 
 
 
 @algorithm(replayable=True)
-def remove_copy_if(policy: Policy, x: Operand, pred: Predicate, *, out: Operand | None = None) -> Any:
+def remove_copy_if(policy: Policy, x: Operand, pred: Predicate, *, out: Out | None = None) -> Elements:
     """Return the elements that fail `pred`, in order. One pass: n reads, and a write for each that is kept.
 
     >>> remove_copy_if(dpl.par, [1, 2, 3, 4], lambda v: v % 2 == 0)
@@ -123,7 +124,7 @@ def remove_copy_if(policy: Policy, x: Operand, pred: Predicate, *, out: Operand 
 
 
 @algorithm(replayable=True)
-def remove_copy(policy: Policy, x: Operand, value: Any, *, out: Operand | None = None) -> Any:
+def remove_copy(policy: Policy, x: Operand, value: Any, *, out: Out | None = None) -> Elements:
     """Return the elements that do not equal `value`, in order. One pass: n reads, and a write for each that is kept.
 
     >>> remove_copy(dpl.par, [1, 0, 3], 0)
@@ -133,7 +134,7 @@ def remove_copy(policy: Policy, x: Operand, value: Any, *, out: Operand | None =
 
 
 @algorithm()
-def unique_copy(policy: Policy, x: Operand, eq: Equality = operator.eq, *, out: Operand | None = None) -> Any:
+def unique_copy(policy: Policy, x: Operand, eq: Equality = operator.eq, *, out: Out | None = None) -> Elements:
     """Return the first element of each run of equal neighbours, in order. One pass: n reads, and a write a run.
 
     >>> unique_copy(dpl.par, [4, 4, 1, 1, 4])
@@ -143,7 +144,7 @@ def unique_copy(policy: Policy, x: Operand, eq: Equality = operator.eq, *, out: 
 
 
 @algorithm(replayable=True)
-def indices_if(policy: Policy, x: Operand, pred: Predicate, *, out: Operand | None = None) -> Any:
+def indices_if(policy: Policy, x: Operand, pred: Predicate, *, out: Out | None = None) -> Numbers:
     """Return the positions of the elements that pass `pred`, ascending, as int64. One pass.
 
     >>> indices_if(dpl.par, [1, 2, 3, 4], lambda v: v % 2 == 0)
@@ -154,7 +155,7 @@ def indices_if(policy: Policy, x: Operand, pred: Predicate, *, out: Operand | No
 
 
 @algorithm("x")
-def remove(policy: Policy, x: Operand, value: Any) -> Any:
+def remove(policy: Policy, x: Operand, value: Any) -> Elements:
     """Move the elements that do not equal `value` to the front, in order, and return that part of `x`.
 
     The rest is left as it was. One pass, after at most one scratch copy.
@@ -166,7 +167,7 @@ def remove(policy: Policy, x: Operand, value: Any) -> Any:
 
 
 @algorithm("x")
-def remove_if(policy: Policy, x: Operand, pred: Predicate) -> Any:
+def remove_if(policy: Policy, x: Operand, pred: Predicate) -> Elements:
     """Move the elements that fail `pred` to the front, in order, and return that part of `x`. Costs as `remove`.
 
     >>> remove_if(dpl.par, np.array([1, 2, 3]), lambda v: v == 2)
@@ -176,7 +177,7 @@ def remove_if(policy: Policy, x: Operand, pred: Predicate) -> Any:
 
 
 @algorithm("x")
-def unique(policy: Policy, x: Operand, eq: Equality = operator.eq) -> Any:
+def unique(policy: Policy, x: Operand, eq: Equality = operator.eq) -> Elements:
     """Move the first of each run of equal neighbours to the front, and return that part of `x`. Costs as `remove`.
 
     >>> unique(dpl.par, np.array([4, 4, 1, 1, 4]))
@@ -186,7 +187,7 @@ def unique(policy: Policy, x: Operand, eq: Equality = operator.eq) -> Any:
 
 
 @algorithm()
-def partition_copy(policy: Policy, x: Operand, pred: Predicate, *, out: tuple[Any, Any] | None = None) -> Any:
+def partition_copy(policy: Policy, x: Operand, pred: Predicate, *, out: Out | None = None) -> TwoParts:
     """Return the elements that pass `pred` and those that fail, each in order. One pass: n reads and n writes.
 
     >>> partition_copy(dpl.par, [1, 2, 3, 4], lambda v: v % 2 == 0)
@@ -195,7 +196,7 @@ def partition_copy(policy: Policy, x: Operand, pred: Predicate, *, out: tuple[An
     judged = _judged(x, capture_function(pred, "pred"))
     passed, failed = (_selection(policy, judged, each) for each in two_outputs(out, "the true part and the false part"))
     count = derived.select(policy, judged, passed.sink, failed.sink)
-    return passed.result(count), failed.result(judged.size - count)
+    return both(passed.result(count), failed.result(judged.size - count))
 
 
 @algorithm("x")

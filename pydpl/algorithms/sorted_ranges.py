@@ -16,10 +16,11 @@ from ..policies.compiler.promotion import NoCommonTypeError, join
 from ..policies.compiler.types import Tuple, Type
 from ..policies.order import make_order
 from ..policies.own import own
-from ..policies.policy import Policy, algorithm
+from ..policies.policy import Policy
 from ..policies.ranges import Range
 from .operands import Comparison, Key, Operand, in_place, new_like, position_in, stored, two_inputs, with_home
 from .selecting import require_room
+from .signatures import Count, Elements, Numbers, Out, algorithm
 
 _NUMBERS = (int, float, complex, np.generic)
 
@@ -57,8 +58,8 @@ def merge(
     key: Key = None,
     comp: Comparison = None,
     reverse: bool = False,
-    out: Operand | None = None,
-) -> Any:
+    out: Out | None = None,
+) -> Elements:
     """Return the elements of two sorted ranges, sorted. Of equal ones, those of `x` come first. Linear work.
 
     >>> merge(dpl.par, [1, 4], [2, 3, 5])
@@ -74,7 +75,7 @@ def merge(
 
 @algorithm("x")
 def inplace_merge(
-    policy: Policy, x: Operand, middle: int, *, key: Key = None, comp: Comparison = None, reverse: bool = False
+    policy: Policy, x: Operand, middle: Count, *, key: Key = None, comp: Comparison = None, reverse: bool = False
 ) -> None:
     """Merge the sorted parts before and from `middle`, stably, in linear work and through one scratch copy.
 
@@ -109,8 +110,8 @@ def set_union(
     key: Key = None,
     comp: Comparison = None,
     reverse: bool = False,
-    out: Operand | None = None,
-) -> Any:
+    out: Out | None = None,
+) -> Elements:
     """Return what is in either, sorted: of m equal elements in `x` and n in `y`, the m and the last n - m. Linear work.
 
     >>> set_union(dpl.par, [1, 2, 2], [2, 3])
@@ -130,8 +131,8 @@ def set_intersection(
     key: Key = None,
     comp: Comparison = None,
     reverse: bool = False,
-    out: Operand | None = None,
-) -> Any:
+    out: Out | None = None,
+) -> Elements:
     """Return what is in both, sorted: of m equal elements in `x` and n in `y`, the first min(m, n) of `x`. Linear work.
 
     >>> set_intersection(dpl.par, [1, 2, 2], [2, 3])
@@ -149,8 +150,8 @@ def set_difference(
     key: Key = None,
     comp: Comparison = None,
     reverse: bool = False,
-    out: Operand | None = None,
-) -> Any:
+    out: Out | None = None,
+) -> Elements:
     """Return what is in `x` alone, sorted: of m equal elements in `x` and n in `y`, the last m - n. Linear work.
 
     >>> set_difference(dpl.par, [1, 2, 2], [2, 3])
@@ -168,8 +169,8 @@ def set_symmetric_difference(
     key: Key = None,
     comp: Comparison = None,
     reverse: bool = False,
-    out: Operand | None = None,
-) -> Any:
+    out: Out | None = None,
+) -> Elements:
     """Return what is in one alone, sorted: of m and n equal elements, the last |m - n| of the more. Linear work.
 
     >>> set_symmetric_difference(dpl.par, [1, 2, 2], [2, 3])
@@ -231,8 +232,8 @@ def lower_bound(
     key: Key = None,
     comp: Comparison = None,
     reverse: bool = False,
-    out: Operand | None = None,
-) -> Any:
+    out: Out | None = None,
+) -> Numbers:
     """Return, for each of `values` in turn, the first position of sorted `x` where it could be inserted. log n each.
 
     As in `bisect`, `key` applies to `x` alone. A lone key gives an `int`.
@@ -252,8 +253,8 @@ def upper_bound(
     key: Key = None,
     comp: Comparison = None,
     reverse: bool = False,
-    out: Operand | None = None,
-) -> Any:
+    out: Out | None = None,
+) -> Numbers:
     """Return, for each of `values` in turn, the last position of sorted `x` where it could be inserted. log n each.
 
     >>> upper_bound(dpl.par, [1, 2, 2, 5], [2, 0])
@@ -271,8 +272,8 @@ def binary_search(
     key: Key = None,
     comp: Comparison = None,
     reverse: bool = False,
-    out: Operand | None = None,
-) -> Any:
+    out: Out | None = None,
+) -> Numbers:
     """Return, for each of `values` in turn, whether it is in sorted `x`. log n each.
 
     >>> binary_search(dpl.par, [1, 2, 2, 5], [2, 3])

@@ -13,7 +13,7 @@ from ..policies.capture import Captured
 from ..policies.compiler.types import INT64, UINT32
 from ..policies.order import by_first_field, key_of, sorting_order
 from ..policies.own import field, own, tabulated
-from ..policies.policy import Policy, algorithm
+from ..policies.policy import Policy
 from ..policies.ranges import Range
 from .operands import (
     Comparison,
@@ -28,6 +28,7 @@ from .operands import (
     stored,
     with_home,
 )
+from .signatures import Count, Elements, ElementsAndNumbers, Numbers, Out, algorithm, both
 
 
 def _transposed(length: int, inner: int, i: int) -> int:
@@ -36,7 +37,7 @@ def _transposed(length: int, inner: int, i: int) -> int:
     return (outer * length + step) * inner + column
 
 
-def _axis_last(data: Range, shape: tuple[int, ...], axis: int) -> Range:
+def _axis_last(data: Range, shape: tuple[int, ...], axis: Count) -> Range:
     """Return the elements in the order that puts each line along `axis` together."""
     axis = axis_of(shape, axis)
     if math.prod(shape[axis + 1 :]) == 1:
@@ -44,7 +45,7 @@ def _axis_last(data: Range, shape: tuple[int, ...], axis: int) -> Range:
     return ranges.permuted(data, tabulated(data.size, _transposed, shape[axis], math.prod(shape[axis + 1 :])))
 
 
-def _sort(policy: Policy, data: Range, order: Captured, shape: tuple[int, ...] = (), axis: int | None = None) -> None:
+def _sort(policy: Policy, data: Range, order: Captured, shape: tuple[int, ...] = (), axis: Any = None) -> None:
     order = workspace.settled(policy, order, data)
     lines = data if axis is None else _axis_last(data, shape, axis)
     with workspace.changed_locally(policy, lines) as local:
@@ -62,7 +63,7 @@ def stable_sort(
     key: Key = None,
     comp: Comparison = None,
     reverse: bool = False,
-    axis: int | None = None,
+    axis: Count | None = None,
 ) -> None:
     """Sort in place, keeping equal elements in order: all of `x` in C order, or each line along `axis`.
 
@@ -85,7 +86,7 @@ def sort(
     key: Key = None,
     comp: Comparison = None,
     reverse: bool = False,
-    axis: int | None = None,
+    axis: Count | None = None,
 ) -> None:
     """As `stable_sort`, at no greater cost, but with no promise about the order of equal elements.
 
@@ -135,9 +136,9 @@ def sorted(
     key: Key = None,
     comp: Comparison = None,
     reverse: bool = False,
-    axis: int | None = None,
-    out: Operand | None = None,
-) -> Any:
+    axis: Count | None = None,
+    out: Out | None = None,
+) -> Elements:
     """Return a stably sorted copy: flat, or in the shape of `x` with each line along `axis` sorted.
 
     Costs a copy and a `stable_sort`.
@@ -162,7 +163,7 @@ def sorted(
     return output.result()
 
 
-def _output(policy: Policy, source: Range, element: Any, axis: int | None, out: Operand | None) -> results.Output:
+def _output(policy: Policy, source: Range, element: Any, axis: Count | None, out: Operand | None) -> results.Output:
     if axis is not None:
         axis_of(source.shape, axis)
     if out is not None:
@@ -182,9 +183,9 @@ def argsort(
     key: Key = None,
     comp: Comparison = None,
     reverse: bool = False,
-    axis: int | None = None,
-    out: Operand | None = None,
-) -> Any:
+    axis: Count | None = None,
+    out: Out | None = None,
+) -> Numbers:
     """Return the int64 positions that would sort `x` stably: flat, or along `axis`. Costs as `stable_sort_by_key`.
 
     >>> argsort(dpl.par, [30, 10, 10])
@@ -195,7 +196,8 @@ def argsort(
     workspace.check_output(policy, INT64, output.range)
     positions = ranges.counting(range(source.size))
     if axis is not None:
-        inner = math.prod(source.shape[axis_of(source.shape, axis) + 1 :])
+        axis = axis_of(source.shape, axis)
+        inner = math.prod(source.shape[axis + 1 :])
         positions = ranges.mapped(positions, own(_position_along, source.shape[axis], inner))
     keys = workspace.scratch_copy(policy, ranges.mapped(source, own(key_of, order)))
     # Narrow positions make each pass of the sort shorter.
@@ -209,7 +211,7 @@ def argsort(
 
 @algorithm("x")
 def nth_element(
-    policy: Policy, x: Operand, k: int, *, key: Key = None, comp: Comparison = None, reverse: bool = False
+    policy: Policy, x: Operand, k: Count, *, key: Key = None, comp: Comparison = None, reverse: bool = False
 ) -> None:
     """Put at `k` the element that a sort would, with no later one before it and no earlier one after it.
 
@@ -230,7 +232,7 @@ def nth_element(
 
 @algorithm("x")
 def partial_sort(
-    policy: Policy, x: Operand, k: int, *, key: Key = None, comp: Comparison = None, reverse: bool = False
+    policy: Policy, x: Operand, k: Count, *, key: Key = None, comp: Comparison = None, reverse: bool = False
 ) -> None:
     """Put the first `k` elements of a sort at the front, in order, and the rest behind in any order.
 
@@ -249,7 +251,7 @@ def partial_sort(
         derived.sort(policy, local[:k], order)
 
 
-def _smallest(policy: Policy, source: Range, k: int, order: Captured) -> Range:
+def _smallest(policy: Policy, source: Range, k: Count, order: Captured) -> Range:
     source, order = workspace.settled(policy, source), workspace.settled(policy, order)
     return derived.smallest(policy, source, min(not_negative(k, "k"), source.size), order)
 
@@ -258,13 +260,13 @@ def _smallest(policy: Policy, source: Range, k: int, order: Captured) -> Range:
 def partial_sort_copy(
     policy: Policy,
     x: Operand,
-    k: int,
+    k: Count,
     *,
     key: Key = None,
     comp: Comparison = None,
     reverse: bool = False,
-    out: Operand | None = None,
-) -> Any:
+    out: Out | None = None,
+) -> Elements:
     """Return the first `min(k, n)` elements of a stable sort. Linear expected work, and a sort of about `k`.
 
     >>> partial_sort_copy(dpl.par, [9, 1, 5, 3], 2)
@@ -276,8 +278,8 @@ def partial_sort_copy(
 
 @algorithm()
 def top_k(
-    policy: Policy, x: Operand, k: int, *, key: Key = None, comp: Comparison = None, reverse: bool = False
-) -> Any:
+    policy: Policy, x: Operand, k: Count, *, key: Key = None, comp: Comparison = None, reverse: bool = False
+) -> ElementsAndNumbers:
     """Return the values and the positions of the first `min(k, n)` elements of a stable descending sort.
 
     Linear expected work, and a sort of about `k`.
@@ -288,4 +290,4 @@ def top_k(
     source, order = ranges.as_input(x), sorting_order(key, comp, not reverse)
     placed = ranges.zipped([source, ranges.counting(range(source.size))])
     best = _smallest(policy, placed, k, by_first_field(order))
-    return tuple(stored(policy, ranges.mapped(best, field(part)), with_home(source, order)) for part in (0, 1))
+    return both(*(stored(policy, ranges.mapped(best, field(part)), with_home(source, order)) for part in (0, 1)))

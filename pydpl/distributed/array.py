@@ -2,7 +2,8 @@
 
 import operator
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from types import EllipsisType
+from typing import TYPE_CHECKING, Any, SupportsIndex, overload
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from ..algorithms.maps import copy
 from ..policies import ranges, results
 from ..policies.asynchrony.freezing import resolved
 from ..policies.fetchable import Fetchable
+from ..policies.interop.containers import of_list
 from ..policies.memory.buffer import NDArray
 from ..policies.memory.foreign import as_buffer
 from ..policies.memory.place import HOST
@@ -120,6 +122,10 @@ class DistributedArray(Fetchable):
         positions = self._positions[key]
         return DistributedArray(self._team, self._segments, self._sizes, self._dtype, self._writable, positions)
 
+    @overload
+    def __getitem__(self, key: slice | EllipsisType) -> "DistributedArray": ...
+    @overload
+    def __getitem__(self, key: SupportsIndex) -> Any: ...
     def __getitem__(self, key: Any) -> Any:
         view = self._view(key)
         return view.__array__()[0] if isinstance(key, int | np.integer) else view
@@ -127,7 +133,7 @@ class DistributedArray(Fetchable):
     def __setitem__(self, key: Any, value: Any) -> None:
         target, value = self._view(key), resolved(value)
         if isinstance(value, list | tuple) or np.isscalar(value) or getattr(value, "shape", None) == ():
-            value = np.broadcast_to(np.array(value, self._dtype), target.shape)
+            value = np.broadcast_to(of_list([value], "the assigned value", self._dtype)[0, ...], target.shape)
         copy(self.policy, converted(ranges.as_input(value), ranges.as_input(target).element), out=target)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray:

@@ -3,14 +3,16 @@
 import functools
 import os
 from collections.abc import Callable, Collection, Iterable
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn, Self, TypeVar, overload
 
 from ..policies.asynchrony.freezing import FrozenCall, ready
+from ..policies.asynchrony.future import Future
 from ..policies.errors import DeviceError
 from ..policies.host.queue import HostQueue
 from ..policies.memory.place import Device
-from ..policies.policy import Policy, par, require_policy, unseq
+from ..policies.policy import NowaitPolicy, Policy, par, require_policy, unseq
 from . import calls, creation
+from .array import DistributedArray
 from .operands import Arguments, described, frozen
 from .team import Team, team_of
 from .transport import Transport
@@ -22,6 +24,8 @@ class TeamPolicy(Policy):
     """What `distributed_policy` and `mpi_policy` return."""
 
     __slots__ = ()
+    _makes: DistributedArray
+    """Tells type checkers what `asarray`, `empty` and `zeros` return."""
 
     def __init__(self, team: Team, strict: bool = False, nowait: bool = False) -> None:
         super().__init__(team, strict, nowait)  # type: ignore[arg-type]
@@ -42,14 +46,14 @@ class TeamPolicy(Policy):
         return team_of(self).first.queue
 
     @property
-    def strict(self) -> "TeamPolicy":
+    def strict(self) -> Self:
         """This policy, but raising `AccessError` for operands that do not line up, or that it would collect."""
-        return TeamPolicy(team_of(self), True, self._is_nowait)
+        return type(self)(team_of(self), True, self._is_nowait)
 
     @property
-    def nowait(self) -> Any:
+    def nowait(self) -> "NowaitTeamPolicy":
         """This policy, but with every call returning a `Future` at once."""
-        return TeamPolicy(team_of(self), self._is_strict, True)
+        return NowaitTeamPolicy(team_of(self), self._is_strict, True)
 
     def wait(self) -> None:
         """Wait for this process's part of all calls, and raise the first error that nobody has collected."""
@@ -101,6 +105,11 @@ class TeamPolicy(Policy):
             return work()
 
 
+class NowaitTeamPolicy(TeamPolicy, NowaitPolicy):
+    __slots__ = ()
+    _makes: Future[DistributedArray]  # type: ignore[assignment]
+
+
 def _as_member(policy: Policy) -> Policy:
     if isinstance(require_policy(policy), TeamPolicy):
         raise TypeError("A team's members are host or device policies, not other teams. List their members instead.")
@@ -148,6 +157,10 @@ def mpi_policy(comm: Any = None, local: Policy = par) -> TeamPolicy:
     return TeamPolicy(Team(transport, {transport.rank: member}))
 
 
+@overload
+def from_segments(segments: Iterable[Any], team: NowaitPolicy) -> Future[DistributedArray]: ...  # type: ignore[overload-overlap]
+@overload
+def from_segments(segments: Iterable[Any], team: Policy) -> DistributedArray: ...
 def from_segments(segments: Iterable[Any], team: Policy) -> Any:
     """Return a distributed array over existing 1-d arrays of one dtype, without a copy.
 

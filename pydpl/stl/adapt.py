@@ -5,19 +5,19 @@ from collections.abc import Callable
 from typing import Any
 
 from ..policies.asynchrony.future import Future, then
-from .iterators import Iterator, as_iterator
+from .iterators import Position, as_iterator
 
 Function = Callable[..., Any]
 Comparison = Function | None
 
 
-def ending_at(result: Iterator, written: Any) -> Any:
+def ending_at(result: Position, written: Any) -> Any:
     """Return the iterator past an output that was written from `result` on."""
     start = as_iterator(result)
     return then(written, lambda output: start + len(output))
 
 
-def both_ending_at(results: tuple[Iterator, Iterator], written: Any) -> Any:
+def both_ending_at(results: tuple[Position, Position], written: Any) -> Any:
     one, other = map(as_iterator, results)
     return then(written, lambda outputs: (one + len(outputs[0]), other + len(outputs[1])))
 
@@ -27,7 +27,7 @@ def returning(value: Any, outcome: Any) -> Any:
     return then(outcome, lambda _: value)
 
 
-def position_or(last: Iterator, first: Iterator, position: Any) -> Any:
+def position_or(last: Position, first: Position, position: Any) -> Any:
     start, stop = as_iterator(first), as_iterator(last)
     return then(position, lambda found: stop if found is None else start + found)
 

@@ -4,7 +4,7 @@ import abc
 import math
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, SupportsIndex, overload
 
 from ..algorithms.maps import fill
 from ..policies import ranges
@@ -14,7 +14,7 @@ from ..policies.memory.buffer import Buffer
 from ..policies.policy import Policy, par
 from ..policies.ranges import Range
 from ..policies.raw_memory import typed_memory
-from ..views import View
+from ..views import View, described
 
 _ENDLESS = 2**62
 
@@ -48,19 +48,27 @@ class Iterator(abc.ABC):
             raise ValueError(f"`last` is {-count} before `first`. Swap them, or use make_reverse_iterator.")
         if before < 0 or count > after:
             raise IndexError(f"A range of {count} elements from {self!r} leaves its memory.")
-        return View("a range of iterators", lambda label: self._range(count, label), count)
+        return View(("take", self, count), lambda label: self._range(count, label), count)
 
     def _take_at_most(self, count: int) -> View:
         """For an output whose length depends on the data."""
         return self._take(int(max(0, min(count, self._room()[1]))))
 
-    def __add__(self, steps: int) -> "Iterator":
+    def base(self) -> Any:
+        """Return what a zip, transform, permutation or reverse iterator was made from, moved as it has moved."""
+        raise AttributeError(f"{self!r} has no `base`: it adapts no other iterator.")
+
+    def __add__(self, steps: SupportsIndex) -> "Iterator":
         return self._moved(operator.index(steps))
 
     __radd__ = __add__
     # So that a NumPy integer on the left defers to __radd__.
     __array_ufunc__ = None
 
+    @overload
+    def __sub__(self, other: "Iterator") -> int: ...
+    @overload
+    def __sub__(self, other: SupportsIndex) -> "Iterator": ...
     def __sub__(self, other: Any) -> Any:
         if not isinstance(other, Iterator):
             return self._moved(-operator.index(other))
@@ -83,14 +91,23 @@ class Iterator(abc.ABC):
     def __le__(self, other: "Iterator") -> bool:
         return self - as_iterator(other) <= 0
 
-    def __getitem__(self, offset: int) -> Any:
+    def __gt__(self, other: "Iterator") -> bool:
+        return not self <= other
+
+    def __ge__(self, other: "Iterator") -> bool:
+        return not self < other
+
+    def __getitem__(self, offset: SupportsIndex) -> Any:
         return (self + offset)._take(1)[0]
 
-    def __setitem__(self, offset: int, value: Any) -> None:
+    def __setitem__(self, offset: SupportsIndex, value: Any) -> None:
         fill(par, (self + offset)._take(1), value)
 
     # Without this Python would loop over __getitem__, for ever if the range has no end.
     __iter__ = None
+
+
+Position = Iterator | Future[Iterator]
 
 
 def as_iterator(candidate: Any) -> Iterator:
@@ -102,20 +119,20 @@ def as_iterator(candidate: Any) -> Iterator:
     return candidate
 
 
-def distance(first: Iterator, last: Iterator) -> int:
+def distance(first: Position, last: Position) -> int:
     """Return `last - first`."""
     return as_iterator(last) - as_iterator(first)
 
 
-def span(first: Iterator, last: Iterator) -> View:
+def span(first: Position, last: Position) -> View:
     return take(first, distance(first, last))
 
 
-def take(first: Iterator, count: int) -> View:
+def take(first: Position, count: int) -> View:
     return as_iterator(first)._take(operator.index(count))
 
 
-def take_at_most(first: Iterator, count: int) -> View:
+def take_at_most(first: Position, count: int) -> View:
     return as_iterator(first)._take_at_most(count)
 
 
@@ -153,7 +170,7 @@ class _Direct(Iterator):
         return ranges.as_range(self._operand, label)[self._position : self._position + count]
 
     def __repr__(self) -> str:
-        return f"<iterator at {self._position} of {self._size} elements>"
+        return f"<iterator at {self._position} of {described(self._operand)}>"
 
 
 class _Endless(Iterator):
@@ -213,7 +230,7 @@ class _Zip(Iterator):
 class _Adaptor(Iterator):
     """Moves with one iterator, and applies something fixed to what that yields."""
 
-    def __init__(self, moving: Iterator, fixed: Any) -> None:
+    def __init__(self, moving: Position, fixed: Any) -> None:
         self._moving, self._fixed = as_iterator(moving), fixed
 
     def base(self) -> Iterator:
@@ -287,7 +304,7 @@ def end(x: Any) -> Iterator:
 
 
 def make_direct_iterator(
-    memory: Any, *, dtype: Any = None, size: int | None = None, policy: Policy | None = None
+    memory: Any, *, dtype: Any = None, size: SupportsIndex | None = None, policy: Policy | None = None
 ) -> Iterator:
     """Return an iterator to the start of existing memory, which is used where it is and never owned.
 
@@ -304,41 +321,41 @@ def make_direct_iterator(
 
 class _RawMemory:
     def __init__(self, buffer: Buffer) -> None:
-        self._buffer, self.dtype = buffer, buffer.dtype
+        self._buffer, self.dtype, self.shape = buffer, buffer.dtype, buffer.shape
 
     def _pydpl_buffer(self, label: str) -> Buffer:
         return self._buffer.labelled(label)
 
 
-def counting_iterator(start: int = 0) -> Iterator:
+def counting_iterator(start: SupportsIndex = 0) -> Iterator:
     """Return an iterator over the int64s from `start` on."""
     return _Counting(operator.index(start))
 
 
-def discard_iterator(position: int = 0) -> Iterator:
+def discard_iterator(position: SupportsIndex = 0) -> Iterator:
     """Return an output iterator that drops what is written to it."""
     return _Discard(operator.index(position))
 
 
-def make_zip_iterator(*iterators: Iterator) -> Iterator:
+def make_zip_iterator(*iterators: Position) -> Iterator:
     """Return an iterator over tuples of the iterators' elements."""
     if not iterators:
         raise TypeError("make_zip_iterator needs at least one iterator.")
     return _Zip(tuple(map(as_iterator, iterators)))
 
 
-def make_transform_iterator(iterator: Iterator, f: Callable[..., Any]) -> Iterator:
+def make_transform_iterator(iterator: Position, f: Callable[..., Any]) -> Iterator:
     """Return a read-only iterator over `f` of each element."""
     capture_function(f, "f")
     return _Transform(iterator, f)
 
 
-def make_permutation_iterator(iterator: Iterator, indices: Iterator | Callable[[Any], Any]) -> Iterator:
+def make_permutation_iterator(iterator: Position, indices: Iterator | Callable[[Any], Any]) -> Iterator:
     """Return an iterator over `iterator[i]` for each `i` of `indices`: an iterator, or a function of the position."""
     positions = indices if isinstance(indices, Iterator) else make_transform_iterator(counting_iterator(0), indices)
     return _Permutation(positions, as_iterator(iterator))
 
 
-def make_reverse_iterator(iterator: Iterator) -> Iterator:
+def make_reverse_iterator(iterator: Position) -> Iterator:
     """Return an iterator that starts at the element before `iterator`, and moves backwards."""
     return _Reverse(iterator, None)

@@ -4,23 +4,27 @@ from typing import Any
 
 from .. import views
 from ..algorithms import maps, replacing
+from ..algorithms.signatures import Count, deferrable
 from ..policies.policy import Policy
 from .adapt import Function, ending_at, not_below_zero, on_pairs, returning
-from .iterators import Iterator, as_iterator, span, take
+from .iterators import Iterator, Position, as_iterator, span, take
 
 
-def for_each(policy: Policy, first: Iterator, last: Iterator, f: Function) -> Any:
+@deferrable
+def for_each(policy: Policy, first: Position, last: Position, f: Function) -> None:
     """Call `f` on each element. In place of assigning through a reference, `f` returns the new value."""
     return maps.for_each(policy, span(first, last), f)
 
 
-def for_each_n(policy: Policy, first: Iterator, n: int, f: Function) -> Any:
+@deferrable
+def for_each_n(policy: Policy, first: Position, n: Count, f: Function) -> Iterator:
     """`for_each` on `n` elements. Returns their end."""
     last = as_iterator(first) + not_below_zero(n)
     return returning(last, for_each(policy, first, last, f))
 
 
-def transform(policy: Policy, first: Iterator, last: Iterator, *rest: Any) -> Any:
+@deferrable
+def transform(policy: Policy, first: Position, last: Position, *rest: Any) -> Iterator:
     """`rest` is `result, unary_op` or `first2, result, binary_op`. Returns the end of the output."""
     x = span(first, last)
     match rest:
@@ -32,7 +36,8 @@ def transform(policy: Policy, first: Iterator, last: Iterator, *rest: Any) -> An
     raise TypeError(f"transform was given {len(rest)} arguments after `last`. {transform.__doc__}")
 
 
-def copy(policy: Policy, first: Iterator, last: Iterator, result: Iterator) -> Any:
+@deferrable
+def copy(policy: Policy, first: Position, last: Position, result: Position) -> Iterator:
     """Returns the end of the output."""
     x = span(first, last)
     return ending_at(result, maps.copy(policy, x, out=take(result, len(x))))
@@ -41,36 +46,42 @@ def copy(policy: Policy, first: Iterator, last: Iterator, result: Iterator) -> A
 move = copy
 
 
-def copy_n(policy: Policy, first: Iterator, n: int, result: Iterator) -> Any:
+@deferrable
+def copy_n(policy: Policy, first: Position, n: Count, result: Position) -> Iterator:
     """Returns the end of the output."""
     return copy(policy, first, as_iterator(first) + not_below_zero(n), result)
 
 
-def fill(policy: Policy, first: Iterator, last: Iterator, value: Any) -> Any:
+@deferrable
+def fill(policy: Policy, first: Position, last: Position, value: Any) -> None:
     """Set each element to `value`."""
     return maps.fill(policy, span(first, last), value)
 
 
-def fill_n(policy: Policy, first: Iterator, n: int, value: Any) -> Any:
+@deferrable
+def fill_n(policy: Policy, first: Position, n: Count, value: Any) -> Iterator:
     """`fill` `n` elements. Returns their end."""
     last = as_iterator(first) + not_below_zero(n)
     return returning(last, fill(policy, first, last, value))
 
 
-def generate(policy: Policy, first: Iterator, last: Iterator, g: Function) -> Any:
+@deferrable
+def generate(policy: Policy, first: Position, last: Position, g: Function) -> None:
     """Set each element to `g()`. To give different values, `g` can count its calls with `dpl.atomic.fetch_add`."""
     if not callable(g):
         raise TypeError(f"`g` must be a function of no arguments, not {type(g).__name__}.")
     return maps.generate(policy, span(first, last), lambda _: g())
 
 
-def generate_n(policy: Policy, first: Iterator, n: int, g: Function) -> Any:
+@deferrable
+def generate_n(policy: Policy, first: Position, n: Count, g: Function) -> Iterator:
     """`generate` `n` elements. Returns their end."""
     last = as_iterator(first) + not_below_zero(n)
     return returning(last, generate(policy, first, last, g))
 
 
-def transform_if(policy: Policy, first: Iterator, last: Iterator, *rest: Any) -> Any:
+@deferrable
+def transform_if(policy: Policy, first: Position, last: Position, *rest: Any) -> Iterator:
     """`rest` is `result, unary_op, unary_pred` or `first2, result, binary_op, binary_pred`.
 
     Where the predicate fails the output is left alone. Returns the end of the output.
@@ -86,23 +97,29 @@ def transform_if(policy: Policy, first: Iterator, last: Iterator, *rest: Any) ->
     return ending_at(result, replacing.transform_if(policy, x, f, pred, out=take(result, len(x))))
 
 
-def replace(policy: Policy, first: Iterator, last: Iterator, old: Any, new: Any) -> Any:
+@deferrable
+def replace(policy: Policy, first: Position, last: Position, old: Any, new: Any) -> None:
     """Set each element that equals `old` to `new`."""
     return replacing.replace(policy, span(first, last), old, new)
 
 
-def replace_if(policy: Policy, first: Iterator, last: Iterator, pred: Function, new: Any) -> Any:
+@deferrable
+def replace_if(policy: Policy, first: Position, last: Position, pred: Function, new: Any) -> None:
     """Set each element that passes `pred` to `new`."""
     return replacing.replace_if(policy, span(first, last), pred, new)
 
 
-def replace_copy(policy: Policy, first: Iterator, last: Iterator, result: Iterator, old: Any, new: Any) -> Any:
+@deferrable
+def replace_copy(policy: Policy, first: Position, last: Position, result: Position, old: Any, new: Any) -> Iterator:
     """Write the elements, with `new` for each that equals `old`. Returns the end of the output."""
     x = span(first, last)
     return ending_at(result, replacing.replace_copy(policy, x, old, new, out=take(result, len(x))))
 
 
-def replace_copy_if(policy: Policy, first: Iterator, last: Iterator, result: Iterator, pred: Function, new: Any) -> Any:
+@deferrable
+def replace_copy_if(
+    policy: Policy, first: Position, last: Position, result: Position, pred: Function, new: Any
+) -> Iterator:
     """Write the elements, with `new` for each that passes `pred`. Returns the end of the output."""
     x = span(first, last)
     return ending_at(result, replacing.replace_copy_if(policy, x, pred, new, out=take(result, len(x))))

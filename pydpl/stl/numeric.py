@@ -6,17 +6,20 @@ from typing import Any
 
 from .. import views
 from ..algorithms import folds, histograms, moves
+from ..algorithms.signatures import deferrable
 from ..policies.policy import Policy
 from .adapt import Function, ending_at, on_pairs
-from .iterators import Iterator, distance, span, take
+from .iterators import Iterator, Position, distance, span, take
 
 
-def reduce(policy: Policy, first: Iterator, last: Iterator, init: Any = None, op: Function = operator.add) -> Any:
+@deferrable
+def reduce(policy: Policy, first: Position, last: Position, init: Any = None, op: Function = operator.add) -> Any:
     """Return `init` and the elements combined by `op`."""
     return folds.reduce(policy, span(first, last), op, init=init)
 
 
-def transform_reduce(policy: Policy, first: Iterator, last: Iterator, *rest: Any) -> Any:
+@deferrable
+def transform_reduce(policy: Policy, first: Position, last: Position, *rest: Any) -> Any:
     """`rest` is `init, reduce_op, unary_op`; or `first2, init`, optionally with `reduce_op, binary_op`."""
     x = span(first, last)
     match rest:
@@ -29,13 +32,14 @@ def transform_reduce(policy: Policy, first: Iterator, last: Iterator, *rest: Any
     raise TypeError(f"transform_reduce was given {len(rest)} arguments after `last`. {transform_reduce.__doc__}")
 
 
-def _scan(scan: Callable[..., Any], policy: Policy, x: Any, result: Iterator, *functions: Function, init: Any) -> Any:
+def _scan(scan: Callable[..., Any], policy: Policy, x: Any, result: Position, *functions: Function, init: Any) -> Any:
     return ending_at(result, scan(policy, x, *functions, init=init, out=take(result, len(x))))
 
 
+@deferrable
 def inclusive_scan(
-    policy: Policy, first: Iterator, last: Iterator, result: Iterator, op: Function = operator.add, init: Any = None
-) -> Any:
+    policy: Policy, first: Position, last: Position, result: Position, op: Function = operator.add, init: Any = None
+) -> Iterator:
     """Write the prefixes that include each element, and return the end of the output.
 
     >>> x, y = np.arange(4), np.zeros(4, int)
@@ -45,36 +49,41 @@ def inclusive_scan(
     return _scan(folds.inclusive_scan, policy, span(first, last), result, op, init=init)
 
 
+@deferrable
 def exclusive_scan(
-    policy: Policy, first: Iterator, last: Iterator, result: Iterator, init: Any, op: Function = operator.add
-) -> Any:
+    policy: Policy, first: Position, last: Position, result: Position, init: Any, op: Function = operator.add
+) -> Iterator:
     """Write the prefixes that end before each element, and return the end of the output."""
     return _scan(folds.exclusive_scan, policy, span(first, last), result, op, init=init)
 
 
+@deferrable
 def transform_inclusive_scan(
-    policy: Policy, first: Iterator, last: Iterator, result: Iterator, op: Function, f: Function, init: Any = None
-) -> Any:
+    policy: Policy, first: Position, last: Position, result: Position, op: Function, f: Function, init: Any = None
+) -> Iterator:
     """`inclusive_scan` of `f` of each element."""
     return _scan(folds.transform_inclusive_scan, policy, span(first, last), result, f, op, init=init)
 
 
+@deferrable
 def transform_exclusive_scan(
-    policy: Policy, first: Iterator, last: Iterator, result: Iterator, init: Any, op: Function, f: Function
-) -> Any:
+    policy: Policy, first: Position, last: Position, result: Position, init: Any, op: Function, f: Function
+) -> Iterator:
     """`exclusive_scan` of `f` of each element."""
     return _scan(folds.transform_exclusive_scan, policy, span(first, last), result, f, op, init=init)
 
 
+@deferrable
 def adjacent_difference(
-    policy: Policy, first: Iterator, last: Iterator, result: Iterator, op: Function = operator.sub
-) -> Any:
+    policy: Policy, first: Position, last: Position, result: Position, op: Function = operator.sub
+) -> Iterator:
     """Write the first element, and then `op` of each and the one before it. Returns the end of the output."""
     x = span(first, last)
     return ending_at(result, moves.adjacent_difference(policy, x, op, out=take(result, len(x))))
 
 
-def histogram(policy: Policy, first: Iterator, last: Iterator, *rest: Any) -> Any:
+@deferrable
+def histogram(policy: Policy, first: Position, last: Position, *rest: Any) -> Iterator:
     """`rest` is `num_bins, low, high, result` or `boundary_first, boundary_last, result`.
 
     No bin includes its upper edge, not even the last. Returns the end of the output.

@@ -4,21 +4,23 @@ import operator
 from typing import Any
 
 from ..algorithms import runs
+from ..algorithms.signatures import deferrable
 from ..policies.policy import Policy
 from .adapt import Function, both_ending_at, ending_at
-from .iterators import Iterator, span, take, take_at_most
+from .iterators import Iterator, Position, span, take, take_at_most
 
 
+@deferrable
 def reduce_by_segment(
     policy: Policy,
-    keys_first: Iterator,
-    keys_last: Iterator,
-    values_first: Iterator,
-    keys_result: Iterator,
-    values_result: Iterator,
+    keys_first: Position,
+    keys_last: Position,
+    values_first: Position,
+    keys_result: Position,
+    values_result: Position,
     pred: Function = operator.eq,
     op: Function = operator.add,
-) -> Any:
+) -> tuple[Iterator, Iterator]:
     """Write the first key of each run and the reduction of its values, and return the ends of both outputs."""
     keys = span(keys_first, keys_last)
     out = (take_at_most(keys_result, len(keys)), take_at_most(values_result, len(keys)))
@@ -26,31 +28,33 @@ def reduce_by_segment(
     return both_ending_at((keys_result, values_result), written)
 
 
+@deferrable
 def inclusive_scan_by_segment(
     policy: Policy,
-    keys_first: Iterator,
-    keys_last: Iterator,
-    values_first: Iterator,
-    result: Iterator,
+    keys_first: Position,
+    keys_last: Position,
+    values_first: Position,
+    result: Position,
     pred: Function = operator.eq,
     op: Function = operator.add,
-) -> Any:
+) -> Iterator:
     """Write the inclusive scan of each run's values, and return the end of the output."""
     keys = span(keys_first, keys_last)
     values, out = take(values_first, len(keys)), take(result, len(keys))
     return ending_at(result, runs.inclusive_scan_by_segment(policy, keys, values, op, eq=pred, out=out))
 
 
+@deferrable
 def exclusive_scan_by_segment(
     policy: Policy,
-    keys_first: Iterator,
-    keys_last: Iterator,
-    values_first: Iterator,
-    result: Iterator,
+    keys_first: Position,
+    keys_last: Position,
+    values_first: Position,
+    result: Position,
     init: Any = None,
     pred: Function = operator.eq,
     op: Function = operator.add,
-) -> Any:
+) -> Iterator:
     """Write the exclusive scan of each run's values, each from `init`, and return the end of the output."""
     keys = span(keys_first, keys_last)
     values, out = take(values_first, len(keys)), take(result, len(keys))
