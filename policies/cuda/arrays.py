@@ -1,5 +1,7 @@
 """Other libraries' CUDA arrays, as buffers that know their context and their owner's stream."""
 
+import functools
+import weakref
 from typing import Any
 
 import numpy as np
@@ -7,18 +9,34 @@ import numpy as np
 from ..memory import dlpack
 from ..memory.buffer import Buffer, dense_strides
 from . import runtime
-from .place import LEGACY_STREAM
+from .place import LEGACY_STREAM, CudaPlace
+
+_OWNING_PACKAGES = ("cupy", "torch")
+"""Their arrays keep their memory alive, so an array that has the same address is in the same place."""
+_seen: dict[int, tuple[int, tuple[CudaPlace, str], Any]] = {}
+
+
+def _place_of(buffer: Buffer) -> tuple[CudaPlace, str] | None:
+    """Asking the driver costs a fifth of a small call, so its answer is kept while the array lives."""
+    identity = id(buffer.owner)
+    seen = _seen.get(identity)
+    if seen is not None and seen[0] == buffer.address:
+        return seen[1]
+    found = runtime.place_of_address(buffer.address)
+    if found is not None and type(buffer.owner).__module__ in _OWNING_PACKAGES:
+        _seen[identity] = buffer.address, found, weakref.ref(buffer.owner, functools.partial(_seen.pop, identity))
+    return found
 
 
 def located(buffer: Buffer, stream: int | None, ordinal: int = 0) -> Buffer:
     """Fill in a buffer's place. `stream` has its owner's pending work; `ordinal` places an empty one."""
-    found = runtime.place_of_address(buffer.address) if buffer.size else (runtime.primary_place(ordinal), "device")
+    found = _place_of(buffer) if buffer.size else (runtime.primary_place(ordinal), "device")
     if found is None:
         raise ValueError(f"{buffer.label} says that it is a CUDA array, but CUDA does not know its address.")
     place, buffer.kind = found
     buffer.place = place
     if stream is not None:
-        buffer.pending = place.work_on(stream or LEGACY_STREAM)
+        buffer.pending = place.work_on(stream) if stream > LEGACY_STREAM else place.wait_for_default_stream
     return buffer
 
 

@@ -1,5 +1,6 @@
 """The CUDA driver and NVRTC, started on first use, with their status codes turned into exceptions."""
 
+import ctypes
 import functools
 from typing import Any
 
@@ -36,12 +37,25 @@ def api() -> Any:
     return _bindings()
 
 
+@functools.cache
+def library() -> Any:
+    """The driver itself, for the few calls that every launch makes. They cost a third of what they do through `api`."""
+    return ctypes.CDLL("libcuda.so.1")
+
+
+def require(status: int, doing: str) -> None:
+    if not status:
+        return
+    code = _bindings().CUresult(status)
+    meaning = _bindings().cuGetErrorString(code)[1]
+    message = f"CUDA failed while {doing}: {(meaning or b'unknown error').decode()} ({code.name})."
+    raise MemoryError(message) if status == _OUT_OF_MEMORY else DeviceError(message)
+
+
 def check(outcome: tuple[Any, ...], doing: str) -> Any:
     """Return the last value of a driver call's outcome, or raise for its status."""
     if outcome[0]:
-        meaning = _bindings().cuGetErrorString(outcome[0])[1]
-        message = f"CUDA failed while {doing}: {(meaning or b'unknown error').decode()} ({outcome[0].name})."
-        raise MemoryError(message) if outcome[0] == _OUT_OF_MEMORY else DeviceError(message)
+        require(int(outcome[0]), doing)
     return outcome[-1]
 
 

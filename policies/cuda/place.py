@@ -13,7 +13,7 @@ from ..memory.buffer import Buffer
 from ..memory.place import Device, DevicePlace
 from ..memory.transfer import PeerRefusedError
 from . import driver, waiting
-from .driver import check
+from .driver import check, require
 from .station import Station
 from .tuning import Limits
 
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from .queue import CudaQueue
 
 LEGACY_STREAM, PER_THREAD_STREAM = 1, 2
+_LEGACY_HANDLE = waiting.handle(LEGACY_STREAM)
 _PEER_ALREADY_ENABLED = 704
 _PEER_REFUSALS = ("PEER_ACCESS_UNSUPPORTED", "PEER_ACCESS_NOT_ENABLED", "NOT_SUPPORTED", "NOT_PERMITTED")
 
@@ -33,6 +34,7 @@ class CudaPlace(DevicePlace):
     def __init__(self, device: Device, name: str, handle: Any) -> None:
         super().__init__(device, name, ("cuda", int(handle), name))
         self.api, self.handle, self.ordinal = driver.api(), handle, device._native
+        self._library, self._address = driver.library(), int(handle)
         self.kernels: dict[Any, Any] = {}
         self.stations: list[Station] = []
         self.abandoned: dict[Station, BaseException] = {}
@@ -44,9 +46,15 @@ class CudaPlace(DevicePlace):
     def __exit__(self, *error: object) -> None:
         self.api.cuCtxPopCurrent()
 
+    def is_current(self) -> bool:
+        current = ctypes.c_void_p()
+        self._library.cuCtxGetCurrent(ctypes.byref(current))
+        return current.value == self._address
+
     def check_usable(self) -> None:
-        super().check_usable()
-        self._outlast_abandoned()
+        if self.is_inherited or self.abandoned:
+            super().check_usable()
+            self._outlast_abandoned()
 
     def _outlast_abandoned(self) -> None:
         while self.abandoned:
@@ -56,7 +64,8 @@ class CudaPlace(DevicePlace):
 
     def borrow_station(self) -> Station:
         """The borrower appends it to `stations` when done."""
-        self._outlast_abandoned()
+        if self.abandoned:
+            self._outlast_abandoned()
         try:
             return self.stations.pop()
         except IndexError:
@@ -157,9 +166,14 @@ class CudaPlace(DevicePlace):
         with self:
             station = self.borrow_station()
             try:
-                check(waiting.for_stream(self.api, stream, station.marker), "waiting for a stream")
+                require(waiting.for_stream(waiting.handle(stream), station.marker), "waiting for a stream")
             finally:
                 self.stations.append(station)
+
+    def wait_for_default_stream(self) -> None:
+        """It is never destroyed, and is the same in every thread, so its work need not be marked ahead of time."""
+        if not self.is_current() or self._library.cuStreamQuery(_LEGACY_HANDLE):
+            self.wait_for_stream(LEGACY_STREAM)
 
     def work_on(self, stream: int) -> Callable[[], None] | None:
         """Return a wait for what is on a stream now, or None if it is idle.
@@ -176,7 +190,7 @@ class CudaPlace(DevicePlace):
 
             def wait() -> None:
                 with self:
-                    check(waiting.for_event(api, event), "waiting for a stream")
+                    require(waiting.for_event(waiting.handle(event)), "waiting for a stream")
 
             weakref.finalize(wait, self._destroy_event, event).atexit = False
             if api.cuEventRecord(event, stream)[0]:  # The stream is another context's.

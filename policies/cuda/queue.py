@@ -14,7 +14,7 @@ from ..memory.checks import check_pointers
 from ..queue import Binary, Queue, compiled
 from ..rounding import divide_up
 from ..slots import Packer, Slot
-from . import driver, source
+from . import driver, source, waiting
 from .driver import check
 from .place import CudaPlace
 from .station import Launch
@@ -73,14 +73,14 @@ class CudaQueue(Queue[_Kernel]):
         super().__init__()
         self.place, self.kernels = place, place.kernels
         self.native = Stream(place) if native is None else native
-        self.stream = place.api.CUstream(self.native.ptr if handle is None else handle)
+        self.stream = waiting.handle(self.native.ptr if handle is None else handle)
 
     def __repr__(self) -> str:
         return f"dpl.device_policy({self.place.name!r})"
 
     def wait(self) -> None:
         self.place.check_usable()
-        self.place.wait_for_stream(int(self.stream))
+        self.place.wait_for_stream(self.stream.value or 0)
 
     def layout(self, buffer: Buffer, slot: Slot) -> Layout:
         if slot.streamed and buffer.address % 16 == 0 and buffer.is_dense:
@@ -108,7 +108,7 @@ class CudaQueue(Queue[_Kernel]):
         result: Type = INT64 if plan.primitive == "find_first" else NONE
         if "fold" in kind.cls.field_names:
             result = plan.fold_type("carry")
-        return _Kernel(binary, function, shape, shared_bytes, Packer(kind), ir.packing(result.parts))
+        return _Kernel(binary, waiting.handle(function), shape, shared_bytes, Packer(kind), ir.packing(result.parts))
 
     def _launch_of(self, kernel: _Kernel, job: Job) -> Launch:
         primitive, shape, shared_bytes = job.plan.primitive, kernel.shape, kernel.shared_bytes
@@ -123,12 +123,15 @@ class CudaQueue(Queue[_Kernel]):
             blocks += divide_up(blocks, shape.threads - 1)  # Those that plan the tiles.
         words = _SLOT_WORDS.get(primitive) or divide_up(kernel.carry.size, 4)
         slot_bytes = 8 * words * (blocks + 2 * (blocks // 32) + 1)
-        grid = min(blocks, _MOST_BLOCKS), shape.threads, shared_bytes
-        return Launch(primitive, kernel.function, *grid, self.stream, job.size, slot_bytes, kernel.carry)
+        configuration = (kernel.function, min(blocks, _MOST_BLOCKS), 1, 1, shape.threads, 1, 1, shared_bytes)
+        return Launch(primitive, configuration, self.stream, job.size, slot_bytes, kernel.carry)
 
     def _finish(self, kernel: _Kernel, job: Job, launch: Launch, arguments: bytes) -> Any:
-        with self.place:
-            status, carry = self.place.borrow_station().run(launch, arguments)
+        place = self.place
+        if not place.is_current():
+            with place:
+                return self._finish(kernel, job, launch, arguments)
+        status, carry = place.borrow_station().run(launch, arguments)
         if status:
             raise kernel.binary.error(status, job)
         return carry or None

@@ -9,8 +9,9 @@ import numpy as np
 from .. import tracing
 from ..memory.buffer import Buffer
 from ..memory.pool import allocate
-from . import waiting
-from .driver import check
+from . import driver, waiting
+from .driver import check, require
+from .waiting import handle
 
 if TYPE_CHECKING:
     from .place import CudaPlace
@@ -31,11 +32,9 @@ class Launch(NamedTuple):
     """All of a launch but its arguments."""
 
     name: str
-    function: Any
-    blocks: int
-    threads: int
-    shared_bytes: int
-    stream: Any
+    configuration: tuple[Any, ...]
+    """What cuLaunchKernel takes before the stream."""
+    stream: ctypes.c_void_p
     size: int
     slot_bytes: int
     result: struct.Struct
@@ -46,23 +45,23 @@ class Station:
 
     def __init__(self, place: "CudaPlace") -> None:
         api = self.api = place.api
-        self.place = place
+        self.place, self._library = place, driver.library()
         self.stream = check(api.cuStreamCreate(api.CUstream_flags.CU_STREAM_NON_BLOCKING), "creating a stream")
-        self.marker = check(api.cuEventCreate(api.CUevent_flags.CU_EVENT_DISABLE_TIMING), "creating an event")
-        self._timers = [check(api.cuEventCreate(0), "creating an event") for _ in range(2)]
+        untimed = api.CUevent_flags.CU_EVENT_DISABLE_TIMING
+        self.marker = handle(check(api.cuEventCreate(untimed), "creating an event"))
+        self._timers = [handle(check(api.cuEventCreate(0), "creating an event")) for _ in range(2)]
         self._mailbox = allocate(place, (_MAILBOX_BYTES,), _BYTE, "host")
         self._mail = self._mailbox.as_numpy().data
         self._status = ctypes.c_int.from_address(self._mailbox.address)
         self._status.value = 0
         self._arguments = (ctypes.c_char * _ARGUMENT_BYTES)()
         self._pointers = (ctypes.c_void_p * 1)(ctypes.addressof(self._arguments))
-        self._parameters = ctypes.addressof(self._pointers)
         self._scratch: Buffer | None = None
         self._addresses: tuple[int, ...] = ()
         self._room = -1
         self._epoch = 0
 
-    def _renew_scratch(self, slot_bytes: int, stream: Any) -> None:
+    def _renew_scratch(self, slot_bytes: int, stream: int) -> None:
         self._drop_scratch()
         needed = _CONTROL_BYTES + slot_bytes
         try:
@@ -82,27 +81,24 @@ class Station:
 
     def run(self, launch: Launch, job: bytes) -> tuple[int, tuple[Any, ...]]:
         """Run a kernel to its end, and go back to the place. Return the number of its failure or 0, and its result."""
-        name, function, blocks, threads, shared_bytes, stream, size, slot_bytes, result = launch
+        name, configuration, stream, size, slot_bytes, result = launch
         if slot_bytes > self._room or self._epoch == _LAST_EPOCH:
-            self._renew_scratch(slot_bytes, stream)
+            self._renew_scratch(slot_bytes, stream.value or 0)
         self._epoch += 1
         self._arguments.raw = _LAUNCH.pack(size, *self._addresses, self._epoch) + job
-        api, is_timed = self.api, tracing.listeners()
+        library, is_timed = self._library, tracing.listeners()
         try:
             if is_timed:
-                check(api.cuEventRecord(self._timers[0], stream), "timing a kernel")
-            outcome = api.cuLaunchKernel(
-                function, blocks, 1, 1, threads, 1, 1, shared_bytes, stream, self._parameters, 0
-            )
-            check(outcome, "launching")
+                library.cuEventRecord(self._timers[0], stream)
+            require(library.cuLaunchKernel(*configuration, stream, self._pointers, None), "launching")
             if is_timed:
-                check(api.cuEventRecord(self._timers[1], stream), "timing a kernel")
-            check(waiting.for_stream(api, stream, self.marker), "running a kernel")
+                library.cuEventRecord(self._timers[1], stream)
+            require(waiting.for_stream(stream, self.marker), "running a kernel")
         except BaseException as error:
             self._abandon(stream, error)
             raise
         if is_timed:
-            milliseconds = check(api.cuEventElapsedTime(*self._timers), "timing a kernel")
+            milliseconds = check(self.api.cuEventElapsedTime(*(each.value for each in self._timers)), "timing a kernel")
             tracing.record_kernel(name, self.place.device, milliseconds / 1e3)
         status, parts = self._status.value, result.unpack_from(self._mail, _RESULT_OFFSET)
         if status or slot_bytes > _MOST_SCRATCH_KEPT:
@@ -110,15 +106,15 @@ class Station:
         self.place.stations.append(self)
         return status, parts
 
-    def _abandon(self, stream: Any, error: BaseException) -> None:
+    def _abandon(self, stream: ctypes.c_void_p, error: BaseException) -> None:
         """A kernel cannot be stopped. One that does not end soon keeps its operands, and its place waits for it."""
-        self.api.cuEventRecord(self.marker, stream)
+        self._library.cuEventRecord(self.marker, stream)
         self.place.abandoned[self] = error
         self.outlast(_GRACE_SECONDS)
 
     def outlast(self, seconds: float | None = None) -> None:
         """Wait for an abandoned kernel to end, and then go back to the place."""
-        has_ended = waiting.for_event(self.api, self.marker, seconds)[0] != waiting.NOT_READY
+        has_ended = waiting.for_event(self.marker, seconds) != waiting.NOT_READY
         if has_ended and self.place.abandoned.pop(self, None) is not None:
             self._drop_scratch()
             self.place.stations.append(self)
