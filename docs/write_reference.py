@@ -5,23 +5,36 @@ import re
 from pathlib import Path
 
 import pydpl as dpl
-from pydpl import algorithms
+from pydpl.algorithms import (
+    extremes,
+    finding,
+    folds,
+    histograms,
+    maps,
+    moves,
+    ragged,
+    replacing,
+    runs,
+    selecting,
+    sorted_ranges,
+    sorting,
+)
 
 PAGE = Path(__file__).with_name("reference.md")
 
 FAMILIES = {
-    algorithms.maps: "Visit and map",
-    algorithms.replacing: "Replace",
-    algorithms.moves: "Move",
-    algorithms.folds: "Reduce and scan",
-    algorithms.finding: "Find and test",
-    algorithms.extremes: "Extremes and order",
-    algorithms.selecting: "Select and partition",
-    algorithms.sorting: "Sorts",
-    algorithms.sorted_ranges: "Sorted ranges",
-    algorithms.runs: "Runs and keys",
-    algorithms.ragged: "Ragged arrays",
-    algorithms.histograms: "Histograms",
+    maps: "Visit and map",
+    replacing: "Replace",
+    moves: "Move",
+    folds: "Reduce and scan",
+    finding: "Find and test",
+    extremes: "Extremes and order",
+    selecting: "Select and partition",
+    sorting: "Sorts",
+    sorted_ranges: "Sorted ranges",
+    runs: "Runs and keys",
+    ragged: "Ragged arrays",
+    histograms: "Histograms",
     dpl.views: "Views",
     dpl.atomic: "Atomics",
 }
