@@ -106,8 +106,9 @@ from .policies.devices import device_policy, devices, route
 from .policies.errors import AccessError, CompileError, DeviceError, Error
 from .policies.memory.place import Device
 from .policies.policy import NowaitPolicy, Policy, par, par_unseq, seq, unseq
+from .policies.records import Trace
 from .policies.sycl.bootstrap import announce_cpu_runtime as _announce_cpu_runtime
-from .policies.tracing import Trace, trace
+from .policies.tracing import trace
 from .stl import make_direct_iterator
 
 __all__ = [

@@ -3,19 +3,25 @@
 import math
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ..policies import derived, primitives, ranges
+from ..policies import primitives, ranges
+from ..policies.lazy import LazyModule
 from ..policies.policy import Policy
 from ..policies.primitives import Folding
 from ..policies.ranges import Range
 from .operands import Operand, axis_of, folded_output, transformed
 from .signatures import Computed, Count, Elements, Out, Total, algorithm
 
+if TYPE_CHECKING:
+    from ..policies import derived
+else:
+    derived = LazyModule("pydpl.policies.derived")  # Only `axis=` needs it.
+
 Operator = Callable[[Any, Any], Any]
 
 
-def _grid(shape: tuple[int, ...], axis: int) -> tuple[derived.Grid, tuple[int, ...]]:
+def _grid(shape: tuple[int, ...], axis: int) -> tuple["derived.Grid", tuple[int, ...]]:
     """Return the shape as seen from an axis, and the shape without that axis."""
     axis = axis_of(shape, axis)
     outer, inner = shape[:axis], shape[axis + 1 :]

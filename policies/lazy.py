@@ -1,0 +1,41 @@
+"""Names that a module offers without importing them until they are used, which keeps start-up short."""
+
+import importlib
+from collections.abc import Callable
+from typing import Any
+
+
+def importer(namespace: dict[str, Any], homes: dict[str, str]) -> Callable[[str], Any]:
+    """Return a module's `__getattr__`, given its globals and, for each relative module, the names that it has.
+
+    A module with no names is itself offered.
+    """
+    home_of = {name: home for home, names in homes.items() for name in names.split() or [home.lstrip(".")]}
+
+    def find(name: str) -> Any:
+        if name in namespace:
+            return namespace[name]
+        if name not in home_of:
+            raise AttributeError(
+                f"module {namespace['__name__']!r} has no attribute {name!r}",
+                name=name,
+                obj=importlib.import_module(namespace["__name__"]),
+            )
+        module = importlib.import_module(home_of[name], namespace["__package__"])
+        found = namespace[name] = getattr(module, name) if homes[home_of[name]] else module
+        return found
+
+    return find
+
+
+class LazyModule:
+    """Stands for a module, which is imported when one of its attributes is first used."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __getattr__(self, attribute: str) -> Any:
+        if attribute.startswith("__"):  # Asked by whoever inspects the module that holds this.
+            raise AttributeError(attribute)
+        found = vars(self)[attribute] = getattr(importlib.import_module(self._name), attribute)
+        return found
