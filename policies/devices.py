@@ -50,17 +50,33 @@ def device_policy(target: Any = None, *, compiler: str | None = None) -> Policy:
     `target` is a `Device`, its id ("host", "cuda:0", or a SYCL filter such as "opencl:cpu"), a `dpctl.SyclQueue`
     or `SyclDevice`, a CUDA stream, or another policy. With none it is the best GPU, or else the host.
 
+    With `compiler="dpex"` numba-dpex compiles the kernels. The target must then be SYCL's; none means its best device.
+
     >>> device_policy("host").device.backend
     'host'
     """
+    if compiler == "dpex":
+        return _dpex_policy(target)
     if compiler is not None:
-        raise ValueError(f"There is no compiler {compiler!r}. Leave `compiler` out to use pydpl's own.")
+        raise ValueError(f'There is no compiler {compiler!r}. Pass "dpex", or leave `compiler` out to use pydpl\'s.')
     if isinstance(target, Policy):
         return target
     if target is None:
         target = _best_device()
     name = _backend_of(target)
     return Policy(HostQueue("par", None) if name == "host" else backend(name).queue_on(target))
+
+
+def _dpex_policy(target: Any) -> Policy:
+    dpex = backend("dpex")
+    dpex.require()
+    if target is None:
+        target = min(backend("sycl").devices(), key=lambda device: device.kind != "gpu")
+    is_policy = isinstance(target, Policy)
+    if (is_policy and target._queue.is_team) or (target.device.backend if is_policy else _backend_of(target)) != "sycl":
+        raise ValueError(f'numba-dpex compiles only for one SYCL device, such as "opencl:cpu", not for {target!r}.')
+    plain = device_policy(target)
+    return Policy(dpex.queue_beside(plain._queue), plain._is_strict, plain._is_nowait)
 
 
 def _best_device() -> Device:

@@ -85,17 +85,18 @@ def test_importing_loads_no_compiler_and_no_driver(tmp_path):
 def test_without_extras_the_host_works_and_errors_name_what_to_install(tmp_path):
     script = """
         import sys
-        sys.modules.update(dict.fromkeys(["dpctl", "cuda", "cuda.bindings"]))  # Importing these now fails.
+        sys.modules.update(dict.fromkeys(["dpctl", "numba_dpex", "cuda", "cuda.bindings"]))  # These now fail.
         import pydpl as dpl
         print(*dpl.devices(), dpl.reduce(dpl.device_policy(), range(5)))
-        for device in ("cuda:0", "opencl:cpu"):
+        for device, compiler in [("cuda:0", None), ("opencl:cpu", None), ("opencl:cpu", "dpex")]:
             try:
-                dpl.device_policy(device)
+                dpl.device_policy(device, compiler=compiler)
             except dpl.DeviceError as error:
                 print(error)
     """
-    host, cuda, sycl = run_script(script, tmp_path).splitlines()
+    host, cuda, sycl, dpex = run_script(script, tmp_path).splitlines()
 
     assert host == "host 10"
     assert "pydpl[cuda]" in cuda
     assert "pydpl[sycl]" in sycl
+    assert "pydpl[dpex]" in dpex

@@ -9,6 +9,8 @@ import os
 import sys
 from typing import Any
 
+from ..sycl.bootstrap import find_library
+
 _OLD_RUNTIME = "libsycl.so.7"
 # The rest of MKL uses these without naming them, so their symbols must be global.
 _MKL_BASE = ("libmkl_core.so.2", "libmkl_tbb_thread.so.2", "libmkl_intel_ilp64.so.2")
@@ -34,7 +36,5 @@ class _Preloader:
 
 def preload_on_import() -> None:
     """Arrange for `import dpctl`, `dpnp` and `numba_dpex` to work, if the old runtime is installed. Loads nothing."""
-    for folder in [os.path.join(sys.prefix, "lib")]:
-        if os.path.exists(os.path.join(folder, _OLD_RUNTIME)):
-            sys.meta_path.insert(0, _Preloader(folder))
-            return
+    if (runtime := find_library(_OLD_RUNTIME)) is not None:
+        sys.meta_path.insert(0, _Preloader(os.path.dirname(runtime)))
