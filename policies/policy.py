@@ -151,13 +151,12 @@ def algorithm(*written: str, replayable: bool = False) -> Callable[[Callable[P, 
     def decorate(function: Callable[P, R]) -> Callable[P, R]:
         signature = inspect.signature(function)
         futures = future.alive.data  # type: ignore[attr-defined]
-        replay = replaying(function, list(signature.parameters)) if replayable else None
 
         @functools.wraps(function)
         def call(*args: P.args, **kwargs: P.kwargs) -> R:
             if args and type(policy := args[0]) is Policy and not (policy._is_nowait or futures or ordering.pending):
                 try:
-                    return function(*args, **kwargs) if replay is None else replay(args, kwargs)
+                    return function(*args, **kwargs)
                 except DistributedOperandError:
                     pass  # Raised before any write. The slow way deals with it.
             try:
@@ -171,6 +170,6 @@ def algorithm(*written: str, replayable: bool = False) -> Callable[[Callable[P, 
             outcome: R = schedule(function, arguments, written)
             return outcome
 
-        return call
+        return functools.wraps(function)(replaying(call, list(signature.parameters), Policy)) if replayable else call
 
     return decorate

@@ -108,7 +108,7 @@ class Queue(abc.ABC, Generic[Kernel]):
         return kernel
 
     def prepare(self, job: Job, varying: Mapping[int, int]) -> Callable[[list[Any]], Any]:
-        """Return a function of some values that runs the job again, and gives what its primitive does.
+        """Return a function of some values that runs the job again, and gives what its primitive does, if not a scan.
 
         The leaf at each position in `varying` takes the value at that index: a number, or a buffer's address, which
         stays the same modulo 16. The operands are bound and checked. A back end may do more of its work ahead.

@@ -90,6 +90,9 @@ class _Hole(NamedTuple):
     value: int
 
 
+LAST_VALUE = _Hole(-1)
+
+
 class Packer:
     """Packs the leaves of a specialised type, and then some more arguments, as a C struct."""
 
@@ -101,11 +104,17 @@ class Packer:
     def pack(self, leaves: list[Any], *more: Any) -> bytes:
         return self.struct.pack(*self._words(leaves), *more)
 
-    def picker(self, leaves: list[Any], varying: Mapping[int, int]) -> Callable[[list[Any]], Sequence[Any]]:
-        """Return a quick way from values to what `struct` packs for `substituted(leaves, varying, values)`."""
+    def picker(self, leaves: list[Any], varying: Mapping[int, int], *more: Any) -> Callable[[list[Any]], Sequence[Any]]:
+        """Return a quick way from values to what `struct` packs for `substituted(leaves, varying, values)`.
+
+        One of the further arguments may be LAST_VALUE.
+        """
         holes = [_Hole(index) for index in range(max(varying.values(), default=-1) + 1)]
-        words = self._words(substituted(leaves, varying, holes))
-        picks = [len(words) + word.value if type(word) is _Hole else at for at, word in enumerate(words)]
+        words = [*self._words(substituted(leaves, varying, holes)), *more]
+        picks = [
+            -1 if word is LAST_VALUE else len(words) + word.value if type(word) is _Hole else at
+            for at, word in enumerate(words)
+        ]
         if len(picks) < 2:  # For which itemgetter gives no tuple.
             return lambda values: [(words + values)[pick] for pick in picks]
         pick = operator.itemgetter(*picks)

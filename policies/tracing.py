@@ -60,7 +60,7 @@ def trace() -> Iterator["Trace"]:
 
 def listeners() -> tuple["Trace", ...]:
     inherited = _inherited.get()
-    return tuple(_open) if inherited is None else inherited
+    return inherited if inherited is not None else tuple(_open) if _open else ()
 
 
 def detached_context() -> contextvars.Context:

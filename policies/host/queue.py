@@ -16,7 +16,7 @@ from ..jobs import Job, Plan
 from ..memory.buffer import Buffer, address_of
 from ..memory.place import HOST
 from ..queue import DENSE, Binary, Queue, compiled
-from ..slots import Packer, Slot
+from ..slots import LAST_VALUE, Packer, Slot
 from . import jit, team
 from .recipes import Division, Recipe, divide, recipe_for
 
@@ -93,21 +93,19 @@ class HostQueue(Queue[_Kernel]):
         division = divide(job.plan, kernel.recipe, job.size, lambda most: max(most, 1) if self.is_parallel else 1)
         if division.blocks > 1 or division.workers > 1:
             return general
-        function, carry, size, more = kernel.alone, kernel.carry, job.size, division.arguments
-        pick, pack = kernel.packer.picker(job.leaves, varying), kernel.packer.struct.pack
-        new_cells = None if carry is None else ctypes.c_char * (division.cells * (8 + carry.size))
+        function, carry, listeners, addressof = kernel.alone, kernel.carry, tracing.listeners, ctypes.addressof
+        more = (job.size, *[LAST_VALUE] * (carry is not None), *division.arguments)
+        pick, pack = kernel.packer.picker(job.leaves, varying, *more), kernel.packer.struct.pack
+        new_cells = ctypes.c_char * (division.cells * (8 + carry.size) if carry else 0)
+        has_outcome = carry is not None and job.plan.primitive != "scan"
 
         def launch(values: list[Any]) -> Any:
-            if tracing.listeners():
+            if listeners():
                 return general(values)
-            if new_cells is None:
-                status = function(pack(*pick(values), size, *more), None, None, None)
-            else:
-                cells = new_cells()
-                status = function(pack(*pick(values), size, ctypes.addressof(cells), *more), None, None, None)
-            if status:
+            values.append(addressof(cells := new_cells()))
+            if status := function(pack(*pick(values)), None, None, None):
                 raise kernel.binary.error(status, job)
-            return carry and carry.unpack_from(cells, 8)
+            return carry.unpack_from(cells, 8) if has_outcome else None
 
         return launch
 

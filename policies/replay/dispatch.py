@@ -5,6 +5,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from ..asynchrony import ordering
 from ..asynchrony.freezing import FUNCTIONS
 from ..capture import Captured, capture
 from ..compiler.types import is_element
@@ -84,19 +85,18 @@ def _watch(
 
 
 def replaying(
-    function: Callable[..., Any], parameters: list[str], takes_snapshots: bool = False
-) -> Callable[[tuple[Any, ...], dict[str, Any]], Any]:
-    """Return a function of (args, kwargs) for blocking calls of an algorithm while no `nowait` call is pending."""
+    function: Callable[..., Any], parameters: list[str], blocking: Any, takes_snapshots: bool = False
+) -> Callable[..., Any]:
+    """Return an algorithm that takes shortcuts under policies of the class `blocking`, while no work is pending."""
     by_keyword = {name: reader_of(name, takes_snapshots=takes_snapshots) for name in parameters}
     by_position = list(enumerate(by_keyword.values()))
     leading = [by_position[1:count] for count in range(len(parameters) + 1)]
-    with_snapshots = None if takes_snapshots else replaying(function, parameters, True)
-    watched = recording.current.get
+    with_snapshots = None if takes_snapshots else replaying(function, parameters, blocking, True)
+    watched, pending = recording.current.get, ordering.pending
 
-    def call(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if watched() is not None:
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if not args or type(policy := args[0]) is not blocking or policy._is_nowait or pending or watched():
             return function(*args, **kwargs)
-        policy = args[0]
         parts = [function, policy._is_strict]
         sources: list[Any] = []
         read = None
@@ -113,9 +113,10 @@ def replaying(
         except Exception:
             key = None  # If the call is at fault, its algorithm says so best.
         if key is None:
-            if read is glance and with_snapshots is not None:
-                return with_snapshots(*_changed(parameters, (args, kwargs), _snapshot_if_unusual))
-            return function(*args, **kwargs)
+            if read is not glance or with_snapshots is None:
+                return function(*args, **kwargs)
+            args, kwargs = _changed(parameters, (args, kwargs), _snapshot_if_unusual)
+            return with_snapshots(*args, **kwargs)
         for shortcut in known:
             if (result := shortcut.run(values, sources, kwargs)) is not UNSUITED:
                 return result

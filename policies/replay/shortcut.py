@@ -116,7 +116,7 @@ class Shortcut:
     """It keeps none of the recorded call's arrays alive."""
 
     __slots__ = (
-        *("_allocate", "_distances", "_foreign", "_has_more_to_bind", "_launch", "_pinned"),
+        *("_allocate", "_distances", "_foreign", "_has_more_to_bind", "_is_bare", "_launch", "_pinned"),
         *("_place", "_places", "_shifts", "_steps"),
     )
 
@@ -125,7 +125,7 @@ class Shortcut:
             raise UntraceableError
         (job,), self._steps = recording.jobs, recording.steps
         if self._steps:
-            is_explained = result is recording.outcome
+            is_explained = result is recording.outcome and job.plan.primitive != "scan"
         else:
             gives_nothing = job.plan.primitive in ("for_each", "scan")
             is_explained = gives_nothing and (result is out or (out is None and bool(recording.made)))
@@ -146,6 +146,7 @@ class Shortcut:
             for index, number in enumerate(sources)
             if index not in given and index not in varying.values()
         ]
+        self._is_bare = not (self._pinned or self._has_more_to_bind or self._allocate or self._shifts or self._steps)
         leaves = [_without_memory(leaf) if isinstance(leaf, Buffer) else leaf for leaf in job.leaves]
         self._launch = queue.prepare(Job(job.plan, leaves, job.size), varying)
 
@@ -181,6 +182,9 @@ class Shortcut:
         for one, other, above, below, is_between in self._distances:
             if (above < values[other] - values[one] < below) is not is_between:
                 return UNSUITED
+        if self._is_bare:
+            self._launch(values)
+            return kwargs.get("out")
         for index, expected in self._pinned:
             number = values[index]
             if (_float_bits(number) if type(number) is float else number) != expected:

@@ -3,6 +3,9 @@
 A reader takes an argument, the key and the sources, and appends to those. They run on every call.
 """
 
+import ctypes
+import struct
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -11,7 +14,7 @@ import numpy as np
 from ..asynchrony.freezing import FUNCTIONS, RANGES
 from ..capture import Captured
 from ..glance import UnusualError, glance, is_used_in_place
-from ..memory.buffer import Buffer, address_of
+from ..memory.buffer import Buffer
 from ..memory.foreign import as_buffer
 
 Reader = Callable[[Any, list[Any], list[Any]], None]
@@ -22,6 +25,10 @@ ELEMENTS = frozenset(("init", "value", "old", "new"))
 _ALIGNMENT = 16
 _OPTIONS = frozenset((type(None), bool, int, str, range, type))
 _Array = np.ndarray
+# An array's data pointer, rank and flags, where NumPy's stable ABI has them. Its attributes take twice as long.
+_header_at = struct.Struct(f"{object.__basicsize__}xPi4x32xi").unpack_from
+_ALL_MEMORY = memoryview((ctypes.c_char * sys.maxsize).from_address(0)).toreadonly()
+_CONTIGUOUS, _WRITABLE = 0x1, 0x400
 
 
 def _read_option(argument: Any, key: list[Any], sources: list[Any]) -> None:
@@ -32,9 +39,12 @@ def _read_option(argument: Any, key: list[Any], sources: list[Any]) -> None:
 
 def _read_range(argument: Any, key: list[Any], sources: list[Any]) -> None:
     cls: Any = type(argument)
-    if cls is _Array or is_used_in_place(cls):
-        key.append(Buffer)
-        sources.append(argument if cls is _Array else as_buffer(argument, "an operand"))
+    if cls is _Array:
+        key.append(0)
+        sources.append(argument)
+    elif is_used_in_place(cls):
+        key.append(0)
+        sources.append(as_buffer(argument, "an operand"))
     elif isinstance(argument, tuple):
         key += tuple, len(argument), getattr(argument, "_fields", None)
         for item in argument:
@@ -65,8 +75,9 @@ def values_of(sources: list[Any], key: list[Any]) -> list[Any]:
     values = []
     for each in sources:
         if type(each) is _Array:
-            address = address_of(each)
-            key += each.dtype, each.shape, each.strides, each.flags.writeable, address % _ALIGNMENT
+            address, rank, flags = _header_at(_ALL_MEMORY, id(each))
+            geometry = len(each) if rank == 1 and flags & _CONTIGUOUS else (each.shape, each.strides)
+            key += each.dtype, geometry, flags & _WRITABLE | address % _ALIGNMENT
             values.append(address)
         elif type(each) is Buffer:
             key += each.place, each.kind, each.library, each.dtype, each.shape, each.strides, each.writable
