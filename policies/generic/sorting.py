@@ -61,11 +61,11 @@ def _sort_tile(data: Any, spare: Any, order: Any, size: int, tile: int, item: in
     sort_serially(data, spare, order, item * tile, min(item * tile + tile, size))
 
 
-def doublings(policy: Policy, size: int, tile: int, order: Captured) -> list[Pass]:
+def doublings(policy: Policy, size: int, tile: int, order: Captured, job: type[Merge] = Merge) -> list[Pass]:
     """Return the passes that merge sorted tiles into one."""
 
     def merge_runs(width: int, source: Range, sink: Range) -> None:
-        run_merge(policy, node(Merge, source, source, sink, order, size, width, 2 * width, 0), size)
+        run_merge(policy, node(job, source, source, sink, order, size, width, 2 * width, 0), size)
 
     return [functools.partial(merge_runs, tile << step) for step in range((divide_up(size, tile) - 1).bit_length())]
 
