@@ -172,6 +172,7 @@ class Intrinsic:
         self.signature = inspect.signature(lower)
         self.__module__, self.__qualname__, self.__name__ = lower.__module__, lower.__qualname__, lower.__name__
         self.__doc__ = lower.__doc__
+        self.__signature__ = self.signature.replace(parameters=list(self.signature.parameters.values())[1:])
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         raise TypeError(f"{self.__name__} can only be called inside a function that an algorithm runs.")

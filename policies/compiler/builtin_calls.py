@@ -263,6 +263,12 @@ def _float(builder: Builder, x: Value = literal(0.0), /) -> Value:  # noqa: B008
     return convert(builder, ufuncs.numbers(builder, "float", [objects.huge_as_float(x)])[0], PY_FLOAT)
 
 
+def _ord(builder: Builder, character: Value, /) -> Value:
+    if isinstance(character.type, Tuple) and character.type.items == (PY_INT,):
+        return character.items[0]  # A constant of `bytes` is a tuple here.
+    return literal(_evaluated(ord, objects.static_value(character, "the argument of `ord`")))
+
+
 def _replace(builder: Builder, original: Value, /, **changes: Value) -> Value:
     names = original.type.names
     if unknown := sorted(set(changes) - set(names)):
@@ -365,12 +371,14 @@ _CALLS: dict[str, Lowering] = {
     "len": objects.length,
     "max": _extreme("gt"),
     "min": _extreme("lt"),
+    "ord": _ord,
     "pow": _pow,
     "range": objects.make_range,
     "reversed": _reversed,
     "round": _round,
     "slice": _slice,
-    **dict.fromkeys(("str", "repr", "format"), messages.formatted),
+    **dict.fromkeys(("str", "format"), messages.formatted),
+    "repr": messages.represented,
     "str.format": messages.filled,
     "tuple._replace": _replace,
     "getter": _get,

@@ -97,7 +97,7 @@ def literal(value: Any) -> Value:
         return Value(scalar, tuple(map(constant, scalar.parts, parts)))
     if isinstance(value, slice):
         return compose(Slice(()), [literal(value.start), literal(value.stop), literal(value.step)])
-    if isinstance(value, tuple | frozenset):
+    if isinstance(value, tuple | frozenset | bytes):
         return tuple_of([literal(item) for item in value])
     if (known := static_type(value)) is not None:
         return Value(known)

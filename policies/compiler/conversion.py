@@ -22,6 +22,7 @@ from .types import (
     Maybe,
     Memory,
     Namespace,
+    NamesWithOperators,
     Progression,
     Scalar,
     Static,
@@ -51,6 +52,16 @@ def present(builder: Builder, value: Value) -> Value:
     return value
 
 
+def refuse_special(value: Value, *methods: str) -> None:
+    """Refuse to treat a named tuple as a plain one where Python would call a method of its class."""
+    names = getattr(value.type, "names", None)
+    for method in methods:
+        if isinstance(names, NamesWithOperators) and f"__{method}__" in names.special:
+            raise RefusalError(
+                f"this named tuple has its own `__{method}__`, which a kernel cannot call. Use a function"
+            )
+
+
 def truth(builder: Builder, value: Value) -> Operand:
     match value.type:
         case Scalar():
@@ -59,6 +70,7 @@ def truth(builder: Builder, value: Value) -> Operand:
         case Maybe():
             return builder.compute("and", value.parts[0], truth(builder, value.items[0]))
         case Tuple(record=None):
+            refuse_special(value, "bool", "len")
             return Constant("bool", bool(value.type.items))
         case Progression():
             return builder.compute("ne", value.parts[2], index(0))
@@ -98,7 +110,10 @@ def convert(builder: Builder, value: Value, target: Type) -> Value:
 
 
 def convert_for_store(builder: Builder, value: Value, target: Scalar, *, any_integer: bool = False) -> Value:
-    """Convert under the `same_kind` rule. With `any_integer`, integers may change sign or become bools."""
+    """Convert under the `same_kind` rule.
+
+    With `any_integer`, integers may also change sign or become bools, as in NumPy's `flags[i] = 1`.
+    """
     value = present(builder, value)
     if not isinstance(value.type, Scalar):
         raise RefusalError(f"{value.type} cannot be stored in an array of {target}")

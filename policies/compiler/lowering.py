@@ -197,7 +197,7 @@ class Lowering:
                     self.inputs[f"outside {detail}"] if self.outside is None else self.outside(detail)
                 )
             case "constant":
-                return literal(detail)
+                return self.program.limited(literal(detail)) if isinstance(detail, bytes) else literal(detail)
             case "operator":
                 result = objects.operate(builder, detail, *operands)
                 return self.program.limited(result) if detail in ("add", "mul") else result

@@ -8,7 +8,7 @@ from typing import Any
 from . import library, memory_access, messages, ufuncs
 from .builder import Builder, Intrinsic, compose, index, tuple_of, zero_of
 from .constants import literal
-from .conversion import as_index, convert, present, truth
+from .conversion import as_index, convert, present, refuse_special, truth
 from .diagnostics import RefusalError
 from .ir import Constant, Operand, Value
 from .promotion import NoCommonTypeError, join
@@ -25,6 +25,7 @@ from .types import (
     Instance,
     Literal,
     Maybe,
+    Message,
     Namespace,
     Partial,
     Progression,
@@ -77,6 +78,8 @@ def operate(builder: Builder, name: str, *operands: Value) -> Value:
     if name in ("is_", "is_not"):
         outcome = _identical(builder, *operands)
         return python_bool(outcome if name == "is_" else builder.negate(outcome))
+    if name in ("eq", "ne") and any(operand.type is NONE for operand in operands):
+        return operate(builder, "is_" if name == "eq" else "is_not", *operands)
     operands = tuple(present(builder, operand) for operand in operands)
     if name == "getitem":
         return subscript(builder, *operands)
@@ -84,14 +87,12 @@ def operate(builder: Builder, name: str, *operands: Value) -> Value:
         return _contains(builder, *operands)
     if name not in UFUNC_OF_OPERATOR:
         raise RefusalError(f"`operator.{name}` is not supported")
-    if any(isinstance(operand.type, Static) for operand in operands) and len(operands) == 2:
-        left, right = (operand.type for operand in operands)
-        if name in ("eq", "ne"):
-            return python_bool(Constant("bool", (left is right) == (name == "eq")))
-        if name == "add" and all(map(messages.is_text, operands)):
-            return messages.joined(operands)
-        if name == "mod" and messages.is_text(operands[0]):
-            return messages.interpolated(*operands)
+    if name == "add" and all(map(messages.is_message, operands)):
+        return messages.joined(operands)
+    if name == "mod" and messages.is_message(operands[0]):
+        return messages.interpolated(*operands)
+    if name in ("eq", "ne") and any(isinstance(operand.type, Static) for operand in operands):
+        return python_bool(Constant("bool", _equals_constant(*(each.type for each in operands)) == (name == "eq")))
     if any(isinstance(operand.type, Tuple) for operand in operands) and len(operands) == 2:
         return _operate_on_tuples(builder, name, *operands)
     inexact = any(isinstance(each.type, Scalar) and each.type.kind in "fc" for each in operands)
@@ -102,6 +103,29 @@ def operate(builder: Builder, name: str, *operands: Value) -> Value:
         ufuncs.numbers(builder, name, [each for each in operands if not isinstance(each.type, Huge)])
         return literal(getattr(operator, name)(*(getattr(each.type, "value", 0) for each in operands)))
     return ufuncs.python_operator(builder, UFUNC_OF_OPERATOR[name], *operands)
+
+
+def _equals_constant(left: Type, right: Type) -> bool:
+    """Compare a string, a type or the like with anything, unless Python might convert one to the other."""
+    kinds = {_kind_of_constant(each) for each in (left, right)}
+    if "message" in kinds or kinds in ({"dtype", "str"}, {"dtype", "class"}, {"time", "str"}):
+        raise RefusalError(f"{left} cannot be compared with {right}")
+    return left is right
+
+
+def _kind_of_constant(candidate: Type) -> str | None:
+    match candidate:
+        case Message():
+            return "message"
+        case Static(value=str()):
+            return "str"
+        case Static(value=Scalar()):
+            return "dtype"
+        case Builtin(name="bool" | "int" | "float" | "complex"):
+            return "class"
+        case Scalar(kind="m" | "M"):
+            return "time"
+    return None
 
 
 def huge_as_float(value: Value) -> Value:
@@ -119,6 +143,8 @@ def _identical(builder: Builder, left: Value, right: Value) -> Operand:
 
 
 def _operate_on_tuples(builder: Builder, name: str, left: Value, right: Value) -> Value:
+    for each in (left, right):
+        refuse_special(each, *(_COMPARISONS if name in _COMPARISONS else (name, f"r{name}", f"i{name}")))
     both = isinstance(left.type, Tuple) and isinstance(right.type, Tuple)
     if both and name in _COMPARISONS:
         return _compare_tuples(builder, name, left.items, right.items)
@@ -145,6 +171,7 @@ def _contains(builder: Builder, container: Value, wanted: Value) -> Value:
         return builder.call(library.sequences.range_contains, *map(python_int, container.parts), wanted)
     if not isinstance(container.type, Tuple):
         return builder.call(library.sequences.contains, container, wanted)
+    refuse_special(container, "contains")
     found: Operand = Constant("bool", False)
     for item in container.items:
         found = builder.compute("or", found, operate(builder, "eq", item, wanted).parts[0])
@@ -155,7 +182,9 @@ def attribute(builder: Builder, owner: Value, name: str) -> Value:
     owner = present(builder, owner)
     found = _attribute(builder, owner, name)
     if found is None:
-        raise RefusalError(f"{owner.type} has no attribute `{name}` that a kernel can use")
+        names = owner.type.names if isinstance(owner.type, Tuple) else None
+        fields = f". Its fields are {', '.join(f'`{each}`' for each in names)}" if names else ""
+        raise RefusalError(f"{owner.type} has no attribute `{name}` that a kernel can use{fields}")
     return usable(found)
 
 
@@ -220,6 +249,7 @@ def length(builder: Builder, sequence: Value) -> Value:
     sequence = present(builder, sequence)
     match sequence.type:
         case Tuple(items=items):
+            refuse_special(sequence, "len")
             return literal(len(items))
         case Progression():
             return python_int(sequence.parts[2])
@@ -260,6 +290,7 @@ def assign_item(builder: Builder, sequence: Value, key: Value, value: Value) -> 
 
 
 def _tuple_item(builder: Builder, sequence: Value, key: Value) -> Value:
+    refuse_special(sequence, "getitem", "iter")
     items = sequence.items
     if isinstance(key.type, Slice):
         bounds = [bound.known for bound in key.items]
@@ -329,6 +360,7 @@ def make_range(builder: Builder, *arguments: Value) -> Value:
 def iterate(builder: Builder, sequence: Value) -> Value:
     """Return the state of a loop over `sequence`, as one value: the sequence, its length and a position."""
     sequence = present(builder, sequence)
+    refuse_special(sequence, "iter")
     return compose(Cursor(()), [sequence, length(builder, sequence), literal(0)])
 
 

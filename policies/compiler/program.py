@@ -164,7 +164,8 @@ def _bind(
     if code.takes_varargs:
         given[code.latest.co_varnames[len(code.parameters)]] = tuple_of(arguments[len(positional) :])
     elif len(arguments) > len(positional):
-        raise _wrong_call(code, f"takes {len(positional)} positional arguments but is given {len(arguments)}")
+        taken = f"{len(positional)} positional argument{'s' * (len(positional) != 1)}"
+        raise _wrong_call(code, f"takes {taken} but is given {len(arguments)}")
     if code.takes_keywords:
         others = {name: value for name, value in keywords.items() if name not in code.parameters}
         keywords = {name: value for name, value in keywords.items() if name not in others}

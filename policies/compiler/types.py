@@ -107,6 +107,42 @@ class Tuple(Composite):
         return f"({', '.join(map(str, self.items))}{',' * (len(self.items) == 1)})"
 
 
+class NamesWithOperators(tuple[str, ...]):
+    """The field names of a named tuple whose class has special methods of its own, which kernels do not call."""
+
+    special: frozenset[str]
+
+    def __eq__(self, other: object) -> bool:
+        return repr(self) == repr(other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return hash(repr(self))
+
+    def __repr__(self) -> str:
+        return f"{tuple(self)} with {sorted(self.special)}"
+
+
+_SPECIAL_METHODS = frozenset(
+    f"__{name}__"
+    for name in "add radd iadd mul rmul imul eq ne lt le gt ge bool len getitem contains iter".split()  # noqa: SIM905
+)
+
+
+@functools.lru_cache(maxsize=256)
+def field_names(cls: type) -> tuple[str, ...] | None:
+    """Return the `names` for a class of tuples."""
+    names = getattr(cls, "_fields", None)
+    special = frozenset(name for name in _SPECIAL_METHODS if getattr(cls, name, None) is not getattr(tuple, name, None))
+    if names is None or not special:
+        return names
+    names = NamesWithOperators(names)
+    names.special = special
+    return names
+
+
 class Maybe(Composite):
     """One item that is absent on some paths: None there or, if `unbound`, not assigned. A flag comes first."""
 
@@ -257,6 +293,15 @@ class Static(Type):
 
     def __str__(self) -> str:
         return "str" if isinstance(self.value, str) else getattr(self.value, "__name__", str(self.value))
+
+
+class Message(Type):
+    """Text with a gap for a value that only the kernel knows. It is good for an exception, and for nothing else."""
+
+    text: str
+
+    def __str__(self) -> str:
+        return "text made from a value that is not a constant"
 
 
 class Literal(Type):
