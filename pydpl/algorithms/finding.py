@@ -12,7 +12,7 @@ from ..policies.policy import Policy
 from ..policies.primitives import Folding
 from ..policies.ranges import Range
 from ..policies.replay.recording import then
-from .operands import Operand, equal_to, negated, pairwise
+from .operands import Operand, equal_to, negated, pairwise, unequal
 from .signatures import Count, algorithm
 
 Predicate = Callable[..., Any]
@@ -155,7 +155,7 @@ def mismatch(policy: Policy, x: Operand, y: Operand, eq: Equality = operator.eq)
     2
     """
     left, right = ranges.as_input(x), ranges.as_input(y, "y")
-    found = first_difference(policy, left, right, negated(capture_function(eq, "eq")))
+    found = first_difference(policy, left, right, unequal(eq))
     end = None if left.size == right.size else min(left.size, right.size)
     return then(lambda found: end if found is None else found, found)
 

@@ -108,9 +108,9 @@ def negated(pred: Captured) -> Captured:
     return own(_fails, pred)
 
 
-def later_run_heads(keys: Range, eq: Any) -> Range:
-    """Return, from the second element on, whether each starts a run of equal neighbours."""
-    return pairwise(keys[:-1], keys[1:], negated(capture_function(eq, "eq")))
+def unequal(eq: Any) -> Captured:
+    """Return the test of whether the second of two neighbours starts a run."""
+    return negated(capture_function(eq, "eq"))
 
 
 def numbered(source: Range) -> Range:

@@ -56,6 +56,7 @@ def segmented_reduce(
     op: Operator = operator.add,
     *,
     init: Any = None,
+    dtype: Any = None,
     out: Out | None = None,
 ) -> Elements:
     """Return the `reduce` of each segment, in order, each starting from `init`. n reads, whatever the lengths.
@@ -67,7 +68,7 @@ def segmented_reduce(
     """
     source, offsets = ranges.as_input(x), ranges.as_input(offsets, "offsets")
     segments, like = _segments(policy, offsets, source.size), with_home(source, offsets)
-    folding, output = folded_output(policy, source, op, init, None, out, (segments.offsets.size - 1,), like)
+    folding, output = folded_output(policy, source, op, init, dtype, out, (segments.offsets.size - 1,), like)
     derived.reduce_segments(policy, source, *segments, folding, output.range)
     return output.result()
 
@@ -80,6 +81,7 @@ def segmented_scan(
     op: Operator = operator.add,
     *,
     init: Any = None,
+    dtype: Any = None,
     exclusive: bool = False,
     out: Out | None = None,
 ) -> Elements:
@@ -92,7 +94,7 @@ def segmented_scan(
     """
     source, offsets = ranges.as_input(x), ranges.as_input(offsets, "offsets")
     bounds, span, _ = _segments(policy, offsets, source.size)
-    folding, output = folded_output(policy, source, op, init, None, out, (source.size,), with_home(source, offsets))
+    folding, output = folded_output(policy, source, op, init, dtype, out, (source.size,), with_home(source, offsets))
     heads, inside = derived.heads_of(policy, bounds, span.start, len(span)), slice(span.start, span.stop)
     derived.scan_by_heads(policy, heads, source[inside], folding, output.range[inside], bool(exclusive))
     if out is None and len(span) < source.size:

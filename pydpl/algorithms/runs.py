@@ -1,11 +1,11 @@
-"""Runs of equal keys. `eq(previous, current)` only ever sees neighbours."""
+"""A run is a stretch of neighbours with equal keys. `eq(previous, current)` only ever sees neighbours."""
 
 import operator
 from collections.abc import Callable
 from typing import Any
 
 from ..policies import derived, ranges, results, workspace
-from ..policies.capture import Captured, capture_function
+from ..policies.capture import capture_function
 from ..policies.order import by_first_field, make_order, precedes
 from ..policies.own import field, own
 from ..policies.policy import Policy
@@ -15,11 +15,11 @@ from .operands import (
     Operand,
     binary,
     folded_output,
-    negated,
     pairwise,
     same_length,
     stored,
     two_outputs,
+    unequal,
     with_home,
 )
 from .selecting import Selection, select_run_heads
@@ -28,7 +28,7 @@ from .signatures import ElementsAndNumbers, KeysAndValues, Out, Values, algorith
 Operator = Callable[[Any, Any], Any]
 
 
-def _keyed(keys: Operand, values: Operand, **functions: Operator) -> tuple[Range, Range, Range]:
+def keyed(keys: Operand, values: Operand, **functions: Operator) -> tuple[Range, Range, Range]:
     """Return the keys, the values, and the two together, which decides where results live."""
     labels, items = ranges.as_input(keys, "keys"), ranges.as_input(values, "values")
     same_length(keys=labels, values=items)
@@ -36,12 +36,11 @@ def _keyed(keys: Operand, values: Operand, **functions: Operator) -> tuple[Range
     return labels, items, with_home(ranges.zipped([labels, items]), *captured)
 
 
-def _differ(eq: Any) -> Captured:
-    return negated(capture_function(eq, "eq"))
+def folding_of_runs(policy: Policy, values: Range, op: Operator, dtype: Any, out: Operand | None) -> Folding:
+    return Folding(policy, values.element, op, None, dtype, None if out is None else ranges.as_output(out))
 
 
-def _reduce_runs(policy: Policy, keys: Range, values: Range, like: Range, op: Operator, eq: Any, out: Any) -> Any:
-    folding = Folding(policy, values.element, op, None, None, None if out[1] is None else ranges.as_output(out[1]))
+def _reduce_runs(policy: Policy, keys: Range, values: Range, like: Range, folding: Folding, eq: Any, out: Any) -> Any:
     firsts, totals = (
         Selection(policy, like, keys.element, out[0]),
         Selection(policy, like, folding.types.result, out[1]),
@@ -49,7 +48,7 @@ def _reduce_runs(policy: Policy, keys: Range, values: Range, like: Range, op: Op
     for given, selection, element in ((out[0], firsts, keys.element), (out[1], totals, folding.types.result)):
         if given is not None:
             workspace.check_output(policy, results.stored_type(element), selection.sink)
-    count = derived.reduce_by_keys(policy, keys, _differ(eq), values, folding, firsts.sink, totals.sink)
+    count = derived.reduce_by_keys(policy, keys, unequal(eq), values, folding, firsts.sink, totals.sink)
     return firsts.result(count), totals.result(count)
 
 
@@ -61,6 +60,7 @@ def reduce_by_segment(
     op: Operator = operator.add,
     *,
     eq: Operator = operator.eq,
+    dtype: Any = None,
     out: Out | None = None,
 ) -> KeysAndValues:
     """Return the first key of each run, and the `reduce` of its values, in order. Reads keys and values once.
@@ -68,17 +68,19 @@ def reduce_by_segment(
     >>> reduce_by_segment(dpl.par, [7, 7, 2], [1, 2, 3])
     (array([7, 2]), array([3, 3]))
     """
-    return _reduce_runs(
-        policy, *_keyed(keys, values, op=op, eq=eq), op, eq, two_outputs(out, "the keys and the values")
-    )
+    labels, items, like = keyed(keys, values, op=op, eq=eq)
+    outs = two_outputs(out, "the keys and the values")
+    return _reduce_runs(policy, labels, items, like, folding_of_runs(policy, items, op, dtype, outs[1]), eq, outs)
 
 
-def _in_one_class(previous: Any, current: Any) -> bool:
+def in_one_class(previous: Any, current: Any) -> bool:
     return not precedes(previous, current)
 
 
 @algorithm()
-def reduce_by_key(policy: Policy, keys: Operand, values: Operand, op: Operator = operator.add) -> KeysAndValues:
+def reduce_by_key(
+    policy: Policy, keys: Operand, values: Operand, op: Operator = operator.add, *, dtype: Any = None
+) -> KeysAndValues:
     """Return the distinct keys, sorted, and the `reduce` of the values of each, in their order. NaNs are one key.
 
     Costs a `stable_sort_by_key` of copies, and a `reduce_by_segment`.
@@ -86,10 +88,11 @@ def reduce_by_key(policy: Policy, keys: Operand, values: Operand, op: Operator =
     >>> reduce_by_key(dpl.par, [7, 2, 7], [1, 2, 3])
     (array([2, 7]), array([2, 4]))
     """
-    labels, items, like = _keyed(keys, values, op=op)
+    labels, items, like = keyed(keys, values, op=op)
     labels, items = workspace.scratch_copy(policy, labels), workspace.scratch_copy(policy, items)
     derived.sort(policy, ranges.zipped([labels, items]), by_first_field(make_order()))
-    return _reduce_runs(policy, labels, items, like, op, own(_in_one_class), (None, None))
+    folding = folding_of_runs(policy, items, op, dtype, None)
+    return _reduce_runs(policy, labels, items, like, folding, own(in_one_class), (None, None))
 
 
 @algorithm()
@@ -99,7 +102,7 @@ def unique_by_key(policy: Policy, keys: Operand, values: Operand, *, eq: Operato
     >>> unique_by_key(dpl.par, [7, 7, 2], [1, 2, 3])
     (array([7, 2]), array([1, 3]))
     """
-    both = _keyed(keys, values, eq=eq)[2]
+    both = keyed(keys, values, eq=eq)[2]
     return select_run_heads(policy, both, field(0), eq, None)
 
 
@@ -111,17 +114,25 @@ def run_length_encode(policy: Policy, x: Operand, *, eq: Operator = operator.eq)
     (array([7, 2]), array([2, 1]))
     """
     source = with_home(ranges.as_input(x), capture_function(eq, "eq"))
-    firsts, offsets = derived.find_runs(policy, source, _differ(eq))
+    firsts, offsets = derived.find_runs(policy, source, unequal(eq))
     lengths = pairwise(offsets[1:], offsets[:-1], binary(operator.sub))
     return both(stored(policy, firsts, source), stored(policy, lengths, source))
 
 
 def _scan_runs(
-    policy: Policy, keys: Operand, values: Operand, op: Operator, eq: Operator, init: Any, out: Any, exclusive: bool
+    policy: Policy,
+    keys: Operand,
+    values: Operand,
+    op: Operator,
+    eq: Operator,
+    init: Any,
+    dtype: Any,
+    out: Any,
+    exclusive: bool,
 ) -> Any:
-    labels, items, like = _keyed(keys, values, op=op, eq=eq)
-    folding, output = folded_output(policy, items, op, init, None, out, (items.size,), like)
-    derived.scan_by_keys(policy, labels, _differ(eq), items, folding, output.range, exclusive)
+    labels, items, like = keyed(keys, values, op=op, eq=eq)
+    folding, output = folded_output(policy, items, op, init, dtype, out, (items.size,), like)
+    derived.scan_by_keys(policy, labels, unequal(eq), items, folding, output.range, exclusive)
     return output.result()
 
 
@@ -134,6 +145,7 @@ def inclusive_scan_by_segment(
     *,
     eq: Operator = operator.eq,
     init: Any = None,
+    dtype: Any = None,
     out: Out | None = None,
 ) -> Values:
     """Return the `inclusive_scan` of the values of each run, in order, each starting from `init`. One pass.
@@ -141,7 +153,7 @@ def inclusive_scan_by_segment(
     >>> inclusive_scan_by_segment(dpl.par, [7, 7, 2], [1, 2, 3])
     array([1, 3, 3])
     """
-    return _scan_runs(policy, keys, values, op, eq, init, out, False)
+    return _scan_runs(policy, keys, values, op, eq, init, dtype, out, False)
 
 
 @algorithm()
@@ -153,6 +165,7 @@ def exclusive_scan_by_segment(
     *,
     eq: Operator = operator.eq,
     init: Any = None,
+    dtype: Any = None,
     out: Out | None = None,
 ) -> Values:
     """Return the `exclusive_scan` of the values of each run, in order, each starting from `init`. One pass.
@@ -160,4 +173,4 @@ def exclusive_scan_by_segment(
     >>> exclusive_scan_by_segment(dpl.par, [7, 7, 2], [1, 2, 3], init=10)
     array([10, 11, 10])
     """
-    return _scan_runs(policy, keys, values, op, eq, init, out, True)
+    return _scan_runs(policy, keys, values, op, eq, init, dtype, out, True)

@@ -16,11 +16,12 @@ from .operands import (
     Operand,
     equal_to,
     in_place,
-    later_run_heads,
     negated,
     new_like,
+    pairwise,
     transformed,
     two_outputs,
+    unequal,
     with_home,
 )
 from .signatures import Elements, Numbers, Out, TwoParts, algorithm, both
@@ -92,14 +93,15 @@ def select_run_heads(policy: Policy, source: Range, key: Captured | None, eq: Eq
     selection = Selection(policy, source, source.element, out)
     sink = selection.sink
     source = workspace.settled(policy, source, sink)
-    judged = ranges.zipped([later_run_heads(source if key is None else ranges.mapped(source, key), eq), source[1:]])
+    keys = source if key is None else ranges.mapped(source, key)
+    judged = ranges.zipped([pairwise(keys[:-1], keys[1:], unequal(eq)), source[1:]])
     count = min(source.size, 1) + derived.select(policy, judged, sink[1:], ranges.discarded(0))
     first = slice(min(count, sink.size, 1))
     primitives.copy(policy, source[first], sink[first])
     return selection.result(count)
 
 
-def _judged(x: Operand, pred: Captured) -> Range:
+def with_verdicts(x: Operand, pred: Captured) -> Range:
     return derived.judged_by(pred, ranges.as_input(x))
 
 
@@ -110,7 +112,7 @@ def copy_if(policy: Policy, x: Operand, pred: Predicate, *, out: Out | None = No
     >>> copy_if(dpl.par, [1, 2, 3, 4], lambda v: v % 2 == 0)
     array([2, 4])
     """
-    return select(policy, _judged(x, capture_function(pred, "pred")), out)
+    return select(policy, with_verdicts(x, capture_function(pred, "pred")), out)
 
 
 @algorithm(replayable=True)
@@ -120,7 +122,7 @@ def remove_copy_if(policy: Policy, x: Operand, pred: Predicate, *, out: Out | No
     >>> remove_copy_if(dpl.par, [1, 2, 3, 4], lambda v: v % 2 == 0)
     array([1, 3])
     """
-    return select(policy, _judged(x, negated(capture_function(pred, "pred"))), out)
+    return select(policy, with_verdicts(x, negated(capture_function(pred, "pred"))), out)
 
 
 @algorithm(replayable=True)
@@ -130,7 +132,7 @@ def remove_copy(policy: Policy, x: Operand, value: Any, *, out: Out | None = Non
     >>> remove_copy(dpl.par, [1, 0, 3], 0)
     array([1, 3])
     """
-    return select(policy, _judged(x, negated(equal_to(value))), out)
+    return select(policy, with_verdicts(x, negated(equal_to(value))), out)
 
 
 @algorithm()
@@ -163,7 +165,7 @@ def remove(policy: Policy, x: Operand, value: Any) -> Elements:
     >>> remove(dpl.par, np.array([1, 0, 3]), 0)
     array([1, 3])
     """
-    return select(policy, _judged(in_place(x), negated(equal_to(value))), x)
+    return select(policy, with_verdicts(in_place(x), negated(equal_to(value))), x)
 
 
 @algorithm("x")
@@ -193,7 +195,7 @@ def partition_copy(policy: Policy, x: Operand, pred: Predicate, *, out: Out | No
     >>> partition_copy(dpl.par, [1, 2, 3, 4], lambda v: v % 2 == 0)
     (array([2, 4]), array([1, 3]))
     """
-    judged = _judged(x, capture_function(pred, "pred"))
+    judged = with_verdicts(x, capture_function(pred, "pred"))
     passed, failed = (_selection(policy, judged, each) for each in two_outputs(out, "the true part and the false part"))
     count = derived.select(policy, judged, passed.sink, failed.sink)
     return both(passed.result(count), failed.result(judged.size - count))

@@ -1,9 +1,13 @@
-"""A team's own version of a derived primitive."""
+"""A team's own versions of derived primitives."""
 
-from ..policies import derived
+from ..algorithms.operands import pairwise
+from ..policies import derived, primitives
+from ..policies.capture import Captured
+from ..policies.compiler.types import BOOL
 from ..policies.policy import Policy
+from ..policies.primitives import Folding
 from ..policies.ranges import Range
-from .placement import brought, local_policy, pieces_of
+from .placement import brought, local_policy, pieces_of, scratch_like
 from .team import team_of
 
 _FIRST_WINDOW = 1 << 20
@@ -28,3 +32,18 @@ def find_first(policy: Policy, tests: Range) -> int | None:
                 break
         window = range(window.stop, window.stop * _WINDOW_GROWTH)
     return first
+
+
+def run_boundaries(policy: Policy, keys: Range, differ: Captured) -> Range:
+    """Return whether each element starts a run, and then one more true, for the end."""
+    flags = scratch_like(policy, BOOL, keys, extra=1)
+    primitives.for_each(policy, pairwise(keys[:-1], keys[1:], differ), flags[1:-1])
+    primitives.fill(policy, flags[:: max(1, keys.size)], True)
+    return flags
+
+
+def scan_by_keys(
+    policy: Policy, keys: Range, differ: Captured, values: Range, folding: Folding, sink: Range, exclusive: bool
+) -> None:
+    """The generic version indexes the keys, which would collect them."""
+    derived.scan_by_heads(policy, run_boundaries(policy, keys, differ)[:-1], values, folding, sink, exclusive)

@@ -87,6 +87,18 @@ def test_accumulators_widen_and_tuples_fold_by_field(implementation):
     check(tuple(each[299::300] for each in dpl.inclusive_scan_by_segment(implementation, keys, x)), totals)
 
 
+@pytest.mark.parametrize(("dtype", "expected"), [(np.uint8, [200, 44, 9]), (np.float32, [200, 300, 9])])
+def test_dtype_sets_the_accumulator(implementation, dtype, expected):
+    x, keys, offsets, scanned = np.array([200, 100, 9], np.uint8), [4, 4, 7], [0, 2, 3], np.array(expected, dtype)
+
+    check(dpl.segmented_scan(implementation, x, offsets, dtype=dtype), scanned)
+    check(dpl.inclusive_scan_by_segment(implementation, keys, x, dtype=dtype), scanned)
+    check(dpl.exclusive_scan_by_segment(implementation, keys, x, dtype=dtype), np.array([0, 200, 0], dtype))
+    check(dpl.segmented_reduce(implementation, x, offsets, dtype=dtype), scanned[1:])
+    check(dpl.reduce_by_segment(implementation, keys, x, dtype=dtype)[1], scanned[1:])
+    check(dpl.reduce_by_key(implementation, keys, x, dtype=dtype)[1], scanned[1:])
+
+
 def test_float32_sums_are_accurate_and_repeat(backend):
     n = 3_000_000
     x, keys, exact = on(backend, np.full(n, 0.1, "f4")), on(backend, np.zeros(n, np.int64)), np.arange(1, n + 1) * 0.1

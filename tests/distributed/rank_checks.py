@@ -49,6 +49,7 @@ def check_no_rank_receives_the_whole_array(team, comm):
     for call in (
         lambda: dpl.copy_if(team, x, is_odd),
         lambda: dpl.run_length_encode(team, x),
+        lambda: dpl.inclusive_scan_by_segment(team, x, x),
         lambda: dpl.histogram(team, x, 5),
         lambda: dpl.search(team, x, [1, 2, 3, 4, 5]),
         lambda: dpl.top_k(team, x, 5),

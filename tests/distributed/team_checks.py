@@ -89,6 +89,10 @@ def check_fold_types(cut):
     assert total.dtype == np.float32 and abs(total / tenths.sum(dtype=float) - 1) < 1e-6
     same(dpl.inclusive_scan(team, cut(np.full(7, 90, np.uint8))), 90 * np.arange(1, 8))
     same(dpl.inclusive_scan(team, cut(np.array([-9, -12, -4, -7, -2])), max), [-9, -9, -4, -4, -2])
+    keys, nineties = cut(np.zeros(3, int)), cut(np.full(3, 90, np.uint8))
+    same(dpl.inclusive_scan_by_segment(team, keys, nineties, dtype=np.uint8), [90, 180, 14])
+    same(dpl.reduce_by_segment(team, keys, nineties, dtype=np.uint8), ([0], [14]))
+    same(dpl.reduce_by_key(team, keys, nineties, dtype=np.uint8), ([0], [14]))
     assert dpl.reduce(team, cut(np.arange(9) * (1 + 2j))) == 36 + 72j
     assert dpl.transform_reduce(team, cut(np.arange(9)), tens, axis=0) == 0
     same(dpl.transform_inclusive_scan(team, cut(np.arange(30)), tens), np.cumsum(np.arange(30) // 10))

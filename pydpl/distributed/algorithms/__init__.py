@@ -18,7 +18,7 @@ from ...algorithms import (
 )
 from . import counting, indexing, keyed, ordering, searching, selection
 
-# These need nothing but the primitives that a team has: for_each, reduce, scan and find_first.
+# These need nothing but the primitives that a team has: for_each, reduce, scan, and those in replacements.py.
 _UNCHANGED = {
     maps: "for_each transform copy fill generate",
     moves: "adjacent_difference reverse_copy rotate_copy swap_ranges reverse rotate shift_left shift_right",
@@ -28,6 +28,7 @@ _UNCHANGED = {
     "any_of none_of all_of is_partitioned",
     extremes: "min_element max_element minmax_element first_least_and_last_greatest is_sorted is_sorted_until "
     "lexicographical_compare",
+    runs: "inclusive_scan_by_segment exclusive_scan_by_segment",
 }
 _REWRITTEN = {
     (moves, indexing): "gather scatter",
@@ -36,8 +37,7 @@ _REWRITTEN = {
     (sorted_ranges, searching): "includes",
     (selecting, selection): "copy_if remove_copy_if remove_copy unique_copy indices_if remove remove_if unique "
     "partition_copy partition stable_partition",
-    (runs, keyed): "reduce_by_segment reduce_by_key unique_by_key run_length_encode "
-    "inclusive_scan_by_segment exclusive_scan_by_segment",
+    (runs, keyed): "reduce_by_segment reduce_by_key unique_by_key run_length_encode",
     (histograms, counting): "histogram count_in_bins",
     (sorting, ordering): "sort stable_sort sort_by_key stable_sort_by_key sorted argsort "
     "nth_element partial_sort partial_sort_copy top_k",

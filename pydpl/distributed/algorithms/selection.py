@@ -7,22 +7,23 @@ from ...algorithms.operands import (
     Operand,
     equal_to,
     in_place,
-    later_run_heads,
     negated,
     new_like,
     numbered,
     two_outputs,
+    unequal,
 )
-from ...algorithms.selecting import require_room
+from ...algorithms.selecting import require_room, with_verdicts
 from ...policies import derived, primitives, ranges, results, workspace
-from ...policies.capture import Captured, capture_function
-from ...policies.compiler.types import BOOL, NEVER, Tuple, Type
+from ...policies.capture import capture_function
+from ...policies.compiler.types import NEVER, Tuple, Type
 from ...policies.own import own
 from ...policies.policy import Policy
 from ...policies.ranges import Range
 from ..creation import new_array
 from ..operands import streamed_spreads
-from ..placement import brought, joined, local_policy, pieces_of, scratch_like
+from ..placement import brought, joined, local_policy, pieces_of
+from ..replacements import run_boundaries
 from ..team import team_of
 
 
@@ -78,12 +79,8 @@ def _select(policy: Policy, judged: Range, out: Operand | None) -> Any:
     return delivered(policy, split(policy, judged)[0], judged, out)
 
 
-def _judged(x: Operand, pred: Captured) -> Range:
-    return derived.judged_by(pred, ranges.as_input(x))
-
-
 def copy_if(policy: Policy, x: Operand, pred: Any, out: Operand | None = None) -> Any:
-    return _select(policy, _judged(x, capture_function(pred, "pred")), out)
+    return _select(policy, with_verdicts(x, capture_function(pred, "pred")), out)
 
 
 def remove_copy_if(policy: Policy, x: Operand, pred: Any, out: Operand | None = None) -> Any:
@@ -102,14 +99,6 @@ def remove_if(policy: Policy, x: Operand, pred: Any) -> Any:
     return remove_copy_if(policy, in_place(x), pred, x)
 
 
-def run_boundaries(policy: Policy, keys: Range, eq: Any) -> Range:
-    """Return whether each element starts a run of equal neighbours, and then one more true, for the end."""
-    flags = scratch_like(policy, BOOL, keys, extra=1)
-    primitives.for_each(policy, later_run_heads(keys, eq), flags[1:-1])
-    primitives.fill(policy, flags[:: max(1, keys.size)], True)
-    return flags
-
-
 def flagged(flags: Range, source: Range) -> Range:
     judged = ranges.zipped([flags, source])
     judged.home = source.home
@@ -118,7 +107,7 @@ def flagged(flags: Range, source: Range) -> Range:
 
 def unique_copy(policy: Policy, x: Operand, eq: Any = operator.eq, out: Operand | None = None) -> Any:
     source = ranges.as_input(x)
-    return _select(policy, flagged(run_boundaries(policy, source, eq)[:-1], source), out)
+    return _select(policy, flagged(run_boundaries(policy, source, unequal(eq))[:-1], source), out)
 
 
 def unique(policy: Policy, x: Operand, eq: Any = operator.eq) -> Any:
@@ -135,7 +124,8 @@ def indices_if(policy: Policy, x: Operand, pred: Any, out: Operand | None = None
 
 
 def partition_copy(policy: Policy, x: Operand, pred: Any, out: tuple[Any, Any] | None = None) -> Any:
-    judged, outs = _judged(x, capture_function(pred, "pred")), two_outputs(out, "the true part and the false part")
+    judged = with_verdicts(x, capture_function(pred, "pred"))
+    outs = two_outputs(out, "the true part and the false part")
     for each in outs:
         check_out(policy, _element_of(judged), each)
     parts = split(policy, judged, keeps_dropped=True)
@@ -145,7 +135,7 @@ def partition_copy(policy: Policy, x: Operand, pred: Any, out: tuple[Any, Any] |
 def stable_partition(policy: Policy, x: Operand, pred: Any) -> int:
     data = in_place(x)
     workspace.check_output(policy, data.element, data)
-    passed, failed = split(policy, _judged(data, capture_function(pred, "pred")), keeps_dropped=True)
+    passed, failed = split(policy, with_verdicts(data, capture_function(pred, "pred")), keeps_dropped=True)
     primitives.copy(policy, passed, data[: passed.size])
     primitives.copy(policy, failed, data[passed.size :])
     return passed.size
