@@ -1,115 +1,173 @@
 """Parallel algorithms that run plain Python functions on CPU cores, SYCL devices and CUDA GPUs."""
 
-from . import atomic, stl, views
-from .algorithms.extremes import (
-    is_heap,
-    is_heap_until,
-    is_sorted,
-    is_sorted_until,
-    lexicographical_compare,
-    max_element,
-    min_element,
-    minmax_element,
-    partition_point,
-)
-from .algorithms.finding import (
-    adjacent_find,
-    all_of,
-    any_of,
-    count,
-    count_if,
-    equal,
-    find,
-    find_end,
-    find_first_of,
-    find_if,
-    find_if_not,
-    is_partitioned,
-    mismatch,
-    none_of,
-    search,
-    search_n,
-)
-from .algorithms.folds import (
-    exclusive_scan,
-    inclusive_scan,
-    reduce,
-    transform_exclusive_scan,
-    transform_inclusive_scan,
-    transform_reduce,
-)
-from .algorithms.histograms import histogram
-from .algorithms.maps import copy, fill, for_each, generate, transform
-from .algorithms.moves import (
-    adjacent_difference,
-    gather,
-    reverse,
-    reverse_copy,
-    rotate,
-    rotate_copy,
-    scatter,
-    shift_left,
-    shift_right,
-    swap_ranges,
-)
-from .algorithms.ragged import segmented_reduce, segmented_scan, segmented_sort
-from .algorithms.replacing import replace, replace_copy, replace_copy_if, replace_if, transform_if
-from .algorithms.runs import (
-    exclusive_scan_by_segment,
-    inclusive_scan_by_segment,
-    reduce_by_key,
-    reduce_by_segment,
-    run_length_encode,
-    unique_by_key,
-)
-from .algorithms.selecting import (
-    copy_if,
-    indices_if,
-    partition,
-    partition_copy,
-    remove,
-    remove_copy,
-    remove_copy_if,
-    remove_if,
-    stable_partition,
-    unique,
-    unique_copy,
-)
-from .algorithms.sorted_ranges import (
-    binary_search,
-    includes,
-    inplace_merge,
-    lower_bound,
-    merge,
-    set_difference,
-    set_intersection,
-    set_symmetric_difference,
-    set_union,
-    upper_bound,
-)
-from .algorithms.sorting import (
-    argsort,
-    nth_element,
-    partial_sort,
-    partial_sort_copy,
-    sort,
-    sort_by_key,
-    sorted,
-    stable_sort,
-    stable_sort_by_key,
-    top_k,
-)
-from .distributed import DistributedArray, distributed_policy, from_segments, mpi_policy
-from .policies.array import Array, asarray, empty, zeros
-from .policies.asynchrony.future import Future
-from .policies.devices import device_policy, devices, route
-from .policies.errors import AccessError, CompileError, DeviceError, Error
-from .policies.memory.place import Device
-from .policies.policy import NowaitPolicy, Policy, par, par_unseq, seq, unseq
-from .policies.records import Trace
+import typing as _typing
+
+from .policies.dpex.libraries import preload_on_import as _preload_on_import
+from .policies.lazy import importer as _importer
 from .policies.sycl.bootstrap import announce_cpu_runtime as _announce_cpu_runtime
-from .policies.tracing import trace
-from .stl import make_direct_iterator
+
+if _typing.TYPE_CHECKING:
+    from . import atomic, stl, views
+    from .algorithms.extremes import (
+        is_heap,
+        is_heap_until,
+        is_sorted,
+        is_sorted_until,
+        lexicographical_compare,
+        max_element,
+        min_element,
+        minmax_element,
+        partition_point,
+    )
+    from .algorithms.finding import (
+        adjacent_find,
+        all_of,
+        any_of,
+        count,
+        count_if,
+        equal,
+        find,
+        find_end,
+        find_first_of,
+        find_if,
+        find_if_not,
+        is_partitioned,
+        mismatch,
+        none_of,
+        search,
+        search_n,
+    )
+    from .algorithms.folds import (
+        exclusive_scan,
+        inclusive_scan,
+        reduce,
+        transform_exclusive_scan,
+        transform_inclusive_scan,
+        transform_reduce,
+    )
+    from .algorithms.histograms import histogram
+    from .algorithms.maps import copy, fill, for_each, generate, transform
+    from .algorithms.moves import (
+        adjacent_difference,
+        gather,
+        reverse,
+        reverse_copy,
+        rotate,
+        rotate_copy,
+        scatter,
+        shift_left,
+        shift_right,
+        swap_ranges,
+    )
+    from .algorithms.ragged import segmented_reduce, segmented_scan, segmented_sort
+    from .algorithms.replacing import replace, replace_copy, replace_copy_if, replace_if, transform_if
+    from .algorithms.runs import (
+        exclusive_scan_by_segment,
+        inclusive_scan_by_segment,
+        reduce_by_key,
+        reduce_by_segment,
+        run_length_encode,
+        unique_by_key,
+    )
+    from .algorithms.selecting import (
+        copy_if,
+        indices_if,
+        partition,
+        partition_copy,
+        remove,
+        remove_copy,
+        remove_copy_if,
+        remove_if,
+        stable_partition,
+        unique,
+        unique_copy,
+    )
+    from .algorithms.sorted_ranges import (
+        binary_search,
+        includes,
+        inplace_merge,
+        lower_bound,
+        merge,
+        set_difference,
+        set_intersection,
+        set_symmetric_difference,
+        set_union,
+        upper_bound,
+    )
+    from .algorithms.sorting import (
+        argsort,
+        nth_element,
+        partial_sort,
+        partial_sort_copy,
+        sort,
+        sort_by_key,
+        sorted,
+        stable_sort,
+        stable_sort_by_key,
+        top_k,
+    )
+    from .distributed import DistributedArray, distributed_policy, from_segments, mpi_policy
+    from .policies.array import Array, asarray, empty, zeros
+    from .policies.asynchrony.future import Future
+    from .policies.devices import device_policy, devices, route
+    from .policies.errors import AccessError, CompileError, DeviceError, Error
+    from .policies.memory.place import Device
+    from .policies.policy import NowaitPolicy, Policy, par, par_unseq, seq, unseq
+    from .policies.records import Trace
+    from .policies.tracing import trace
+    from .stl import make_direct_iterator
+
+    __version__: str
+
+_HOMES = {
+    ".atomic": "",
+    ".stl": "make_direct_iterator",
+    ".views": "",
+    ".algorithms.extremes": (
+        "is_heap is_heap_until is_sorted is_sorted_until lexicographical_compare max_element min_element "
+        "minmax_element partition_point"
+    ),
+    ".algorithms.finding": (
+        "adjacent_find all_of any_of count count_if equal find find_end find_first_of find_if find_if_not "
+        "is_partitioned mismatch none_of search search_n"
+    ),
+    ".algorithms.folds": (
+        "exclusive_scan inclusive_scan reduce transform_exclusive_scan transform_inclusive_scan transform_reduce"
+    ),
+    ".algorithms.histograms": "histogram",
+    ".algorithms.maps": "copy fill for_each generate transform",
+    ".algorithms.moves": (
+        "adjacent_difference gather reverse reverse_copy rotate rotate_copy scatter shift_left shift_right swap_ranges"
+    ),
+    ".algorithms.ragged": "segmented_reduce segmented_scan segmented_sort",
+    ".algorithms.replacing": "replace replace_copy replace_copy_if replace_if transform_if",
+    ".algorithms.runs": (
+        "exclusive_scan_by_segment inclusive_scan_by_segment reduce_by_key reduce_by_segment run_length_encode "
+        "unique_by_key"
+    ),
+    ".algorithms.selecting": (
+        "copy_if indices_if partition partition_copy remove remove_copy remove_copy_if remove_if stable_partition "
+        "unique unique_copy"
+    ),
+    ".algorithms.sorted_ranges": (
+        "binary_search includes inplace_merge lower_bound merge set_difference set_intersection "
+        "set_symmetric_difference set_union upper_bound"
+    ),
+    ".algorithms.sorting": (
+        "argsort nth_element partial_sort partial_sort_copy sort sort_by_key sorted stable_sort stable_sort_by_key "
+        "top_k"
+    ),
+    ".distributed": "DistributedArray distributed_policy from_segments mpi_policy",
+    ".policies.array": "Array asarray empty zeros",
+    ".policies.asynchrony.future": "Future",
+    ".policies.devices": "device_policy devices route",
+    ".policies.errors": "AccessError CompileError DeviceError Error",
+    ".policies.memory.place": "Device",
+    ".policies.policy": "NowaitPolicy Policy par par_unseq seq unseq",
+    ".policies.records": "Trace",
+    ".policies.tracing": "trace",
+}
+"""The imports above, for when the program runs. Each module is imported when one of its names is first used."""
 
 __all__ = [
     "AccessError",
@@ -235,4 +293,12 @@ __all__ = [
     "zeros",
 ]
 
+if not _typing.TYPE_CHECKING:
+    __getattr__ = _importer(globals(), _HOMES | {"._version": "__version__"})
+
+    def __dir__():
+        return [*{*globals(), *__all__}]
+
+
 _announce_cpu_runtime()
+_preload_on_import()

@@ -18,6 +18,7 @@ from ..memory.place import HOST
 from ..queue import DENSE, Binary, Queue, compiled
 from ..slots import LAST_VALUE, Packer, Slot
 from . import jit, team
+from .interruption import interruptible
 from .recipes import Division, Recipe, divide, recipe_for
 
 # Declared parameters would double the cost of a call.
@@ -59,11 +60,12 @@ class HostQueue(Queue[_Kernel]):
     def build(self, plan: Plan, kind: Instance) -> _Kernel:
         recipe = recipe_for(plan, self.folds_in_order)
         function, packed = recipe.function, (PY_INT, *recipe.parameters)
-        binary = compiled(
-            plan.primitive,
-            ("host", jit.target(), Static(function), kind, packed),
-            lambda: jit.compile_entry(Program().entry(function, kind, *packed, ADDRESS, PY_INT, PY_INT), 3),
-        )
+
+        def compile_kernel() -> Binary:
+            entry = Program().entry(function, kind, *packed, ADDRESS, PY_INT, PY_INT)
+            return jit.compile_entry(interruptible(entry), 3)
+
+        binary = compiled(plan.primitive, ("host", jit.target(), Static(function), kind, packed), compile_kernel)
         address = jit.load(binary)
         carry = None if recipe.result is None else ir.cell_packing(recipe.result.parts)
         return _Kernel(binary, address, _KernelFunction(address), Packer(kind, packed), recipe, carry)

@@ -1,0 +1,78 @@
+"""What a new process imports, and how it gets its kernels into memory."""
+
+import ast
+import ctypes
+import importlib
+import math
+import platform
+from pathlib import Path
+
+import pytest
+
+import pydpl as dpl
+from pydpl.policies.host import jit, linking
+
+on_x86_64 = pytest.mark.skipif(platform.machine() != "x86_64", reason="LLVM links kernels on other processors")
+
+
+def test_each_public_name_is_what_a_type_checker_takes_it_for():
+    statements = ast.parse(Path(dpl.__file__).read_text()).body
+    for_checkers = next(each for each in statements if isinstance(each, ast.If)).body
+    seen = set()
+    for statement in (each for each in for_checkers if isinstance(each, ast.ImportFrom)):
+        for name in (alias.name for alias in statement.names):
+            module = importlib.import_module(f"pydpl.{statement.module or name}")
+            assert getattr(dpl, name) is (getattr(module, name) if statement.module else module)
+            seen.add(name)
+    assert seen == set(dpl.__all__) <= set(dir(dpl))
+    assert not hasattr(dpl, "inclusive_scam")
+    assert dpl.__version__[0].isdigit()
+
+
+def test_any_public_name_may_be_the_first_that_is_used(run_script):
+    run_script(
+        """
+        import os
+
+        for home, names in dpl._HOMES.items():
+            if not (child := os.fork()):
+                getattr(dpl, (names or home[1:]).split()[0])
+                os._exit(0)
+            assert os.waitpid(child, 0)[1] == 0, home
+        """
+    )
+
+
+def object_file(text):
+    return jit._machine().emit_object(jit.optimise(text))
+
+
+@on_x86_64
+def test_linked_code_reaches_its_constants_and_the_c_library():
+    code = object_file(
+        """
+        @table = private constant [3 x double] [double 0.5, double 1.5, double 2.5], align 64
+        declare double @tan(double)
+        define double @f(i64 %i) {
+          %at = getelementptr [3 x double], [3 x double]* @table, i64 0, i64 %i
+          %angle = load double, double* %at
+          %slope = call double @tan(double %angle)
+          %sum = fadd double %slope, 0.25
+          ret double %sum
+        }
+        """
+    )
+    f = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_int64)(linking.link(code, "f"))
+    assert [f(i) for i in range(3)] == [math.tan(angle) + 0.25 for angle in (0.5, 1.5, 2.5)]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "@cell = global i32 7\ndefine i32 @f() {\n %v = load i32, i32* @cell\n ret i32 %v\n}",
+        "declare i32 @pydpl_nowhere()\ndefine i32 @f() {\n %v = call i32 @pydpl_nowhere()\n ret i32 %v\n}",
+    ],
+    ids=["variable", "unknown function"],
+)
+def test_an_object_file_that_needs_more_is_left_to_llvm(text):
+    assert linking.link(object_file(text), "f") is None
