@@ -1,18 +1,29 @@
 """The result of a `nowait` call."""
 
-import concurrent.futures
 import os
 import weakref
 from collections.abc import Callable, Generator
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from ..errors import DeviceError
 from ..tracing import log
 from .worker import Worker
 
+if TYPE_CHECKING:
+    import concurrent.futures
+
 T = TypeVar("T")
 
 alive: weakref.WeakSet["Future[Any]"] = weakref.WeakSet()
+
+
+def _promise() -> "concurrent.futures.Future[Any]":
+    """Return one that cannot be cancelled. A program with no `nowait` call never pays for the import."""
+    import concurrent.futures
+
+    promise: concurrent.futures.Future[Any] = concurrent.futures.Future()
+    promise.set_running_or_notify_cancel()
+    return promise
 
 
 class Uncollected:
@@ -42,8 +53,7 @@ class Future(Generic[T]):
 
     def __init__(self, callbacks: Worker) -> None:
         self._callbacks = callbacks
-        self._outcome: concurrent.futures.Future[T] = concurrent.futures.Future()
-        self._outcome.set_running_or_notify_cancel()
+        self._outcome: concurrent.futures.Future[T] = _promise()
         self._uncollected: Uncollected | None = None
         alive.add(self)
 
@@ -77,8 +87,7 @@ class Future(Generic[T]):
         import asyncio
 
         if not self.done():
-            finished: concurrent.futures.Future[None] = concurrent.futures.Future()
-            finished.set_running_or_notify_cancel()
+            finished = _promise()
             self._outcome.add_done_callback(lambda _: finished.set_result(None))
             yield from asyncio.wrap_future(finished).__await__()
         return self.result()
@@ -96,7 +105,7 @@ def then(outcome: Any, finish: Callable[[Any], Any]) -> Any:
         return finish(outcome)
     derived: Future[Any] = Future(outcome._callbacks)
 
-    def settle(done: concurrent.futures.Future[Any]) -> None:
+    def settle(done: "concurrent.futures.Future[Any]") -> None:
         derived._uncollected = outcome._uncollected
         try:
             derived._outcome.set_result(finish(done.result()))
@@ -112,7 +121,7 @@ def _fail_parents_futures() -> None:
     for future in list(alive):
         # Not `done()`, whose lock a thread of the parent may have held.
         if future._outcome._state != "FINISHED":
-            future._outcome = concurrent.futures.Future()
+            future._outcome = _promise()
             future._outcome.set_exception(DeviceError("This call was still pending when the process was forked."))
 
 

@@ -9,10 +9,8 @@ import hashlib
 import os
 import pickle
 import sys
-import tempfile
 import threading
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar
 
 from .. import settings
@@ -29,14 +27,25 @@ os.register_at_fork(
 )
 
 
+def _read(*path: str) -> bytes:
+    # Without pathlib, whose import would add a tenth to pydpl's.
+    with open(os.path.join(*path), "rb", buffering=0) as file:
+        return file.readall()
+
+
+def _remove(path: str) -> None:
+    with contextlib.suppress(FileNotFoundError):
+        os.unlink(path)
+
+
 @functools.cache
 def _version() -> bytes:
     """A digest of pydpl's own source, on which every kernel depends."""
     digest = hashlib.sha256(sys.implementation.cache_tag.encode())
-    for folder, subfolders, files in os.walk(Path(__file__).absolute().parents[2], followlinks=True):
+    for folder, subfolders, files in os.walk(os.path.abspath(os.path.join(__file__, "../../..")), followlinks=True):
         subfolders[:] = sorted(set(subfolders) - {"__pycache__"})
         for name in sorted(files):
-            digest.update(Path(folder, name).read_bytes())
+            digest.update(_read(folder, name))
     return digest.digest()
 
 
@@ -47,7 +56,7 @@ def cached(key: tuple[Any, ...], build: Callable[[], T]) -> T:
         folder = _private_folder()
         if folder is not None:
             with contextlib.suppress(OSError):
-                entry = (folder / name).read_bytes()
+                entry = _read(folder, name)
                 if entry[:32] == _seal(name, entry[32:]):
                     stored: T = pickle.loads(entry[32:])
                     return stored
@@ -61,13 +70,13 @@ def _seal(name: str, payload: bytes) -> bytes:
     return hashlib.sha256(name.encode() + payload).digest()
 
 
-def _private_folder() -> Path | None:
+def _private_folder() -> str | None:
     parent = settings.cache_directory()
-    folder = parent / f"kernels-{os.getuid()}"
+    folder = os.path.join(parent, f"kernels-{os.getuid()}")
     try:
-        parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        folder.mkdir(mode=0o700, exist_ok=True)
-        status = folder.lstat()
+        os.makedirs(parent, 0o700, exist_ok=True)
+        os.makedirs(folder, 0o700, exist_ok=True)
+        status = os.lstat(folder)
     except OSError as error:
         log.debug("not caching kernels on disk: %s", error)
         return None
@@ -79,16 +88,18 @@ def _private_folder() -> Path | None:
     return folder
 
 
-def _write(folder: Path, name: str, payload: bytes) -> None:
+def _write(folder: str, name: str, payload: bytes) -> None:
+    import tempfile
+
     try:
         # Renamed into place, so that a process that races this one reads a whole entry or none.
         descriptor, temporary = tempfile.mkstemp(dir=folder)
         try:
             with os.fdopen(descriptor, "wb") as file:
                 file.write(_seal(name, payload) + payload)
-            os.replace(temporary, folder / name)
+            os.replace(temporary, os.path.join(folder, name))
         finally:
-            Path(temporary).unlink(missing_ok=True)
+            _remove(temporary)
         # Names are hashes, so this spreads the trimming over processes that write only a few entries each.
         if int(name, 16) % _WRITES_BETWEEN_TRIMS == 0:
             trim(folder)
@@ -96,11 +107,11 @@ def _write(folder: Path, name: str, payload: bytes) -> None:
         log.debug("could not store a kernel in %s: %s", folder, error)
 
 
-def trim(folder: Path) -> None:
+def trim(folder: str) -> None:
     """Delete the entries that were used longest ago, until the rest fit in MOST_BYTES."""
     entries = [(entry.stat(), entry.path) for entry in os.scandir(folder)]
     kept = 0
     for status, path in sorted(entries, key=lambda entry: -max(entry[0].st_atime, entry[0].st_mtime)):
         kept += status.st_size
         if kept > MOST_BYTES:
-            Path(path).unlink(missing_ok=True)
+            _remove(path)

@@ -2,6 +2,7 @@
 
 import builtins
 import functools
+import sys
 import types
 from typing import Any
 
@@ -65,7 +66,14 @@ def static_type(value: Any) -> Type | None:
         return Static(scalar_type(value)) if is_supported(value) else None
     if isinstance(value, type | np.ufunc | types.BuiltinFunctionType) or _module_of(value) == "numpy":
         return _builtin_type(value) if callable(value) else None
-    return None
+    return _dpnp_type(value) if type(value).__module__.startswith("dpnp.") and callable(value) else None
+
+
+@functools.cache
+def _dpnp_type(function: Any) -> Type | None:
+    """dpnp's element-wise functions, which numba-dpex has in NumPy's place, mean NumPy's of the same name."""
+    namesakes = (vars(np).get(name) for name, each in vars(sys.modules["dpnp"]).items() if each is function)
+    return next((_builtin_type(each) for each in namesakes if isinstance(each, np.ufunc)), None)
 
 
 def _module_of(value: Any) -> Any:

@@ -4,16 +4,16 @@ import builtins
 import functools
 import types
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from . import builtin_calls, messages, objects
+from ..lazy import LazyModule
+from . import messages, objects
 from .builder import Builder, Intrinsic, UnreachableError, compose, tuple_of
 from .code import Code, Location, code_of
 from .constants import literal
 from .conversion import present
 from .diagnostics import RefusalError
 from .ir import Constant, Routine, Value, Variable, inlined_size
-from .lowering import Lowering
 from .types import (
     NONE,
     Builtin,
@@ -28,6 +28,11 @@ from .types import (
     TupleClass,
     Type,
 )
+
+if TYPE_CHECKING:
+    from . import builtin_calls, lowering
+else:  # A run with a warm cache needs neither.
+    builtin_calls, lowering = (LazyModule(f"{__package__}.{name}") for name in ("builtin_calls", "lowering"))
 
 MOST_FIELDS = 256
 MOST_STATEMENTS = 400_000
@@ -118,7 +123,7 @@ class Program:
             self._callers.append(code)
             try:
                 outside = own and (lambda name: _global_of(own, name))
-                routine = self._routines[key] = Lowering(self, code, arguments, outside, builder.where).run()
+                routine = self._routines[key] = lowering.Lowering(self, code, arguments, outside, builder.where).run()
             finally:
                 self._callers.pop()
             if own is None and inlined_size(routine) > MOST_INSTRUCTIONS:

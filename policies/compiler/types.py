@@ -5,7 +5,6 @@ looked up by its type. A value of a type is a flat row of machine scalars, its `
 type is the same in every process, which makes it the key of the disk cache.
 """
 
-import dataclasses
 import functools
 import inspect
 from collections.abc import Callable, Iterator
@@ -25,12 +24,15 @@ _interned: dict[tuple[Any, ...], Any] = {}
 class _Interned(type):
     def __init__(cls, *definition: Any) -> None:
         super().__init__(*definition)
-        dataclasses.dataclass(frozen=True, eq=False, repr="__repr__" not in vars(cls))(cls)  # type: ignore[arg-type]
+        # As a frozen dataclass's, but making each of those takes most of a millisecond at import.
+        cls._field_names: tuple[str, ...] = (*getattr(cls, "_field_names", ()), *inspect.get_annotations(cls))
 
     def __call__(cls, *fields: Any) -> Any:
         found = _interned.get((cls, fields))
         if found is None:
-            fresh = super().__call__(*fields)
+            fresh, names = super().__call__(), cls._field_names
+            defaults = (getattr(cls, name) for name in names[len(fields) :])
+            vars(fresh).update(zip(names, (*fields, *defaults), strict=True))
             # A call that leaves out defaults must find the same object as one that spells them out.
             found = _interned[cls, fields] = _interned.setdefault((cls, fresh.fields), fresh)
         return found
@@ -39,7 +41,14 @@ class _Interned(type):
 class Type(metaclass=_Interned):
     @property
     def fields(self) -> tuple[Any, ...]:
-        return tuple(getattr(self, field.name) for field in dataclasses.fields(self))
+        return tuple(getattr(self, name) for name in type(self)._field_names)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError("Types are shared, and so cannot be changed.")
+
+    def __repr__(self) -> str:
+        fields = (f"{name}={getattr(self, name)!r}" for name in type(self)._field_names)
+        return f"{type(self).__qualname__}({', '.join(fields)})"
 
     @property
     def parts(self) -> tuple[str, ...]:

@@ -1,13 +1,13 @@
 """Runs expressions in a kernel and in Python on NumPy scalars, and compares values and types."""
 
 import cmath
+import contextlib
 import itertools
 import math
 import operator
 import warnings
 
 import numpy as np
-import pytest
 
 import pydpl as dpl
 
@@ -16,7 +16,7 @@ REALS = ["bool", *INTEGERS, "float32", "float64"]
 NAMES = {"np": np, "math": math, "cmath": cmath, "operator": operator}
 _EXPRESSIONS_PER_KERNEL = 100
 
-needs_numpy_2 = pytest.mark.skipif(np.__version__.startswith("1."), reason="the oracle is NumPy 2")
+IS_NUMPY_1 = np.__version__.startswith("1.")
 
 
 def edge_values(dtype):
@@ -48,8 +48,18 @@ def define(source, names=None):
     return namespace["f"]
 
 
+@contextlib.contextmanager
+def numpy_2_promotion():
+    """NumPy 1.26, which numba-dpex needs, has NumPy 2's rules behind a switch."""
+    with contextlib.ExitStack() as stack:
+        if IS_NUMPY_1:
+            stack.callback(np._set_promotion_state, np._get_promotion_state())
+            np._set_promotion_state("weak")
+        yield
+
+
 def in_python(function, columns):
-    with np.errstate(all="ignore"), warnings.catch_warnings():
+    with numpy_2_promotion(), np.errstate(all="ignore"), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         return [function(*row) for row in zip(*columns, strict=True)]
 

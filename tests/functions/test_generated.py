@@ -5,10 +5,8 @@ import random
 import generated
 import numpy as np
 import pytest
-from differential import REALS, compare, edge_values, every_pair, needs_numpy_2
+from differential import REALS, compare, edge_values, every_pair
 from effort import seeds
-
-pytestmark = needs_numpy_2
 
 
 @pytest.mark.parametrize("seed", seeds(len(REALS)))

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from differential import (
     INTEGERS,
+    IS_NUMPY_1,
     REALS,
     compare,
     edge_values,
@@ -15,14 +16,11 @@ from differential import (
     function_of,
     in_python,
     mismatches,
-    needs_numpy_2,
     split_by_validity,
 )
 from effort import STRESS
 
 import pydpl as dpl
-
-pytestmark = needs_numpy_2
 
 SYMBOLS = ["+", "-", "*", "/", "//", "%", "&", "|", "^", "<<", ">>", "<", "<=", "==", "!=", ">", ">="]
 BINARY = [
@@ -40,9 +38,6 @@ UNARY = [
             "sqrt",
             "sign",
             "square",
-            "floor",
-            "ceil",
-            "trunc",
             "rint",
             "fabs",
             "signbit",
@@ -54,7 +49,10 @@ UNARY = [
     *(
         f"np.{name}(a)"
         for name in ["logical_not", "bitwise_count", "conj", "nan_to_num", "bool_", "float16", "float32", "float64"]
+        if hasattr(np, name)
     ),
+    # NumPy 1 rounds an integer to a float.
+    *(f"np.{name}({'a * 1.0' if IS_NUMPY_1 else 'a'})" for name in ("floor", "ceil", "trunc")),
     *("np.modf(a)[0]", "np.frexp(a)[0]", "np.frexp(a)[1]", "np.ldexp(a, 3)", "np.isposinf(a)", "np.complex64(a)"),
 ]
 WITH_PYTHON_NUMBERS = [
@@ -213,7 +211,7 @@ def test_complex_numbers(backend, dtype):
         "sinh",
         "cosh",
         "tanh",
-        "sign",
+        *["sign"] * (not IS_NUMPY_1),  # It was the sign of the real part.
         "square",
         "reciprocal",
         "log2",
