@@ -153,9 +153,7 @@ class _Walk:
                 return self._namespace(value, usage, name)  # For its class's own methods and properties.
             return self._tuple(value, fields, name)
         if isinstance(value, np.void) and value.dtype.names:
-            values = [
-                tuple(field) if isinstance(field := value[each], np.ndarray) else field for each in value.dtype.names
-            ]
+            values = [_as_tuples(value[each]) for each in value.dtype.names]
             return Tuple(self._tuple(values, None, name).items, value.dtype.names, value.dtype)
         if isinstance(value, range):
             self.leaves.append(value)
@@ -292,6 +290,10 @@ class _Walk:
             for attribute, inner in wanted.items()
             if (value := getattr(owner, attribute, MISSING)) is not MISSING
         }
+
+
+def _as_tuples(field: Any) -> Any:
+    return tuple(map(_as_tuples, field)) if isinstance(field, np.ndarray) else field
 
 
 def _has(owner: Any, attribute: str) -> bool:

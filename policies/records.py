@@ -1,8 +1,11 @@
-"""What a trace holds."""
+"""A trace, and the records that it holds."""
 
+import contextlib
 import dataclasses
+from collections.abc import Iterator
 
 from .memory.place import Device
+from .tracing import open_traces
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,3 +45,20 @@ class Trace:
         table = [("event", "name", "where", "ms"), *((*row[:3], f"{row[3] * 1e3:.3f}") for row in rows)]
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]
         return "\n".join("  ".join([*map(str.ljust, row[:3], widths), row[3].rjust(widths[3])]) for row in table)
+
+
+@contextlib.contextmanager
+def trace() -> Iterator[Trace]:
+    """Record the kernels, transfers and compiles of every call made, by any thread, inside the block.
+
+    >>> with trace() as t:
+    ...     _ = dpl.reduce(dpl.par, np.ones(10))
+    >>> [kernel.name for kernel in t.kernels], t.transfers
+    (['reduce'], [])
+    """
+    recording = Trace()
+    open_traces.append(recording)
+    try:
+        yield recording
+    finally:
+        open_traces.remove(recording)

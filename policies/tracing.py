@@ -1,9 +1,7 @@
 """Reports the kernels, transfers and compiles behind a call, to open traces and to the log."""
 
-import contextlib
 import contextvars
 import sys
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from .lazy import importer
@@ -13,7 +11,7 @@ if TYPE_CHECKING:
     from .records import Trace
     from .records import TransferRecord as TransferRecord
 
-__getattr__ = _record_class = importer(globals(), {".records": "CompileRecord KernelRecord Trace TransferRecord"})
+__getattr__ = _record_class = importer(globals(), {".records": "CompileRecord KernelRecord TransferRecord"})
 
 
 class _Log:
@@ -36,31 +34,14 @@ class _Log:
 log = _Log()
 
 
-_open: list["Trace"] = []
+open_traces: list["Trace"] = []
 # Work that runs later on another thread reports to the traces that were open when it was asked for.
 _inherited: contextvars.ContextVar[tuple["Trace", ...] | None] = contextvars.ContextVar("traces", default=None)
 
 
-@contextlib.contextmanager
-def trace() -> Iterator["Trace"]:
-    """Record the kernels, transfers and compiles of every call made, by any thread, inside the block.
-
-    >>> with trace() as t:
-    ...     _ = dpl.reduce(dpl.par, np.ones(10))
-    >>> [kernel.name for kernel in t.kernels], t.transfers
-    (['reduce'], [])
-    """
-    recording = _record_class("Trace")()
-    _open.append(recording)
-    try:
-        yield recording
-    finally:
-        _open.remove(recording)
-
-
 def listeners() -> tuple["Trace", ...]:
     inherited = _inherited.get()
-    return inherited if inherited is not None else tuple(_open) if _open else ()
+    return inherited if inherited is not None else tuple(open_traces) if open_traces else ()
 
 
 def detached_context() -> contextvars.Context:

@@ -113,8 +113,7 @@ if _typing.TYPE_CHECKING:
     from .policies.errors import AccessError, CompileError, DeviceError, Error
     from .policies.memory.place import Device
     from .policies.policy import NowaitPolicy, Policy, par, par_unseq, seq, unseq
-    from .policies.records import Trace
-    from .policies.tracing import trace
+    from .policies.records import Trace, trace
     from .stl import make_direct_iterator
 
     __version__: str
@@ -164,8 +163,7 @@ _HOMES = {
     ".policies.errors": "AccessError CompileError DeviceError Error",
     ".policies.memory.place": "Device",
     ".policies.policy": "NowaitPolicy Policy par par_unseq seq unseq",
-    ".policies.records": "Trace",
-    ".policies.tracing": "trace",
+    ".policies.records": "Trace trace",
 }
 """The imports above, for when the program runs. Each module is imported when one of its names is first used."""
 
