@@ -18,8 +18,8 @@ def one_after_another(first, second):
 def discounted_returns(policy, reward, discount):
     """Return y[:, t] = reward[:, t] + discount[:, t] * y[:, t + 1], for arrays of shape (agents, steps)."""
     returns = dpl.empty(reward.shape, reward.dtype, policy)
-    # Reversed slices run the scan from the last step. Of each composed map only b is stored.
-    out = dpl.views.transform_output(returns[:, ::-1], lambda a, b: b)
+    # Reversed slices run the scan from the last step. The products of the discounts are never stored.
+    out = dpl.views.discard(reward.size), returns[:, ::-1]
     dpl.inclusive_scan(policy, (discount[:, ::-1], reward[:, ::-1]), one_after_another, axis=1, out=out)
     return returns
 

@@ -36,7 +36,12 @@ def max(builder: Builder, array: Value, index: Value, value: Value) -> Value:
 
 @Intrinsic
 def fetch_add(builder: Builder, array: Value, index: Value, value: Value) -> Value:
-    """Do `add`, and return the old value."""
+    """Do `add`, and return the old value.
+
+    >>> taken = np.zeros(1, np.int64)
+    >>> dpl.transform(dpl.seq, [2, 5, 1], lambda size: fetch_add(taken, 0, size))
+    array([0, 2, 7])
+    """
     return _update(builder, "add", array, index, value, fetch=True)
 
 
@@ -60,5 +65,10 @@ def exchange(builder: Builder, array: Value, index: Value, value: Value) -> Valu
 
 @Intrinsic
 def compare_exchange(builder: Builder, array: Value, index: Value, expected: Value, value: Value) -> Value:
-    """Store `value` if `array[index]` has the same bits as `expected`. Return the old value either way."""
+    """Store `value` if `array[index]` has the same bits as `expected`. Return the old value either way.
+
+    >>> owner = np.full(2, -1)
+    >>> dpl.copy_if(dpl.seq, [1, 0, 1], lambda k: compare_exchange(owner, k, -1, 7) == -1)
+    array([1, 0])
+    """
     return _update(builder, "compare_exchange", array, index, expected, value, fetch=True)

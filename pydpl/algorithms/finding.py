@@ -1,4 +1,4 @@
-"""Find and test. All but the counts stop early: their work is in proportion to the position found."""
+"""Finds and tests stop early: their work is in proportion to the position that decides. Counts read everything."""
 
 import operator
 from collections.abc import Callable

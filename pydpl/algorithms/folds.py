@@ -1,4 +1,7 @@
-"""Reduce and scan. Operators must be associative; they need not commute or have an identity."""
+"""The operator of a reduce or scan must be associative. It need not commute or have an identity.
+
+`init` is applied once, leftmost. `dtype` sets the accumulator's type, and `axis` folds each line along one axis.
+"""
 
 import math
 import operator
@@ -70,6 +73,8 @@ def reduce(
 
     >>> int(reduce(dpl.par, [3, 9, 4], max))
     9
+    >>> reduce(dpl.par, [[1, 2], [3, 4]], axis=0, init=10)
+    array([14, 16])
     """
     return _reduce(policy, ranges.as_input(x), op, init, dtype, axis, out)
 

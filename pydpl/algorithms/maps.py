@@ -1,4 +1,4 @@
-"""Visit, map and write in place: each element on its own, in any order."""
+"""Each element is visited, mapped or written on its own, in any order."""
 
 from collections.abc import Callable
 from typing import Any
@@ -48,7 +48,9 @@ def transform(policy: Policy, x: Operand, f: Callable[..., Any], *, out: Out | N
 
 @algorithm(replayable=True)
 def copy(policy: Policy, x: Operand, *, out: Out | None = None) -> Elements:
-    """Return the elements of `x`, in order and in its shape. Between two places they take the shortest route.
+    """Return the elements of `x`, in order and in its shape. n reads and n writes.
+
+    Between two places they take the shortest route.
 
     >>> copy(dpl.par, dpl.views.iota(3))
     array([0, 1, 2])

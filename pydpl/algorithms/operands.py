@@ -140,6 +140,8 @@ def not_negative(count: Any, name: str) -> int:
 
 
 def axis_of(shape: tuple[int, ...], axis: Any) -> int:
+    if isinstance(axis, tuple):
+        raise TypeError(f"`axis` is {axis}, but it must be one integer. Reshape the array, or make a call for each.")
     if not -len(shape) <= operator.index(axis) < len(shape):
         raise np.exceptions.AxisError(axis, len(shape))
     return operator.index(axis) % len(shape)

@@ -1,4 +1,7 @@
-"""Segments given by CSR offsets: m segments have m + 1 ascending offsets, and segment i is `x[o[i]:o[i + 1]]`."""
+"""Segments given by CSR offsets: m segments have m + 1 ascending offsets, and segment i is `x[o[i]:o[i + 1]]`.
+
+These collect distributed operands.
+"""
 
 import operator
 from collections.abc import Callable

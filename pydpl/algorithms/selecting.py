@@ -1,4 +1,4 @@
-"""Select and partition. All are stable, and test each element exactly once."""
+"""Selections and partitions test each element exactly once. An `out` needs room only for what is kept."""
 
 import functools
 import operator

@@ -1,6 +1,7 @@
 """Algorithms on ranges that are already sorted. `key`, `comp` and `reverse` are as for `sort`.
 
 Input that is not sorted gives an unspecified result or ValueError, and never an access out of bounds.
+`merge`, the set operations and the bisections collect distributed operands.
 """
 
 from typing import Any, NamedTuple

@@ -1,7 +1,7 @@
-"""Sorts. `key` is a function of an element, `comp` a strict "comes before" on keys, and `reverse` keeps ties in order.
+"""`key` is a function of an element, `comp` a strict "comes before" on keys, and `reverse` keeps ties in order.
 
-The default order is `np.sort`'s: NaN last, -0.0 equal to 0.0, tuples by field. Keys of up to 64 bits are sorted by
-radix in linear time; others, and any with `comp`, by merging in n log n. Each takes one scratch copy.
+Keys of up to 64 bits are sorted by radix in linear time; others, and any with `comp`, by merging in n log n. The host
+gives plain numbers to NumPy's SIMD quicksort.
 """
 
 import math
@@ -67,7 +67,7 @@ def stable_sort(
 ) -> None:
     """Sort in place, keeping equal elements in order: all of `x` in C order, or each line along `axis`.
 
-    Linear work for keys of up to 64 bits, else n log n, with one scratch copy. A failure leaves a permutation.
+    At most n log n work, and one scratch copy. A failure leaves a permutation.
 
     >>> x = np.array([-2, 1, 2, -1])
     >>> stable_sort(dpl.par, x, key=abs)

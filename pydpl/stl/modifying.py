@@ -25,7 +25,10 @@ def for_each_n(policy: Policy, first: Position, n: Count, f: Function) -> Iterat
 
 @deferrable
 def transform(policy: Policy, first: Position, last: Position, *rest: Any) -> Iterator:
-    """`rest` is `result, unary_op` or `first2, result, binary_op`. Returns the end of the output."""
+    """Write a function of each element, or of each pair, and return the end of the output.
+
+    `rest` is `result, unary_op` or `first2, result, binary_op`.
+    """
     x = span(first, last)
     match rest:
         case (result, f):
@@ -38,7 +41,7 @@ def transform(policy: Policy, first: Position, last: Position, *rest: Any) -> It
 
 @deferrable
 def copy(policy: Policy, first: Position, last: Position, result: Position) -> Iterator:
-    """Returns the end of the output."""
+    """Write the elements, and return the end of the output."""
     x = span(first, last)
     return ending_at(result, maps.copy(policy, x, out=take(result, len(x))))
 
@@ -48,7 +51,7 @@ move = copy
 
 @deferrable
 def copy_n(policy: Policy, first: Position, n: Count, result: Position) -> Iterator:
-    """Returns the end of the output."""
+    """`copy` `n` elements. Returns the end of the output."""
     return copy(policy, first, as_iterator(first) + not_below_zero(n), result)
 
 
@@ -82,9 +85,9 @@ def generate_n(policy: Policy, first: Position, n: Count, g: Function) -> Iterat
 
 @deferrable
 def transform_if(policy: Policy, first: Position, last: Position, *rest: Any) -> Iterator:
-    """`rest` is `result, unary_op, unary_pred` or `first2, result, binary_op, binary_pred`.
+    """`transform`, but where the predicate fails the output is left alone.
 
-    Where the predicate fails the output is left alone. Returns the end of the output.
+    `rest` is `result, unary_op, unary_pred` or `first2, result, binary_op, binary_pred`.
     """
     x = span(first, last)
     match rest:

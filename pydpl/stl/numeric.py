@@ -20,7 +20,10 @@ def reduce(policy: Policy, first: Position, last: Position, init: Any = None, op
 
 @deferrable
 def transform_reduce(policy: Policy, first: Position, last: Position, *rest: Any) -> Any:
-    """`rest` is `init, reduce_op, unary_op`; or `first2, init`, optionally with `reduce_op, binary_op`."""
+    """Return the `reduce` of a function of each element, or of each pair: by default, the inner product.
+
+    `rest` is `init, reduce_op, unary_op`; or `first2, init`, optionally with `reduce_op, binary_op`.
+    """
     x = span(first, last)
     match rest:
         case (first2, init):
@@ -84,9 +87,9 @@ def adjacent_difference(
 
 @deferrable
 def histogram(policy: Policy, first: Position, last: Position, *rest: Any) -> Iterator:
-    """`rest` is `num_bins, low, high, result` or `boundary_first, boundary_last, result`.
+    """Write the count of each bin, and return the end of the output. No bin includes its upper edge.
 
-    No bin includes its upper edge, not even the last. Returns the end of the output.
+    `rest` is `num_bins, low, high, result` or `boundary_first, boundary_last, result`.
     """
     bins: Any
     limits: Any

@@ -13,6 +13,7 @@ CALLS = {
     "short out": (ValueError, "holds 5", lambda p, out: dpl.inclusive_scan(p, X, out=out[:5])),
     "long out": (ValueError, "holds 6", lambda p, out: dpl.copy(p, X[:5], out=out)),
     "many totals": (ValueError, "holds 6", lambda p, out: dpl.reduce(p, X, out=out)),
+    "two axes": (TypeError, "one integer", lambda p, out: dpl.inclusive_scan(p, [X], axis=(0, 1), out=out)),
     "ragged tuple": (ValueError, "shape", lambda p, out: dpl.transform(p, (X, X[1:]), max, out=out)),
     "float scan": (TypeError, "float64", lambda p, out: dpl.inclusive_scan(p, X / 2, out=out)),
     "float init": (TypeError, "float64", lambda p, out: dpl.inclusive_scan(p, X, init=0.5, out=out)),
