@@ -11,7 +11,8 @@ from ..capture import Captured, capture
 from ..compiler.types import is_element
 from ..glance import UnusualError, glance
 from . import recording
-from .shortcut import UNSUITED, Shortcut, UntraceableError, marked
+from .origins import UntraceableError, marked
+from .shortcut import UNSUITED, Shortcut
 from .signature import ELEMENTS, NUMBERS, reader_of, values_of
 
 _MOST_KEYS = 2048

@@ -19,10 +19,16 @@ class Step(NamedTuple):
     takes_output: bool
 
 
+class Made(NamedTuple):
+    make: MakeOutput
+    home: "Buffer | None"
+    output: "Output"
+
+
 class Recording:
     def __init__(self) -> None:
         self.jobs: list[Job] = []
-        self.made: list[tuple[MakeOutput, Buffer | None, Output]] = []
+        self.made: list[Made] = []
         self.steps: list[Step] = []
         self.outcome: Any = None
         """What the last kernel or step gave."""
@@ -51,7 +57,7 @@ def ran(job: "Job", outcome: T) -> T:
 def made(make: MakeOutput, home: "Buffer | None") -> "Output":
     output = make(home)
     if (recording := current.get()) is not None:
-        recording.made.append((make, home, output))
+        recording.made.append(Made(make, home, output))
     return output
 
 

@@ -136,7 +136,7 @@ def _scan_runs(
     return output.result()
 
 
-@algorithm()
+@algorithm(replayable=True)
 def inclusive_scan_by_segment(
     policy: Policy,
     keys: Operand,
@@ -156,7 +156,7 @@ def inclusive_scan_by_segment(
     return _scan_runs(policy, keys, values, op, eq, init, dtype, out, False)
 
 
-@algorithm()
+@algorithm(replayable=True)
 def exclusive_scan_by_segment(
     policy: Policy,
     keys: Operand,

@@ -48,12 +48,14 @@ class Selection:
 
     def result(self, count: int) -> Any:
         output = self._output
-        if self.sink is output.range:
+        # A new JAX array must be cut before JAX has it.
+        if self.sink is output.range and not any(getattr(leaf, "library", "") == "jax" for leaf in self._source.leaves):
             return then(functools.partial(_filled, self._policy, self.sink.size, self._is_new), count, output.result())
         require_room(output.range, count)
         if self._is_new and _is_mostly_empty(output.range.size, count):
             output = self._new(count)
-        primitives.copy(self._policy, self.sink[:count], output.range[:count])
+        if self.sink is not output.range:
+            primitives.copy(self._policy, self.sink[:count], output.range[:count])
         return output.result(None if self._is_new and count == output.range.size else count)
 
 

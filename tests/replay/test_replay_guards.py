@@ -145,6 +145,15 @@ def test_options_are_told_apart(backend, warm, x):
             assert same(dpl.reduce(backend, grid, axis=axis), grid.sum(axis))
 
 
+@pytest.mark.parametrize("axis", [0, 1])
+def test_folds_along_an_axis_answer_for_their_own_data(backend, numbers, axis):
+    for start in range(5):
+        grid = numbers.reshape(5, 8) + start
+        x = dpl.asarray(grid, backend)
+        assert same(dpl.reduce(backend, x, init=start, axis=axis), grid.sum(axis) + start)
+        assert same(dpl.inclusive_scan(backend, x, init=start, axis=axis), grid.cumsum(axis) + start)
+
+
 def misaligned(numbers):
     array = np.empty(numbers.nbytes + 1, np.uint8)[1:].view(numbers.dtype)
     array[:] = numbers

@@ -42,6 +42,10 @@ def one_to_eight(policy):
     return dpl.asarray(np.arange(1, 9), policy)
 
 
+def sums_in_runs(keys, values):
+    return np.concatenate([run.cumsum() for run in np.split(values, np.flatnonzero(np.diff(keys)) + 1)])
+
+
 def parents(x):
     return x[np.arange(SIZE - 1) // 2]
 
@@ -62,6 +66,14 @@ ANYWHERE = {
     "transform_exclusive_scan": (
         lambda p, x, y, k: dpl.transform_exclusive_scan(p, x, times(k)),
         lambda x, y, k: (x.cumsum() - x) * k,
+    ),
+    "inclusive_scan_by_segment": (
+        lambda p, x, y, k: dpl.inclusive_scan_by_segment(p, x, y, init=k),
+        lambda x, y, k: sums_in_runs(x, y) + k,
+    ),
+    "exclusive_scan_by_segment": (
+        lambda p, x, y, k: dpl.exclusive_scan_by_segment(p, x, y, init=k),
+        lambda x, y, k: sums_in_runs(x, y) - y + k,
     ),
     "for_each": (in_place(lambda p, x, y, k: dpl.for_each(p, x, times(k))), lambda x, y, k: x * k),
     "transform": (lambda p, x, y, k: dpl.transform(p, y, lambda i: (x[i], k)), lambda x, y, k: (x[y], [k] * SIZE)),
