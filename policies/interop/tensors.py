@@ -1,8 +1,10 @@
 """The array libraries whose type a new result takes: CuPy, PyTorch, JAX and dpnp."""
 
 import functools
+import importlib
 import math
 import sys
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +13,15 @@ from ..asynchrony import ordering
 from ..memory.buffer import Buffer
 from .containers import refuse_gradients
 
-_BY_PACKAGE = {"cupy": "cupy", "torch": "torch", "jax": "jax", "jaxlib": "jax", "dpnp": "dpnp"}
+_LIBRARIES = {
+    ("cupy", "ndarray"): "cupy",
+    ("torch", "Tensor"): "torch",
+    ("jax", "ArrayImpl"): "jax",
+    ("jaxlib", "ArrayImpl"): "jax",
+    ("dpnp", "dpnp_array"): "dpnp",
+    ("dpnp", "usm_ndarray"): "usm_ndarray",
+    ("dpctl", "usm_ndarray"): "usm_ndarray",
+}
 _JAX_ALIGNMENT = 64
 
 ALLOCATING = frozenset(("cupy", "torch", "dpnp", "usm_ndarray"))
@@ -24,12 +34,36 @@ class JaxOwner(NamedTuple):
     """What keeps it alive, which may be a capsule or a copy."""
 
 
-@functools.lru_cache(maxsize=256)
-def library_of(array_class: Any) -> str | None:
-    if any(cls.__name__ == "usm_ndarray" for cls in array_class.__mro__):
-        return "usm_ndarray"  # Of dpnp.tensor, which was once dpctl.tensor.
-    packages = (cls.__module__.partition(".")[0] for cls in array_class.__mro__)
-    return next((_BY_PACKAGE[package] for package in packages if package in _BY_PACKAGE), None)
+def library_of(array_class: type) -> str | None:
+    names = ((cls.__module__.partition(".")[0], cls.__name__) for cls in array_class.__mro__)
+    return next((_LIBRARIES[name] for name in names if name in _LIBRARIES), None)
+
+
+@functools.cache
+def arrays_of(backend: str) -> Any:
+    return importlib.import_module(f"..{backend}.arrays", __package__)
+
+
+def of_cupy(array: Any, label: str) -> Buffer:
+    """Says what its array interface says, in a fraction of the time."""
+    memory = array.data
+    buffer = Buffer(memory.ptr, array.shape, array.strides, array.dtype, array, True, label, library="cupy")
+    ordinal = memory.device_id if buffer.size else array.device.id
+    return arrays_of("cuda").located(buffer, sys.modules["cupy"].cuda.get_current_stream(ordinal).ptr, ordinal)
+
+
+@functools.cache
+def _numpy_type(torch_type: Any) -> np.dtype[Any] | None:
+    try:
+        return np.dtype(str(torch_type).removeprefix("torch."))
+    except TypeError:
+        return None
+
+
+@functools.cache
+def _stream_finder(torch: Any) -> Callable[[int], int]:
+    """The public way makes a Stream object, which takes longer than all the rest of `of_torch`."""
+    return getattr(torch._C, "_cuda_getCurrentRawStream", lambda index: torch.cuda.current_stream(index).cuda_stream)
 
 
 def of_torch(tensor: Any, label: str) -> Buffer:
@@ -37,29 +71,39 @@ def of_torch(tensor: Any, label: str) -> Buffer:
     refuse_gradients(tensor, label)
     if tensor.layout is not torch.strided or tensor.is_nested or type(tensor).__name__ == "MaskedTensor":
         raise TypeError(f"{label} is sparse, nested or masked. Pass a dense tensor.")
+    if (dtype := _numpy_type(tensor.dtype)) is None:
+        raise TypeError(f"{label} has dtype {tensor.dtype}, which kernels cannot use. Pass `tensor.float()`.")
+    strides = tuple(map(dtype.itemsize.__mul__, tensor.stride()))
     try:
-        dtype = np.dtype(str(tensor.dtype).removeprefix("torch."))
-    except TypeError:
-        raise TypeError(f"{label} has dtype {tensor.dtype}, which kernels cannot use. Pass `tensor.float()`.") from None
-    strides = tuple(step * dtype.itemsize for step in tensor.stride())
-    buffer = Buffer(tensor.data_ptr(), tuple(tensor.shape), strides, dtype, tensor, True, label)
-    if tensor.is_cuda and (buffer.address or not buffer.size):
-        from ..cuda.arrays import located
-
-        located(buffer, torch.cuda.current_stream(tensor.device).cuda_stream, tensor.device.index)
-    elif tensor.is_xpu:
-        from ..sycl.arrays import from_dlpack
-
-        buffer = from_dlpack(tensor, tensor.__dlpack_device__()[1], label)
-        buffer.owner, buffer.pending = tensor, torch.xpu.current_stream(tensor.device).synchronize
-    elif not (tensor.is_cpu or tensor.is_cuda):
-        raise TypeError(f"{label} is on {tensor.device}, which pydpl has no back end for. Pass `tensor.cpu()`.")
+        address = tensor.data_ptr()
+    except RuntimeError:  # As within `vmap`.
+        address = 0
+    buffer = Buffer(address, tuple(tensor.shape), strides, dtype, tensor, True, label, library="torch")
+    require_memory(buffer)
+    if tensor.is_cuda:
+        ordinal = tensor.get_device()
+        arrays_of("cuda").located(buffer, _stream_finder(torch)(ordinal), ordinal)
+    elif not tensor.is_cpu:
+        buffer = _of_xpu_tensor(torch, tensor, label)
     if tensor.is_conj() or tensor.is_neg():
         # PyTorch reads it here, and knows nothing of pydpl's calls that have yet to write it.
         ordering.settle(buffer, writing=False)
         buffer = of_torch(tensor.resolve_conj().resolve_neg(), label)
         buffer.writable = False
     return buffer
+
+
+def _of_xpu_tensor(torch: Any, tensor: Any, label: str) -> Buffer:
+    if tensor.device.type != "xpu":
+        raise TypeError(f"{label} is on {tensor.device}, which pydpl has no back end for. Pass `tensor.cpu()`.")
+    buffer: Buffer = arrays_of("sycl").from_dlpack(tensor, tensor.__dlpack_device__()[1], label)
+    buffer.owner, buffer.library, buffer.pending = tensor, "torch", torch.xpu.current_stream(tensor.device).synchronize
+    return buffer
+
+
+def require_memory(buffer: Buffer) -> None:
+    if not buffer.address and buffer.size:
+        raise TypeError(f"{buffer.label} has no memory of its own. Pass an ordinary, dense array.")
 
 
 def require_dtype(library: str, dtype: np.dtype[Any]) -> None:

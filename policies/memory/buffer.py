@@ -91,9 +91,10 @@ class Buffer:
         )  # fmt: skip
 
     def labelled(self, label: str) -> "Buffer":
-        renamed = self.view(0, self.shape, self.strides)
-        renamed.label = label
-        return renamed
+        return Buffer(
+            self.address, self.shape, self.strides, self.dtype, self.owner,
+            self.writable, label, self.place, self.kind, self.library, self.pending,
+        )  # fmt: skip
 
     def as_numpy(self) -> NDArray:
         """Return an array over the same addresses. For device memory it must never be read or written."""

@@ -1,13 +1,14 @@
 """Recognises other libraries' arrays, and describes them as buffers without copying."""
 
 import functools
-import importlib
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from ..compiler.constants import is_supported
 from ..interop import containers, tensors
+from ..interop.tensors import arrays_of
 from . import dlpack
 from .buffer import Buffer
 
@@ -34,8 +35,9 @@ def is_array(candidate: Any) -> bool:
 
 def as_buffer(array: Any, label: str) -> Buffer:
     """Describe any array. `label` names it in messages."""
-    buffer = Buffer.of_numpy(array, label) if type(array) is np.ndarray else _recognise(array, label)
-    if buffer.dtype.kind not in "biu":
+    array_class: Any = type(array)
+    buffer = _reader_of(array_class)(array, label)
+    if buffer.dtype.char not in "?bhilqBHILQefdFD":
         check_dtype(buffer.dtype, label)
     return buffer
 
@@ -57,49 +59,59 @@ def check_dtype(dtype: np.dtype[Any], label: str) -> None:
         raise TypeError(f"{label} has dtype {dtype}, which kernels cannot use. Convert it with `astype`.")
 
 
-@functools.cache
-def _arrays_of(backend: str) -> Any:
-    return importlib.import_module(f"..{backend}.arrays", __package__)
+@functools.lru_cache(maxsize=256)
+def _reader_of(array_class: Any) -> Callable[[Any, str], Buffer]:
+    if array_class is np.ndarray:
+        return Buffer.of_numpy
+    if hasattr(array_class, "_pydpl_buffer"):
+        return array_class._pydpl_buffer
+    if array_class.__module__.partition(".")[0] in ("pandas", "pyarrow") and hasattr(array_class, "__array__"):
+        return _of_container  # Asking a Series for an attribute that it lacks is slow.
+    library = tensors.library_of(array_class)
+    if library in ("dpnp", "usm_ndarray"):
+        return functools.partial(arrays_of("sycl").of_dpnp, library)
+    return {"cupy": tensors.of_cupy, "torch": tensors.of_torch, "jax": _of_jax, None: _of_any}[library]
 
 
-def _recognise(array: Any, label: str) -> Buffer:
-    if hasattr(type(array), "_pydpl_buffer"):
-        own: Buffer = array._pydpl_buffer(label)
-        return own
-    library = tensors.library_of(array.__class__)
-    if library == "torch":
-        buffer = tensors.of_torch(array, label)
-    elif library in ("dpnp", "usm_ndarray"):
-        buffer = _arrays_of("sycl").of_dpnp(array, label)
-    else:
-        buffer = _by_protocol(array, label)
-    if buffer.size and not buffer.address:
-        raise TypeError(f"{label} has no memory of its own. Pass an ordinary, dense array.")
-    buffer.library = library or ("numpy" if buffer.place.context is None else "pydpl")
-    if library == "jax":
-        buffer.owner = tensors.JaxOwner(array, buffer.owner)
-        buffer.writable, buffer.pending = False, array.block_until_ready
+def _of_container(container: Any, label: str) -> Buffer:
+    return Buffer.of_numpy(containers.to_numpy(container, label), label)
+
+
+def _of_any(array: Any, label: str) -> Buffer:
+    buffer = _by_protocol(array, label)
+    tensors.require_memory(buffer)
+    buffer.library = "numpy" if buffer.place.context is None else "pydpl"
+    return buffer
+
+
+def _of_jax(array: Any, label: str) -> Buffer:
+    if array.is_deleted():
+        raise ValueError(f"{label} has been deleted, or donated to a JAX function. Pass that function's result.")
+    # No protocol describes an array that is on several devices.
+    buffer = _by_protocol(array if len(array.devices()) == 1 else np.asarray(array), label)
+    buffer.library, buffer.owner = "jax", tensors.JaxOwner(array, buffer.owner)
+    buffer.writable, buffer.pending = False, array.block_until_ready
     return buffer
 
 
 def _by_protocol(array: Any, label: str) -> Buffer:
     if not isinstance(array, np.ndarray | list | tuple):
         if (interface := getattr(array, "__cuda_array_interface__", None)) is not None:
-            return _arrays_of("cuda").from_interface(array, interface, label)
+            return arrays_of("cuda").from_interface(array, interface, label)
         if (interface := getattr(array, "__sycl_usm_array_interface__", None)) is not None:
-            return _arrays_of("sycl").from_interface(array, interface, label)
+            return arrays_of("sycl").from_interface(array, interface, label)
         if not is_array(array):
             raise TypeError(
                 f"{label} must be an array, a list, a range, a view or a tuple of those, not {type(array).__name__}."
             )
         # DLPack has no nulls, and its first form no way to say that Arrow's memory is immutable.
-        if hasattr(array, "__dlpack__") and not hasattr(array, "null_count"):
+        if hasattr(array, "__dlpack_device__") and not hasattr(array, "null_count"):
             try:
                 return _by_dlpack(array, label)
             except BufferError as refusal:
                 if not hasattr(array, "__array__"):
                     raise TypeError(f"{label} cannot be exported by DLPack: {refusal}") from refusal
-    return Buffer.of_numpy(containers.to_numpy(array, label), label)
+    return _of_container(array, label)
 
 
 def _by_dlpack(array: Any, label: str) -> Buffer:
@@ -107,9 +119,9 @@ def _by_dlpack(array: Any, label: str) -> Buffer:
     if device_type in (dlpack.CPU, dlpack.CUDA_HOST):
         return dlpack.borrow(array, label)
     if device_type in (dlpack.CUDA, dlpack.CUDA_MANAGED):
-        return _arrays_of("cuda").from_dlpack(array, number, label)
+        return arrays_of("cuda").from_dlpack(array, number, label)
     if device_type == dlpack.ONE_API:
-        return _arrays_of("sycl").from_dlpack(array, number, label)
+        return arrays_of("sycl").from_dlpack(array, number, label)
     raise TypeError(
         f"{label} is on a device of DLPack type {int(device_type)}, which pydpl has no back end for. "
         "Copy it to the host first."

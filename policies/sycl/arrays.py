@@ -29,15 +29,15 @@ def _queue_of(array: Any, syclobj: Any) -> Any:
     return dpctl.memory.as_usm_memory(array).sycl_queue
 
 
-def of_dpnp(array: Any, label: str) -> Buffer:
+def of_dpnp(library: str, array: Any, label: str) -> Buffer:
     """Without the interface, reading which would wait for dpnp's work even in a `nowait` call."""
     runtime.api()
-    tensor = array.get_array() if hasattr(array, "get_array") else array
+    tensor = array.get_array() if library == "dpnp" else array
     dtype, queue = tensor.dtype, tensor.sycl_queue
     return Buffer(
         tensor._pointer, tensor.shape, tuple(step * dtype.itemsize for step in tensor.strides), dtype, array,
         tensor.flags.writable, label, runtime.place_of(queue.sycl_context, queue.sycl_device), tensor.usm_type,
-        pending=queue.wait,
+        library, queue.wait,
     )  # fmt: skip
 
 

@@ -1,6 +1,6 @@
-"""CuPy, PyTorch and JAX arrays and streams on a GPU."""
+"""The streams of CuPy and PyTorch, and the memory that they share with pydpl."""
 
-import os
+import types
 
 import numpy as np
 import pytest
@@ -10,22 +10,6 @@ import pydpl as dpl
 N = 300_001
 DATA = np.arange(N) % 7
 SLOW_CYCLES = 400_000_000
-
-
-@pytest.fixture
-def cupy(cuda):
-    return pytest.importorskip("cupy")
-
-
-@pytest.fixture
-def torch(cuda):
-    return pytest.importorskip("torch")
-
-
-@pytest.fixture
-def jax(cuda):
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    return pytest.importorskip("jax")
 
 
 @pytest.fixture
@@ -72,18 +56,6 @@ def test_results_stay_with_their_input_under_another_policy(cuda, cupy, torch):
         assert np.array_equal(dpl.inclusive_scan(cuda, tensor).numpy(), np.cumsum(DATA))
     assert dpl.inclusive_scan(cuda, cupy.empty(0)).get().shape == (0,)
     assert dpl.inclusive_scan(cuda, torch.empty(0, device="cuda")).is_cuda
-
-
-def test_jax_arrays_are_read_in_place_and_never_written(cuda, jax):
-    x = jax.numpy.asarray(DATA.astype(np.int32))
-
-    result = dpl.inclusive_scan(cuda, x)
-
-    assert isinstance(result, jax.Array)
-    assert result.devices() == x.devices()
-    assert np.array_equal(np.asarray(result), np.cumsum(DATA))
-    with pytest.raises(ValueError, match="read-only"):
-        dpl.fill(cuda, x, 0)
 
 
 @pytest.mark.parametrize("how", ["blocking", "nowait", "host", "wrapped"])
@@ -197,8 +169,40 @@ def test_other_libraries_can_use_a_policys_stream(cuda, torch):
     assert dpl.reduce(cuda, x) == 3 * N
 
 
-def test_tensors_that_would_lose_something_are_refused(cuda, torch):
-    with pytest.raises(TypeError, match="gradients"):
-        dpl.reduce(cuda, torch.ones(3, device="cuda", requires_grad=True))
-    with pytest.raises(TypeError, match="bfloat16"):
-        dpl.reduce(cuda, torch.ones(3, device="cuda", dtype=torch.bfloat16))
+@pytest.mark.parametrize("how", ["captured", "in a view", "out", "conjugate"])
+def test_pending_work_comes_first_in_every_role(cuda, torch, how):
+    x, ones = torch.zeros(N, dtype=torch.complex64, device="cuda"), dpl.asarray(np.ones(N, np.complex64), cuda)
+    view = dpl.views.reverse(x)
+    call, expected = {
+        "captured": (lambda: dpl.transform_reduce(cuda, range(N), lambda i: x[i]), 3j * N),
+        "in a view": (lambda: dpl.reduce(cuda, view), 3j * N),
+        "out": (lambda: dpl.copy(cuda, ones, out=x).sum().item(), N),
+        "conjugate": (lambda: dpl.reduce(cuda, x.conj()), -3j * N),
+    }[how]
+    for _ in range(3):  # From then on a call takes its short path.
+        call()
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(SLOW_CYCLES)
+        x.fill_(3j)
+        assert call() == expected
+
+
+@pytest.mark.parametrize("protocol", ["interface", "dlpack"])
+def test_an_unknown_producers_pending_work_comes_first(cuda, cupy, stall, protocol):
+    x, stream = cupy.zeros(N, np.int64), cupy.cuda.Stream(non_blocking=True)
+
+    class ByDlpack:
+        __dlpack_device__ = x.__dlpack_device__
+
+        def __dlpack__(self, **options):
+            with stream:
+                return x.__dlpack__(**options)
+
+    by_interface = types.SimpleNamespace(__cuda_array_interface__=x.__cuda_array_interface__ | {"stream": stream.ptr})
+    foreign = by_interface if protocol == "interface" else ByDlpack()
+    dpl.reduce(cuda, foreign)
+    with stream:
+        stall()
+        x.fill(3)
+    assert dpl.reduce(cuda.strict, foreign) == 3 * N
