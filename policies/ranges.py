@@ -129,15 +129,23 @@ def mapped_output(base: Range, function: Any) -> Range:
     return mapped(base, function, nodes.MappedOutput)
 
 
+def as_number(value: Any, name: str) -> Any:
+    """Return it with each 0-d array, of any library, replaced by its element."""
+    if type(value) is tuple:
+        return tuple(as_number(item, name) for item in value)
+    if isinstance(value, np.generic) or getattr(value, "ndim", None) != 0:
+        return value
+    from . import binding  # Which is built on this module.
+
+    cell = as_buffer(value, f"`{name}`")
+    fetched = np.empty((), cell.dtype)
+    binding.deliver(cell, Buffer.of_numpy(fetched))
+    return fetched[()]
+
+
 def as_element(value: Any, name: str) -> Captured:
     """Snapshot a number or a tuple of numbers. A 0-d array stands for its element."""
-    if not isinstance(value, np.generic) and getattr(value, "ndim", None) == 0:
-        from . import binding  # Which is built on this module.
-
-        cell = as_buffer(value, f"`{name}`")
-        value = np.empty((), cell.dtype)
-        binding.deliver(cell, Buffer.of_numpy(value))
-        value = value[()]
+    value = as_number(value, name)
     captured = capture(value, name)
     if not is_element(captured.type):
         raise TypeError(f"`{name}` must be a number or a tuple of numbers, not {type(value).__name__}.")

@@ -61,6 +61,8 @@ def _even_edges(policy: Policy, source: Range, bins: int, limits: Any, closed: b
     assert isinstance(element, Scalar)
     if bins < 1:
         raise ValueError(f"`bins` must be at least 1, but it is {bins}.")
+    if limits is not None:
+        limits = [ranges.as_number(limit, "range") for limit in limits]
     if not closed and element.kind in "iu" and all(map(_is_small_integer, limits)):
         return _whole_edges(bins, *map(int, limits))
     sample: Any = ()

@@ -157,3 +157,9 @@ def test_dpnp_may_hold_the_last_reference(dpnp, run_script):
             assert int(doubled.sum()) == 2 << 20
         pending = 2 * dpnp.asarray(dpl.zeros(1 << 20, np.int64, policy))
     """)
+
+
+def test_dpnps_scalars_stand_for_numbers(dpnp, sycl):
+    x = dpnp.asarray(VALUES)
+    assert dpl.reduce(sycl, (x, x), init=(x.max(), 0)) == (VALUES.sum() + 9, VALUES.sum())
+    assert dpl.histogram(sycl, x, 3, (x.min(), x.max())).tolist() == np.histogram(VALUES, 3)[0].tolist()
