@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..interop.containers import refuse_mask
 from ..memory import dlpack
 from ..memory.buffer import Buffer, dense_strides
 from . import runtime
@@ -40,13 +41,18 @@ def located(buffer: Buffer, stream: int | None, ordinal: int = 0) -> Buffer:
     return buffer
 
 
+def _record_type(array: Any, interface: dict[str, Any]) -> np.dtype[Any]:
+    """`descr` is optional, and cannot show fields that overlap or are out of order. The array's own dtype can."""
+    if isinstance(getattr(array, "dtype", None), np.dtype):
+        return array.dtype
+    return np.lib.format.descr_to_dtype(interface.get("descr") or interface["typestr"])
+
+
 def from_interface(array: Any, interface: dict[str, Any], label: str) -> Buffer:
-    if interface.get("mask") is not None:
-        raise TypeError(f"{label} has a mask, which would be ignored. Fill or drop the masked elements first.")
+    refuse_mask(interface, label)
     dtype = np.dtype(interface["typestr"])
     if dtype.kind == "V":
-        # `descr` shows padding as nameless fields, so the array's own dtype is the better source.
-        dtype = array.dtype if isinstance(getattr(array, "dtype", None), np.dtype) else np.dtype(interface["descr"])
+        dtype = _record_type(array, interface)
     shape, (address, read_only) = tuple(interface["shape"]), interface["data"]
     strides = tuple(interface.get("strides") or dense_strides(shape, dtype.itemsize))
     buffer = Buffer(address or 0, shape, strides, dtype, array, not read_only, label)

@@ -8,6 +8,7 @@ from ..compiler import atomics, machine
 from ..compiler.builder import Builder, Intrinsic
 from ..compiler.ir import Value
 from ..compiler.types import Node
+from ..generic.merging import Merge
 from ..generic.sorting import digit_of
 from ..jobs import Reduce
 from ..order import inconsistent, upper_bound
@@ -36,6 +37,10 @@ class SortTiles(Node):
 
     def run(self, i: int) -> None:
         self.put(self.before(self.from_left(i), self.from_left(i)), self.from_left(i))
+
+
+class MergePass(Merge):
+    """A merge whose `left` and `right` are one range."""
 
 
 class WithinSegment(Node):

@@ -26,6 +26,13 @@ _PEER_ALREADY_ENABLED = 704
 _PEER_REFUSALS = ("PEER_ACCESS_UNSUPPORTED", "PEER_ACCESS_NOT_ENABLED", "NOT_SUPPORTED", "NOT_PERMITTED")
 
 
+def _fields_of(dtype: Any) -> list[Any]:
+    try:
+        return dtype.descr
+    except ValueError:  # Fields that overlap or are out of order have no such description.
+        return [("", dtype.str)]
+
+
 class CudaPlace(DevicePlace):
     """As a context manager it makes its context current, and then restores the caller's."""
 
@@ -218,7 +225,7 @@ class CudaPlace(DevicePlace):
             "version": 3,
             "shape": buffer.shape,
             "typestr": buffer.dtype.str,
-            "descr": buffer.dtype.descr,
+            "descr": _fields_of(buffer.dtype),
             "data": (buffer.address if buffer.size else 0, not buffer.writable),
             "strides": None if buffer.is_dense else buffer.strides,
             "stream": None,

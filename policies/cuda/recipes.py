@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from ..analysis import element_of
 from ..compiler.types import BOOL, INT32, INT64, NONE, Tuple, Type, map_scalars, strong
 from ..jobs import Plan
+from .jobs import MergePass
 
 INDEX = "int64_t"
 _SINGLES: dict[str, Type] = {"Flag": BOOL, "Small": INT32, "Large": INT64}
@@ -176,4 +177,5 @@ def _other(plan: Plan) -> Recipe:
         entries["from_right"] = Entry(job.from_right, "Item", (INDEX,))
         entries["right_shift"] = Entry(_right_shift, "Large")
         entries["bounds"] = Entry(job.bounds, "Bounds", (INDEX,))
-    return Recipe(("slots", "tile_merge", plan.primitive), {"Item": item, "Bounds": Tuple((INT64,) * 3)}, entries, item)
+    types = {"Item": item, "Bounds": Tuple((INT64,) * 3)}
+    return Recipe(("slots", "tile_merge", plan.primitive), types, entries, item, (("HAS_ONE_INPUT", job is MergePass),))

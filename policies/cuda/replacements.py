@@ -21,7 +21,7 @@ from ..primitives import Folding
 from ..ranges import Range
 from ..single_pass import find_first, partition, run, select
 from . import tuning
-from .jobs import FoldSegments, RadixPass, SortTiles, Tally, WithinSegment
+from .jobs import FoldSegments, MergePass, RadixPass, SortTiles, Tally, WithinSegment
 from .queue import CudaQueue
 from .runs import reduce_by_keys, reduce_rows, scan_by_heads, scan_by_keys, scan_rows
 
@@ -64,7 +64,7 @@ def _sort_tiles(policy: Policy, order: Captured, source: Range, sink: Range | No
 
 def merge_passes(policy: Policy, data: Range, spare: Range, order: Captured) -> Iterable[Pass]:
     """The tiles are sorted to whichever side lets the last merge end in `data`."""
-    merges = doublings(policy, data.size, _sort_tile(policy, data), order)
+    merges = doublings(policy, data.size, _sort_tile(policy, data), order, MergePass)
     if len(merges) % 2:
         return [functools.partial(_sort_tiles, policy, order), *merges]
     _sort_tiles(policy, order, data)

@@ -119,25 +119,38 @@ class _Generator:
         dense = (slot for slot in self.plan.used if slot.position in positions and not layouts[slot.position].rank)
         return [(part_offsets(kind)[slot.position], slot.type.dtype.itemsize) for slot in dense]
 
-    def generate(self, limits: tuning.Limits) -> KernelSource:
-        recipe, program, plan = self.recipe, Program(), self.plan
-        routines = {
-            name: program.entry(entry.function, self.kind, *(recipe.types.get(c, PY_INT) for c in entry.parameters))
-            for name, entry in recipe.entries.items()
-        }
-        source = render_c.Source(list(routines.values()), CUDA)
-        held_bytes = 0 if recipe.held is None else ir.packing(recipe.held.parts).size
+    def _work(self, routines: dict[str, ir.Routine]) -> tuning.Work:
+        plan, held = self.plan, self.recipe.held
         # Bisecting offsets is a loop, but one that runs once for many elements.
         loops = routines["load"].loops or routines["combine"].loops if "segment_at" in routines else plan.loops
         is_heavy = loops or max(map(ir.inlined_size, routines.values())) > _HEAVY_INSTRUCTIONS
         # A test with side effects should run as few times past a find as it can.
         is_heavy |= plan.primitive == "find_first" and bool(plan.writes)
-        sizes = [each.dtype.itemsize for each in self.vectored]
-        read_bytes = sum(size for _, size in self.prefetched["source"] or self.prefetched["left"])
-        shape = tuning.choose(plan.primitive, limits, tuning.Work(sizes, held_bytes, read_bytes, is_heavy))
-        numbers = {**{name.upper(): value for name, value in shape._asdict().items()}, **dict(recipe.flags)}
-        numbers["FETCHES_VECTORS"] = any(not each.is_output for each in self.vectored)
-        numbers["PUTS_VECTORS"] = any(each.is_output for each in self.vectored)
+        read_in_order = self.prefetched["source"] or self.prefetched["left"]
+        return tuning.Work(
+            vector_bytes=[each.dtype.itemsize for each in self.vectored],
+            held_bytes=0 if held is None else ir.packing(held.parts).size,
+            read_bytes=sum(size for _, size in read_in_order),
+            reads_only_vectors={member for member, _ in read_in_order} <= {each.member for each in self.vectored},
+            is_heavy=is_heavy,
+        )
+
+    def generate(self, limits: tuning.Limits) -> KernelSource:
+        recipe, program = self.recipe, Program()
+        routines = {
+            name: program.entry(entry.function, self.kind, *(recipe.types.get(c, PY_INT) for c in entry.parameters))
+            for name, entry in recipe.entries.items()
+        }
+        source, work = render_c.Source(list(routines.values()), CUDA), self._work(routines)
+        shape, test = tuning.choose(self.plan.primitive, limits, work), routines.get("before") or routines.get("load")
+        numbers = {
+            **{name.upper(): value for name, value in shape._asdict().items()},
+            **dict(recipe.flags),
+            # Whether nobody could tell that a comparison or test was run on more elements than needed, or stale ones.
+            "IS_HARMLESS": not (work.is_heavy or test is None or test.can_fail),
+            "FETCHES_VECTORS": any(not each.is_output for each in self.vectored),
+            "PUTS_VECTORS": any(each.is_output for each in self.vectored),
+        }
         pieces = [
             _file("prelude"),
             '#line 1 "generated"',
@@ -147,7 +160,7 @@ class _Generator:
             *(self._wrappers(name, source, routines[name], entry) for name, entry in recipe.entries.items()),
             *map(_file, recipe.files),
         ]
-        return KernelSource("\n".join(pieces), shape, (shape.tile + 1) * held_bytes, list(source.failures))
+        return KernelSource("\n".join(pieces), shape, (shape.tile + 1) * work.held_bytes, list(source.failures))
 
     def _declarations(self) -> list[str]:
         inputs, outputs = ([each for each in self.vectored if each.is_output == side] for side in (False, True))

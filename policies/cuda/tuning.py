@@ -9,6 +9,8 @@ _TILE_BYTES = 52 << 10
 _SHARED_BYTES_BESIDE_TILE = 2 << 10
 _REGISTERS = 64 << 10
 _SHORTEST_ROW, _BRIEF_ROW = 96, 4096
+_MOST_SORTED_ROWS = 33
+"""Of four bytes each, which is half of a thread's registers."""
 
 
 class Limits(NamedTuple):
@@ -36,7 +38,6 @@ class Shape(NamedTuple):
     watched_groups: int = 8
     tiles_ahead: int = 0
     """How far beyond its own a tile prefetches."""
-    reads_once: bool = True
     fetched_bytes: int = 112
     """What a thread may have on its way into registers."""
 
@@ -54,6 +55,7 @@ class Work(NamedTuple):
     """What a tile keeps in shared memory."""
     read_bytes: int
     """What is read in order from dense arrays."""
+    reads_only_vectors: bool
     is_heavy: bool
     """Whether the work is long or loops. Then more threads and less code matter most."""
 
@@ -62,16 +64,17 @@ def choose(primitive: str, limits: Limits, work: Work) -> Shape:
     shape = _shape(primitive, limits, work)
     if not work.read_bytes or work.is_heavy:
         return shape
-    # Far enough for the data to arrive in time, and near enough for it to stay. A radix pass's writes need more room.
-    ahead_bytes = limits.cache_bytes // (16 if primitive == "radix_pass" else 8)
+    # Far enough for the data to arrive in time, and near enough for it to stay. Vectors are marked for early
+    # eviction as they are loaded, which leaves much more of the cache to what is still to come.
+    ahead_bytes = limits.cache_bytes // (8 if work.reads_only_vectors else 20)
     return shape._replace(tiles_ahead=ahead_bytes // (shape.tile * work.read_bytes))
 
 
 def _shape(primitive: str, limits: Limits, work: Work) -> Shape:
-    vector_bytes, held_bytes, _, is_heavy = work
+    vector_bytes, held_bytes, _, _, is_heavy = work
     if primitive in ("merge", "sort_tiles"):
         shape = _sorting(limits, held_bytes)._replace(unrolls=not is_heavy)
-        threads = min(shape.threads, _MERGE_THREADS) if primitive == "merge" else shape.threads
+        threads = min(shape.threads, 256) if primitive == "merge" else shape.threads
         return _resident(shape._replace(threads=threads), limits, held_bytes, 64)
     if primitive == "radix_pass":
         rows = max(1, min(4 if is_heavy else 32, 160 // held_bytes))
@@ -80,11 +83,16 @@ def _shape(primitive: str, limits: Limits, work: Work) -> Shape:
     if primitive in ("scan", "select", "fold_segments", "scan_runs", "reduce_runs"):
         vector = vector if vector_bytes or is_heavy else 4
         # The heads of a thread's runs are the bits of one word.
-        return _tiled(limits, min(vector, 4) if primitive.endswith("_runs") else vector, held_bytes, is_heavy)
+        shape = _tiled(limits, min(vector, 4) if primitive.endswith("_runs") else vector, held_bytes, is_heavy)
+        # Tiles that write next to nothing follow each other faster.
+        return shape._replace(first_poll_nanoseconds=500) if primitive == "reduce_runs" else shape
     if primitive == "for_each":
         # More loads in flight than this only lengthen the queues to memory.
         return Shape(128, 1, vector) if vector_bytes or is_heavy else Shape(256, 4)
     threads = 512 if primitive == "tally" else 256
+    if primitive == "reduce" and not is_heavy:
+        # Few enough blocks that all are resident at once.
+        return Shape(threads, 4 if vector_bytes else 8, vector, min(4, limits.threads // threads))
     rows = 1 if is_heavy else 2 if vector_bytes else 8
     return Shape(threads, rows, vector, limits.threads // threads, not is_heavy)
 
@@ -99,18 +107,11 @@ def sorting_tile(limits: Limits, held_bytes: int) -> int:
     return _sorting(limits, held_bytes).tile
 
 
-_MERGE_THREADS = 256
-_SORT_THREADS = 512
-_SORT_ROWS = 33
-
-
 def _sorting(limits: Limits, held_bytes: int) -> Shape:
     """As large a tile as leaves room for two, since each doubling of it saves a pass over memory."""
-    rows = _odd(min(_SORT_ROWS, 4 * _SORT_ROWS // held_bytes))
+    rows = _odd(min(_MOST_SORTED_ROWS, 4 * _MOST_SORTED_ROWS // held_bytes))
     room = limits.shared_bytes // 2 - 2 * _SHARED_BYTES_BESIDE_TILE
-    return Shape(
-        next((n for n in (1024, 512, 256, 128, 64) if n <= _SORT_THREADS and n * rows * held_bytes <= room), 32), rows
-    )
+    return Shape(next((threads for threads in (512, 256, 128, 64) if threads * rows * held_bytes <= room), 32), rows)
 
 
 def _odd(rows: int) -> int:

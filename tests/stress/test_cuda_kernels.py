@@ -42,6 +42,7 @@ def test_the_sanitizer_finds_nothing(cuda, tool):
 
     assert done.returncode == 0, done.stdout[:4000] + done.stderr[-2000:]
     assert "all agree" in done.stdout
+    assert "SUMMARY: 0 " in done.stdout
 
 
 def test_waiting_kernels_finish_while_other_streams_fill_the_gpu(cuda):

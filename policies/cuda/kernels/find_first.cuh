@@ -15,7 +15,7 @@ extern "C" __global__ __launch_bounds__(THREADS) void kernel(const __grid_consta
 #pragma unroll
       for (int step = 0; step < ROWS * VECTOR; step++) {
         const int row = step / VECTOR, k = step % VECTOR, at = row * ROW + threadIdx.x * VECTOR + k;
-        if (found == TILE && load(call, start + at, k, inputs[row]).p0) found = at;
+        if ((IS_HARMLESS || found == TILE) && load(call, start + at, k, inputs[row]).p0) found = min(found, at);
       }
     } else {
 #pragma unroll 1

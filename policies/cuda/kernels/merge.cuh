@@ -40,6 +40,7 @@ INLINE void merge_piece(const Call& call, const Piece& piece, int64_t position) 
   const int64_t left = piece.left + threadIdx.x, right = piece.right + threadIdx.x - piece.lefts;
   const int lefts = piece.lefts - threadIdx.x;
   fill_tile<IsFull>(piece.count, [&](int row_start) {
+    if (HAS_ONE_INPUT) return from_left(call, (row_start < lefts ? left : right) + row_start);
     return row_start < lefts ? from_left(call, left + row_start) : from_right(call, right + row_start);
   });
   if (merge_in_tile<IsFull>(call, 0, piece.lefts, piece.count)) emit_tile<IsFull>(call, position, piece.count);

@@ -11,7 +11,7 @@ INLINE Carry fold_warps(const Call& call, Running<Carry> before, const Carry& to
   return before.value;
 }
 
-extern "C" __global__ __launch_bounds__(THREADS) void kernel(const __grid_constant__ Call call) {
+extern "C" __global__ __launch_bounds__(THREADS, UNROLLED(BLOCKS_PER_MULTIPROCESSOR)) void kernel(const __grid_constant__ Call call) {
   const Launch& launch = call.launch;
   const int64_t stretch = divide_up(launch.size, int64_t(gridDim.x) * WARPS * BATCH) * BATCH;
   const int blocks = divide_up(launch.size, stretch * WARPS);

@@ -21,7 +21,7 @@ struct Share {
   __device__ bool is_full() const { return count == WARP_SHARE; }
   __device__ int64_t own_start() const { return start + lane_id() * STRETCH; }
   __device__ int own_count() const { return max(0, min(count - lane_id() * STRETCH, STRETCH)); }
-  __device__ Loaded& operator[](int at) const { return vectors[at / VECTOR].item[at % VECTOR]; }
+  __device__ Loaded& operator[](int at) const { return ((Loaded*)vectors)[at]; }
 
   // For a full share. Shows `inspect` each vector's number and inputs, in order.
   template <typename Inspect>
@@ -39,27 +39,23 @@ struct Share {
         inspect(at, inputs[row % BATCH]);
         vectors[at] = values;
       }
-      if (row < ROWS) fetch<READS_ONCE>(call, start + (row * 32 + lane_id()) * VECTOR, inputs[row % BATCH]);
+      if (row < ROWS) fetch<true>(call, start + (row * 32 + lane_id()) * VECTOR, inputs[row % BATCH]);
       if (row == BATCH - 1) prefetch_ahead(call, start, WARP_SHARE, TILE);
     }
     __syncwarp();
   }
 
-  // Loads each element exactly once.
   __device__ __forceinline__ void fill(const Call& call) const {
     if (is_full() && FETCHES_VECTORS) return fill_by_vectors(call, [](int, Inputs&) {});
     prefetch_ahead(call, start, WARP_SHARE, TILE);
+    // Past the end the last element is loaded again. Without conditions, the loads are all in flight together.
 #pragma unroll 1
     for (int first = lane_id(); first < count; first += 32 * SCALARS_AT_ONCE) {
       Loaded loaded[SCALARS_AT_ONCE];
 #pragma unroll
-      for (int k = 0; k < SCALARS_AT_ONCE; k++) {
-        if (first + 32 * k < count) loaded[k] = load(call, start + first + 32 * k);
-      }
+      for (int k = 0; k < SCALARS_AT_ONCE; k++) loaded[k] = load(call, start + unsigned(min(first + 32 * k, count - 1)));
 #pragma unroll
-      for (int k = 0; k < SCALARS_AT_ONCE; k++) {
-        if (first + 32 * k < count) (*this)[first + 32 * k] = loaded[k];
-      }
+      for (int k = 0; k < SCALARS_AT_ONCE; k++) (*this)[first + 32 * k] = loaded[k];
     }
     __syncwarp();
   }

@@ -2,7 +2,7 @@
 // runs at once, and must end where the next thread starts. If it does not, the order is inconsistent.
 //
 // Positions are in bytes here, which saves an instruction for each element. Past a run's end a thread may
-// load one item, for which the tile has room, but it never compares it.
+// load one item, for which the tile has room, but compares it only if that IS_HARMLESS.
 
 constexpr int TILE = THREADS * ROWS, ITEM = sizeof(Item);
 
@@ -23,16 +23,20 @@ INLINE bool merge_in_tile(const Call& call, int start, int middle, int end) {
   }
   cuts[threadIdx.x] = low;
 
-  const int left_end = middle * ITEM, right_end = end * ITEM;
-  int i = low * ITEM, j = (middle + first - low) * ITEM;
-  Item left = item_at(i), right = item_at(j), merged[ROWS];
+  // Each step advances one run, so the position in the left one gives that in the right.
+  const int sum = (middle + first) * ITEM, left_end = middle * ITEM, right_ends_at = sum - end * ITEM;
+  int i = low * ITEM;
+  Item left = item_at(i), right = item_at(sum - i), merged[ROWS];
 #pragma unroll
   for (int k = 0; k < ROWS; k++) {
     if (k < count) {
-      const bool takes_right = j < right_end && (i >= left_end || before(call, right, left).p0);
+      const bool has_left = i < left_end, has_right = i - k * ITEM > right_ends_at;
+      const bool is_earlier = (IS_HARMLESS || (has_left && has_right)) && before(call, right, left).p0;
+      const bool takes_right = has_right & (!has_left | is_earlier);
       merged[k] = takes_right ? right : left;
-      if (takes_right) right = item_at(j += ITEM);
-      if (!takes_right) left = item_at(i += ITEM);
+      i += takes_right ? 0 : ITEM;
+      if (takes_right) right = item_at(sum + (k + 1) * ITEM - i);
+      if (!takes_right) left = item_at(i);
     }
   }
   __syncthreads();
@@ -46,17 +50,24 @@ INLINE bool merge_in_tile(const Call& call, int start, int middle, int end) {
   return false;
 }
 
-// Loads are all issued before the first is stored, so that they are in flight together.
+// A batch's loads are in flight together. All the rows at once would leave no registers for their addresses.
 template <bool IsFull, typename Load>
 INLINE void fill_tile(int count, Load load_item) {
-  Item loaded[ROWS];
+  constexpr int BATCH = ROWS < 12 ? ROWS : (ROWS + 2) / 3;
+#pragma unroll 1
+  for (int first = 0; first < ROWS; first += BATCH) {
+    auto is_real = [&](int k) {
+      return IsFull ? ROWS % BATCH == 0 || first + k < ROWS : (first + k) * THREADS + threadIdx.x < count;
+    };
+    Item loaded[BATCH];
 #pragma unroll
-  for (int k = 0; k < ROWS; k++) {
-    if (IsFull || k * THREADS + threadIdx.x < count) loaded[k] = load_item(k * THREADS);
-  }
+    for (int k = 0; k < BATCH; k++) {
+      if (is_real(k)) loaded[k] = load_item((first + k) * THREADS);
+    }
 #pragma unroll
-  for (int k = 0; k < ROWS; k++) {
-    if (IsFull || k * THREADS + threadIdx.x < count) shared_tile<Item>()[k * THREADS + threadIdx.x] = loaded[k];
+    for (int k = 0; k < BATCH; k++) {
+      if (is_real(k)) shared_tile<Item>()[(first + k) * THREADS + threadIdx.x] = loaded[k];
+    }
   }
   __syncthreads();
 }
