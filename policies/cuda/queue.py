@@ -71,7 +71,7 @@ class CudaQueue(Queue[_Kernel]):
 
     def __init__(self, place: CudaPlace, native: Any = None, handle: int | None = None) -> None:
         super().__init__()
-        self.place, self.kernels = place, place.kernels
+        self.place, self.kernels, self.limits = place, place.kernels, place.limits
         self.native = Stream(place) if native is None else native
         self.stream = waiting.handle(self.native.ptr if handle is None else handle)
 
@@ -88,7 +88,7 @@ class CudaQueue(Queue[_Kernel]):
         return super().layout(buffer, slot)
 
     def build(self, plan: Plan, kind: Instance) -> _Kernel:
-        api, limits = self.place.api, self.place.limits
+        api, limits = self.place.api, self.limits
 
         def compile_kernel() -> Binary:
             text, shape, shared_bytes, failures = source.generate(plan, kind, limits)
@@ -114,7 +114,7 @@ class CudaQueue(Queue[_Kernel]):
         primitive, shape, shared_bytes = job.plan.primitive, kernel.shape, kernel.shared_bytes
         blocks = divide_up(job.size, shape.tile)
         if primitive in _SWEEPING:
-            blocks = min(blocks, shape.blocks_per_multiprocessor * self.place.limits.multiprocessors)
+            blocks = min(blocks, shape.blocks_per_multiprocessor * self.limits.multiprocessors)
         if primitive == "tally":
             # A block's own counts have 32 bits.
             blocks, bins = max(blocks, job.size >> 31), job.leaves[-1].size

@@ -55,7 +55,7 @@ def run_merge(policy: Policy, job: Captured, size: int) -> None:
 
 def _sort_tile(policy: Policy, data: Range) -> int:
     assert isinstance(policy._queue, CudaQueue)
-    return tuning.sorting_tile(policy._queue.place.limits, _bytes_of(data.element))
+    return tuning.sorting_tile(policy._queue.limits, _bytes_of(data.element))
 
 
 def _sort_tiles(policy: Policy, order: Captured, source: Range, sink: Range | None = None) -> None:

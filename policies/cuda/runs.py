@@ -86,7 +86,7 @@ def reduce_rows(policy: Policy, values: Range, length: int, folding: Folding, si
     assert isinstance(policy._queue, CudaQueue)
     values = workspace.settled(policy, values)
     with workspace.written_locally(policy, folding.types.result, sink) as local:
-        if tuning.suits_a_warp_to_a_row(policy._queue.place.limits, sink.size, length):
+        if tuning.suits_a_warp_to_a_row(policy._queue.limits, sink.size, length):
             seed = Captured(folding.types.carry, folding.seed)
             job = node(ReduceRows, folding.has_init, seed, values, folding.operator, length, local)
         else:
