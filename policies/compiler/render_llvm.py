@@ -12,6 +12,8 @@ _FLOAT = {"eq": "fcmp oeq", "ne": "fcmp une", "lt": "fcmp olt", "le": "fcmp ole"
 _INTRINSICS = ("sqrt", "fabs", "floor", "ceil", "trunc", "rint", "copysign")
 _NAMED_TYPES = {"bool": "i1", "float32": "float", "float64": "double"}
 _ACCESS_GROUP = ", !llvm.access.group !0"
+_KEEP_LOOPS = '"no-builtin-memcpy" "no-builtin-memmove"'
+"""For a few kilobytes, the C library copies with a string instruction, which is several times slower."""
 
 
 def _number_type(machine: str) -> str:
@@ -83,7 +85,7 @@ class Module:
         self.export(self.entry, name, passed_directly)
         metadata = ["!0 = distinct !{}", '!1 = !{!"llvm.loop.parallel_accesses", !0}']
         metadata += [f"!{loop} = distinct !{{!{loop}, !1}}" for loop in range(2, 2 + self.independent_loops)]
-        return "\n".join([*self.lines, *self.declarations, f"attributes #0 = {{ nounwind {attributes} }}", *metadata])
+        return "\n".join([*self.lines, *self.declarations, f"attributes #0 = {{ nounwind {_KEEP_LOOPS} {attributes} }}", *metadata])
 
     def _type(self, machine: str) -> str:
         return f"i8{self.star}" if machine == POINTER else _number_type(machine)
