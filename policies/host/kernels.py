@@ -12,8 +12,7 @@ from ..compiler.ir import Value
 from ..generic.runs import RUN, fold_strided
 from ..generic.serial import fold_range, map_independent_range, map_range, scan_range
 from .cells import carry_in, cell, publish, stack_table
-from .native import fetch_add
-from .pipeline import prefetch_ahead
+from .native import fetch_add, prefetch
 from .spool import spool_for
 
 LANES = 32
@@ -37,7 +36,7 @@ def map_block(job: Any, size: int, grain: int, is_large: bool, tuning: Any, team
     while first < stop:
         end = min(first + chunk, stop)
         if spool.is_on:
-            prefetch_ahead(job.source, first, tuning.chunk)
+            prefetch(job.source, first + tuning.lead, tuning.chunk)
         map_independent_range(_with_sink(job, spool.sink_from(first)), first, end)
         spool.send(first, end - first, first == start, end == stop)
         first = end

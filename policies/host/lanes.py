@@ -131,14 +131,22 @@ def scan_lanes(builder: Builder, fold: Value, values: Value) -> Value:
     This is Sklansky's scan: in groups that double, the upper half takes in the last lane of the lower.
     """
     width, half = values.type.width, 1
-    while half < width:
-        last_of_lower = _shuffled(builder, values, values, [(lane & -2 * half) + half - 1 for lane in range(width)])
-        halves, combined = values, _combined(builder, fold, last_of_lower, values)
-        values = _shuffled(builder, values, combined, [lane + width * bool(lane & half) for lane in range(width)])
+    lanes, commutes = range(width), fold.type.field("commutes").value
+    while True:
+        is_last_step = 2 * half == width
+        own = _shuffled(builder, values, values, [lane | (half - 1) for lane in lanes])
+        lower = _shuffled(builder, values, values, [(lane & -2 * half) + half - 1 for lane in lanes])
+        if is_last_step and commutes:
+            # Shuffles between the halves of a register are the slow ones, and this one serves for the total too.
+            lower, upper = _shuffled(builder, own, own, [lane ^ half for lane in lanes]), own
+        else:
+            upper = _shuffled(builder, values, values, [width - 1] * width)
+        combined = _combined(builder, fold, lower, values)
+        values = _shuffled(builder, values, combined, [lane + width * bool(lane & half) for lane in lanes])
+        if is_last_step:
+            # Not from `values`: LLVM would fill the idle lanes of `lower` from any register, even one that is late.
+            return tuple_of([values, _combined(builder, fold, lower, upper)])
         half *= 2
-    # Not from `values`: if no lane of `last_of_lower` is idle, LLVM cannot fill one from a register that is late.
-    total = _combined(builder, fold, last_of_lower, _shuffled(builder, halves, halves, [width - 1] * width))
-    return tuple_of([values, total])
 
 
 @Intrinsic

@@ -14,10 +14,9 @@ from typing import Any
 
 from ..compiler.types import Node
 from .cells import carry_before, cell, publish
-from .native import acquire, fetch_add, prefetch
+from .native import acquire, fetch_add
 from .team import FAILURE, NEXT_BLOCK
 
-_CHUNKS_AHEAD = 2
 
 
 class Tuning(Node):
@@ -29,9 +28,10 @@ class Tuning(Node):
     """The most blocks that one call does, so that Ctrl-C is noticed."""
     independent: bool
 
-
-def prefetch_ahead(source: Any, first: int, chunk: int) -> None:
-    prefetch(source, first + _CHUNKS_AHEAD * chunk, chunk)
+    @property
+    def lead(self) -> int:
+        """How many elements ahead to prefetch."""
+        return 2 * self.chunk
 
 
 def run_pipeline(
@@ -44,8 +44,6 @@ def run_pipeline(
         length, total = min(block_size, size - start), job.seed
         for step in range((max(length, held_length) + chunk - 1) // chunk):
             offset = step * chunk
-            if offset < length:
-                prefetch_ahead(job.source, start + offset, chunk)
             if offset < held_length:
                 stage.write(held_start, offset, held_length, held_total, carry)
             if offset < length:

@@ -10,18 +10,21 @@ from ..compiler import machine
 from ..compiler.types import Node
 from .cells import stack_table
 from .lanes import combine_lanes, lanes_of, load_lanes, scan_lanes, store_lanes
+from .native import prefetch
 from .pipeline import run_pipeline
 from .spool import spool_for
 
 
-def _scan_rows(fold: Any, table: Any, first: int, count: int) -> Any:
-    """Scan part of a table in place, and return its last prefix."""
+def _scan_rows(fold: Any, table: Any, first: int, count: int, source: Any, ahead: int) -> Any:
+    """Scan part of a table in place, and return its last prefix. Meanwhile as much of `source` is prefetched."""
     width, done = lanes_of(fold), 1
     if width > 1 and count >= width:
         prefixes, before = scan_lanes(fold, load_lanes(table, first, width))
         store_lanes(table, first, prefixes)
+        prefetch(source, ahead, width)
         done = count & -width
         for vector in range(1, count // width):
+            prefetch(source, ahead + vector * width, width)
             prefixes, total = scan_lanes(fold, load_lanes(table, first + vector * width, width))
             store_lanes(table, first + vector * width, combine_lanes(fold, before, prefixes))
             before = combine_lanes(fold, before, total)
@@ -44,7 +47,8 @@ class _Scanning(Node):
         for k in range(count):
             self.prefixes.store(offset + k, self.job.load(start + offset + k))
         self.chunks_before.store(offset // self.tuning.chunk, total)
-        own = fold.widen(_scan_rows(fold, self.prefixes, offset, count))
+        ahead = start + offset + self.tuning.lead
+        own = fold.widen(_scan_rows(fold, self.prefixes, offset, count, self.job.source, ahead))
         return fold.chain(total, own) if offset else own
 
     def write(self, start: int, offset: int, length: int, total: Any, carry: Any) -> None:

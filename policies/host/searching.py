@@ -34,7 +34,7 @@ class _Selecting(Node):
     """A stage of the pipeline. A table fills no faster than it is emptied, a chunk at a time."""
 
     job: Any
-    chunk: int
+    tuning: Any
     kept: Any
     kept_spool: Any
     dropped: Any
@@ -42,15 +42,17 @@ class _Selecting(Node):
 
     def read(self, start: int, offset: int, count: int, total: Any) -> Any:
         row = int(total) if offset else 0
-        return np.int64(sift(self.job, start + offset, count, self.chunk, self.kept, row, self.dropped, offset - row))
+        first, chunk = start + offset, self.tuning.chunk
+        ahead = first + self.tuning.lead
+        return np.int64(sift(self.job, first, count, chunk, self.kept, row, self.dropped, offset - row, ahead))
 
     def write(self, start: int, offset: int, length: int, total: Any, carry: Any) -> None:
         job, count, first = self.job, int(total), int(carry)
-        _copy_chunk(self.kept, offset, self.chunk, min(count, job.kept_room - first), self.kept_spool, first)
+        _copy_chunk(self.kept, offset, self.tuning.chunk, min(count, job.kept_room - first), self.kept_spool, first)
         if self.dropped is not None:
             first = job.first_position() + start - first
             count = min(length - count, job.dropped_room - first)
-            _copy_chunk(self.dropped, offset, self.chunk, count, self.dropped_spool, first)
+            _copy_chunk(self.dropped, offset, self.tuning.chunk, count, self.dropped_spool, first)
 
 
 _SELECTING = _Selecting.of()
@@ -73,7 +75,7 @@ def select_block(
     dropped = stack_table(tuning.block_size, element) if keeps_dropped else None
     kept_spool = spool_for(job.kept, job.source, chunk, is_large)
     dropped_spool = spool_for(job.dropped, job.source, chunk, is_large)
-    stage = machine.instance(_SELECTING, job, chunk, kept, kept_spool, dropped, dropped_spool)
+    stage = machine.instance(_SELECTING, job, tuning, kept, kept_spool, dropped, dropped_spool)
     run_pipeline(stage, job, size, memory, workers, tuning, team, block, worker)
 
 

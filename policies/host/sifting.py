@@ -11,7 +11,7 @@ from ..compiler.objects import python_int
 from ..compiler.types import BOOL, POINTER
 from .cells import stack_table
 from .lanes import shuffle
-from .native import has_feature
+from .native import has_feature, prefetch
 
 GROUP = 8
 """Elements packed at once. That many rows after the last one kept are overwritten."""
@@ -80,10 +80,11 @@ def _packs_in_vectors(builder: Builder, element: Value) -> Value:
     return literal(has_feature("avx2") and len(element.type.value.parts) <= _MOST_PARTS)
 
 
-def sift(judged: Any, start: int, count: int, most: int, kept: Any, row: int, dropped: Any, dropped_row: int) -> int:
+def sift(judged: Any, start: int, count: int, most: int, kept: Any, row: int, dropped: Any, dropped_row: int, ahead: int) -> int:
     """Append `count` elements, which a constant `most` bounds, at `row` or `dropped_row`. Return the next `row`.
 
-    `judged` yields (is kept, element), and each is loaded once. `dropped` may be None.
+    `judged` yields (is kept, element), and each is loaded once. `dropped` may be None. Meanwhile as many elements
+    are prefetched, from `ahead` on.
     """
     rows = row + dropped_row
     if not _packs_in_vectors(kept.element):
@@ -103,6 +104,7 @@ def sift(judged: Any, start: int, count: int, most: int, kept: Any, row: int, dr
         flags.store(count + k, False)
     for group in range((count + GROUP - 1) // GROUP):
         first = group * GROUP
+        prefetch(judged, ahead + first, GROUP)
         mask = _mask_at(flags, first)
         if dropped is not None:
             _pack_group(elements, first, mask ^ 0xFF, dropped, rows + first - row)

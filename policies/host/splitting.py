@@ -21,14 +21,12 @@ from ..own import node
 from ..policy import Policy
 from ..rounding import divide_up
 from .cells import stack_table
-from .native import prefetch
 from .sifting import GROUP, sift
 
 SAMPLE = 1024
 FEWEST_TO_SPLIT = 1 << 18
 """NumPy's own partition does fewer sooner than a kernel is launched."""
 _BLOCK = 1024
-_CHUNK = 256
 _FEWEST_ROWS, _MOST_ROWS, _ENOUGH_ITEMS = 64, 1024, 64
 _GOLDEN = 0x9E3779B1
 
@@ -39,6 +37,7 @@ class _Sides(Node):
     numbers: Any
     goes_first: Any
     pivot: Any
+    streamed = ("numbers",)
 
     def load(self, i: int) -> Any:
         number = self.numbers.load(i)
@@ -72,10 +71,8 @@ def _split_blocks(sides: Any, element: Any, grid: Any, boundaries: Any, item: in
         else:
             row, following, read_right = read_right - 1, read_right - 2, read_right - 1
         start, ahead = _block_at(grid, item, row), _block_at(grid, item, following)
-        for chunk in range(_BLOCK // _CHUNK):
-            prefetch(numbers, ahead + chunk * _CHUNK, _CHUNK)
-            grown = sift(sides, start + chunk * _CHUNK, _CHUNK, _CHUNK, firsts, first_count, lasts, last_count)
-            first_count, last_count = grown, last_count + _CHUNK - (grown - first_count)
+        grown = sift(sides, start, _BLOCK, _BLOCK, firsts, first_count, lasts, last_count, ahead)
+        first_count, last_count = grown, last_count + _BLOCK - (grown - first_count)
         while first_count >= _BLOCK and written_left < read_left:
             first_count -= _BLOCK
             _move(firsts, first_count, _BLOCK, numbers, _block_at(grid, item, written_left))
