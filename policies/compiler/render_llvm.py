@@ -85,7 +85,9 @@ class Module:
         self.export(self.entry, name, passed_directly)
         metadata = ["!0 = distinct !{}", '!1 = !{!"llvm.loop.parallel_accesses", !0}']
         metadata += [f"!{loop} = distinct !{{!{loop}, !1}}" for loop in range(2, 2 + self.independent_loops)]
-        return "\n".join([*self.lines, *self.declarations, f"attributes #0 = {{ nounwind {_KEEP_LOOPS} {attributes} }}", *metadata])
+        return "\n".join(
+            [*self.lines, *self.declarations, f"attributes #0 = {{ nounwind {_KEEP_LOOPS} {attributes} }}", *metadata]
+        )
 
     def _type(self, machine: str) -> str:
         return f"i8{self.star}" if machine == POINTER else _number_type(machine)
@@ -173,7 +175,7 @@ class Module:
         match operation:
             case "prefetch":
                 self.declarations["declare void @llvm.prefetch.p0i8(i8*, i32, i32, i32)"] = None
-                self.lines.append(f"  call void @llvm.prefetch.p0i8({self._typed(operands[0])}, i32 0, i32 2, i32 1)")
+                self.lines.append(f"  call void @llvm.prefetch.p0i8({self._typed(operands[0])}, i32 0, i32 3, i32 1)")
             case "stack":
                 pass  # Allocated at the routine's entry.
             case "copy":

@@ -2,19 +2,20 @@
 
 Only an operator that is plain arithmetic qualifies: it cannot fail, loop or touch memory. So nobody can tell that
 both sides of its branches are worked out, or that some lanes' results are thrown away.
+
+Shuffles between the halves of a register are slow, so each half works on a run of its own.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ..compiler.builder import Builder, Intrinsic, tuple_of
+from ..compiler.builder import Builder, Intrinsic
 from ..compiler.constants import literal
 from ..compiler.ir import Constant, Operand, Routine, Value, size_of
 from ..compiler.memory_access import cells_of_row
 from ..compiler.types import Type
 
-_VECTOR_BYTES = 32
-_MOST_LANES = 16
+_HALF_BYTES = 16
 _MOST_OPERATIONS = 200
 """A larger operator would run out of registers, and take long to compile."""
 _COMPARISONS = ("eq", "ne", "lt", "le")
@@ -22,7 +23,7 @@ _ARITHMETIC = ("add", "sub", "mul", "neg", "and", "or", "xor", "shl", "shr", "se
 
 
 class Lanes(Type):
-    """Neighbouring elements, with a vector for each of their parts."""
+    """Neighbouring elements of two runs, with a vector for each of their parts."""
 
     element: Type
     width: int
@@ -108,15 +109,15 @@ combine_lanes = Intrinsic(_combined)
 
 @Intrinsic
 def lanes_of(builder: Builder, fold: Value) -> Value:
-    """Return how many elements the operator can work on at once, which may be 1."""
+    """Return how many elements of each run the operator can work on at once, or 0 if it does not qualify."""
     element = fold.type.field("accumulator").value
-    lanes = Lanes(element, min(_MOST_LANES, _VECTOR_BYTES // max(map(size_of, element.parts))))
+    lanes = Lanes(element, 2 * _HALF_BYTES // max(map(size_of, element.parts)))
     trial = Builder(builder.program, Routine(), None)
     try:
         _combined(trial, trial.fresh(fold.type), trial.fresh(lanes), trial.fresh(lanes))
     except _UnsuitableError:
-        return literal(1)
-    return literal(lanes.width)
+        return literal(0)
+    return literal(lanes.width // 2)
 
 
 def _shuffled(builder: Builder, first: Value, second: Value, lanes: Sequence[int]) -> Value:
@@ -126,42 +127,46 @@ def _shuffled(builder: Builder, first: Value, second: Value, lanes: Sequence[int
 
 @Intrinsic
 def scan_lanes(builder: Builder, fold: Value, values: Value) -> Value:
-    """Return the prefixes, and the total in every lane.
-
-    This is Sklansky's scan: in groups that double, the upper half takes in the last lane of the lower.
-    """
+    """Sklansky's scan: in groups that double, the upper half takes in the last lane of the lower."""
     width, half = values.type.width, 1
-    lanes, commutes = range(width), fold.type.field("commutes").value
-    while True:
-        is_last_step = 2 * half == width
-        own = _shuffled(builder, values, values, [lane | (half - 1) for lane in lanes])
-        lower = _shuffled(builder, values, values, [(lane & -2 * half) + half - 1 for lane in lanes])
-        if is_last_step and commutes:
-            # Shuffles between the halves of a register are the slow ones, and this one serves for the total too.
-            lower, upper = _shuffled(builder, own, own, [lane ^ half for lane in lanes]), own
-        else:
-            upper = _shuffled(builder, values, values, [width - 1] * width)
-        combined = _combined(builder, fold, lower, values)
-        values = _shuffled(builder, values, combined, [lane + width * bool(lane & half) for lane in lanes])
-        if is_last_step:
-            # Not from `values`: LLVM would fill the idle lanes of `lower` from any register, even one that is late.
-            return tuple_of([values, _combined(builder, fold, lower, upper)])
+    while 2 * half < width:
+        last_of_lower = _shuffled(builder, values, values, [(lane & -2 * half) + half - 1 for lane in range(width)])
+        combined = _combined(builder, fold, last_of_lower, values)
+        values = _shuffled(builder, values, combined, [lane + width * bool(lane & half) for lane in range(width)])
         half *= 2
+    return values
 
 
 @Intrinsic
-def load_lanes(builder: Builder, table: Value, row: Value, width: Value) -> Value:
-    """Read `width` rows of a `Table`."""
-    (layout,) = table.items
-    lanes = Lanes(layout.items[2].type.value, width.known)
-    parts = []
-    for (at, stored), machine in zip(cells_of_row(builder, layout, row), lanes.parts, strict=True):
-        part = builder.emit("load", f"{stored}x{lanes.width}", at)
+def spread_last(builder: Builder, values: Value) -> Value:
+    """Fill each half with its last lane."""
+    width = values.type.width
+    return _shuffled(builder, values, values, [lane | (width // 2 - 1) for lane in range(width)])
+
+
+def _halves(builder: Builder, table: Value, rows: Value) -> Iterator[tuple[Operand, Operand, str]]:
+    """For each part, yield its addresses in two rows of a `Table`, and its type there."""
+    for (low, stored), (high, _) in zip(
+        *(cells_of_row(builder, table.items[0], row) for row in rows.items), strict=True
+    ):
+        yield low, high, stored
+
+
+@Intrinsic
+def load_lanes(builder: Builder, table: Value, rows: Value, count: Value) -> Value:
+    """Read `count` rows from each of two on."""
+    lanes, parts = Lanes(table.items[0].items[2].type.value, 2 * count.known), []
+    for (*addresses, stored), machine in zip(_halves(builder, table, rows), lanes.parts, strict=True):
+        low, high = (builder.emit("load", f"{stored}x{count.known}", at) for at in addresses)
+        part = shuffle(builder, low, high, range(lanes.width))
         parts.append(part if part.machine == machine else builder.emit("ne", machine, part, Constant(part.machine, 0)))
     return Value(lanes, tuple(parts))
 
 
 @Intrinsic
-def store_lanes(builder: Builder, table: Value, row: Value, values: Value) -> None:
-    for (at, stored), part in zip(cells_of_row(builder, table.items[0], row), values.parts, strict=True):
-        builder.append("store", (), (at, builder.cast(part, f"{stored}x{values.type.width}")))
+def store_lanes(builder: Builder, table: Value, rows: Value, values: Value) -> None:
+    width = values.type.width
+    for (low, high, stored), part in zip(_halves(builder, table, rows), values.parts, strict=True):
+        part = builder.cast(part, f"{stored}x{width}")
+        for at, lanes in ((low, range(width // 2)), (high, range(width // 2, width))):
+            builder.append("store", (), (at, shuffle(builder, part, part, lanes)))

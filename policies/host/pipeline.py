@@ -18,7 +18,6 @@ from .native import acquire, fetch_add
 from .team import FAILURE, NEXT_BLOCK
 
 
-
 class Tuning(Node):
     """A kernel's constants."""
 

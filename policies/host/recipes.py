@@ -19,6 +19,8 @@ LARGE_BYTES = 16 << 20
 """An output of this size would not stay in the cache."""
 _SLOW_BLOCK = 512
 _MAP_GRAIN = 1 << 15
+_LARGE_MAP_GRAIN = 1 << 18
+"""Prefetching starts afresh in each block."""
 _ELEMENTS_PER_THREAD = 1 << 15
 """Fewer than this are done sooner than a thread wakes."""
 
@@ -84,7 +86,8 @@ def divide(plan: Plan, recipe: Recipe, size: int, threads: Callable[[int], int])
     if recipe.result is None:
         workers = threads(wanted)
         # Where an element may take any time, small blocks keep threads evenly loaded and Ctrl-C prompt.
-        grain = max(1, min(size // (256 * workers), 64)) if plan.loops else recipe.block_size
+        grain = max(1, min(size // (256 * workers), 64)) if plan.loops else _MAP_GRAIN
+        grain = max(grain, min(_LARGE_MAP_GRAIN, size // (8 * workers) & -_MAP_GRAIN)) if is_large else grain
         return Division(divide_up(size, grain), workers, 0, (grain, is_large))
     blocks = divide_up(size, recipe.block_size)
     workers = threads(min(blocks, wanted))

@@ -80,7 +80,9 @@ def _packs_in_vectors(builder: Builder, element: Value) -> Value:
     return literal(has_feature("avx2") and len(element.type.value.parts) <= _MOST_PARTS)
 
 
-def sift(judged: Any, start: int, count: int, most: int, kept: Any, row: int, dropped: Any, dropped_row: int, ahead: int) -> int:
+def sift(
+    judged: Any, start: int, count: int, most: int, kept: Any, row: int, dropped: Any, dropped_row: int, ahead: int
+) -> int:
     """Append `count` elements, which a constant `most` bounds, at `row` or `dropped_row`. Return the next `row`.
 
     `judged` yields (is kept, element), and each is loaded once. `dropped` may be None. Meanwhile as many elements
