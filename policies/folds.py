@@ -219,7 +219,12 @@ def decode(element: Type, parts: Any) -> Any:
     """Return a NumPy scalar, or a tuple of them, from an iterator over machine parts."""
     if isinstance(element, Tuple):
         fields = tuple(decode(item, parts) for item in element.items)
-        return np.array(fields, element.record)[()] if element.record is not None and element.names else fields
+        if element.record is None or not element.names:
+            return fields
+        record = np.zeros((), element.record)
+        for name, field in zip(element.names, fields, strict=True):
+            record[name] = _as_lists(field) if element.record[name].shape else field
+        return record[()]
     assert isinstance(element, Scalar)
     if element.kind in "mM":
         return np.int64(next(parts)).view(element.dtype)
@@ -227,6 +232,11 @@ def decode(element: Type, parts: Any) -> Any:
         return element.dtype.type(next(parts))
     with np.errstate(over="ignore"):
         return element.dtype.type(complex(next(parts), next(parts)) if element.kind == "c" else next(parts))
+
+
+def _as_lists(items: Any) -> Any:
+    """Where it expects records, NumPy takes any tuple for one."""
+    return list(map(_as_lists, items)) if isinstance(items, tuple) else items
 
 
 def spread_over(value: Captured, element: Type, name: str) -> Captured:

@@ -14,16 +14,15 @@ from ..errors import CompileError
 from ..generic import chunked
 from ..jobs import Job, Plan
 from ..memory.buffer import Buffer
-from ..memory.pool import allocate
 from ..queue import Binary, compiled
 from ..rounding import divide_up
 from ..slots import Packer
 from ..sycl.building import load_kernel
 from ..sycl.cpu_queue import CpuQueue
 from ..sycl.gpu_queue import GpuQueue
-from ..sycl.mailbox import Mailbox, mailbox
+from ..sycl.mailbox import Mailbox
 from ..sycl.place import SyclPlace
-from ..sycl.queue import Kernel, Launch, SyclQueue
+from ..sycl.queue import Kernel, Launch, Schedule, SyclQueue
 from . import kernel
 
 
@@ -95,19 +94,18 @@ class DpexGpuQueue(DpexQueue, GpuQueue):
             return super().build(plan, kind)
         return self._build_items(plan, kind, _fold_item, PY_INT, PY_INT, ADDRESS)
 
-    def reduce(self, job: Job) -> tuple[Any, ...]:
-        built, cell = self.kernel_for(job), ir.cell_packing(job.plan.fold_type("carry").parts)
-        chunk = max(self.smallest_chunk, divide_up(job.size, self.most_chunks))
-        chunks, lanes = divide_up(job.size, chunk), min(self.lanes, built.native.work_group_size)
+    def _schedule_fold(self, job: Job, kernel: Kernel, most_lanes: int) -> Schedule:
+        size, cell = job.size, ir.cell_packing(job.plan.fold_type("carry").parts)
+        chunk = max(self.smallest_chunk, divide_up(size, self.most_chunks))
+        chunks, lanes = divide_up(size, chunk), min(self.lanes, most_lanes)
         groups = divide_up(chunks, lanes)
         launches = [Launch(groups, lanes, (chunked.FOLD_CHUNKS,)), Launch(1, 1, (chunked.CHAIN_TOTALS,))]
         if job.plan.primitive == "scan":
             launches.append(Launch(groups, lanes, (chunked.SCAN_CHUNKS,)))
-        cells, total = (
-            allocate(self.place, ((1 + chunks) * cell.size,), np.dtype(np.uint8)),
-            np.empty(cell.size, np.uint8),
-        )
-        with mailbox(self.place) as box:
-            self._launch(built, job, (job.size, chunk, cells.address), box, launches, cells)
-        self.place.copy(cells.view(0, total.shape, (1,)), Buffer.of_numpy(total))
-        return cell.unpack(total.data)
+        return Schedule(kernel, launches, lambda cells: (size, chunk, cells), (1 + chunks) * cell.size, cell)
+
+    def _outcome(self, box: Mailbox, working: Buffer | None, nbytes: int) -> Any:
+        total = np.empty(nbytes, np.uint8)
+        if working is not None:
+            self.place.copy(working.view(0, total.shape, (1,)), Buffer.of_numpy(total))
+        return total.data

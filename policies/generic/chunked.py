@@ -6,22 +6,38 @@ Chunks depend on the size alone, and so do the bits. `memory` holds a cell for t
 
 from typing import Any
 
-from .runs import fold_in_runs, scan_in_runs
-from .serial import map_range, read_cell, write_cell
+from .runs import fold_in_runs, fold_strided, scan_in_runs
+from .serial import fold_range, map_range, read_cell, write_cell
 
-FOLD_CHUNKS, CHAIN_TOTALS, SCAN_CHUNKS = range(3)
+FOLD_CHUNKS, CHAIN_TOTALS, SCAN_CHUNKS, FOLD_ALL = range(4)
+# Where order does not matter, a chunk is read at this many places at once. One stream does not keep memory busy.
+_ROWS = 4
 
 
 def for_each_item(job: Any, size: int, chunk: int, item: int) -> None:
     map_range(job, item * chunk, min(item * chunk + chunk, size))
 
 
+def _fold_chunk(job: Any, start: int, stop: int, from_seed: bool) -> Any:
+    fold = job.fold
+    if not fold.commutes:
+        return fold_in_runs(job, start, stop, job.seed, from_seed)
+    columns = (stop - start - 1) // _ROWS
+    rest = stop - columns * _ROWS
+    carry = fold_range(job, start, rest, job.seed, from_seed)
+    for i in range(rest, rest + columns):
+        carry = fold.chain(carry, fold.widen(fold_strided(fold, job, i, _ROWS, columns)))
+    return carry
+
+
 def fold_item(job: Any, size: int, chunk: int, memory: Any, phase: int, item: int) -> None:
-    """One item of one phase of a reduce or scan. A scan of one chunk needs only the last phase."""
+    """One item of one phase of a reduce or scan. With one chunk, FOLD_ALL or SCAN_CHUNKS is enough."""
     fold, start = job.fold, item * chunk
     stop = min(start + chunk, size)
-    if phase == FOLD_CHUNKS:
-        write_cell(memory, 1 + item, fold.carry, fold_in_runs(job, start, stop, job.seed, False))
+    if phase in (FOLD_CHUNKS, FOLD_ALL):
+        is_all = phase == FOLD_ALL
+        total = _fold_chunk(job, start, stop, is_all & job.seeded)
+        write_cell(memory, 0 if is_all else 1 + item, fold.carry, total)
     elif phase == CHAIN_TOTALS:
         carry = job.seed
         for each in range((size + chunk - 1) // chunk):

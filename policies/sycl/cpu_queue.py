@@ -1,6 +1,5 @@
 """Runs jobs on a CPU device, which is fastest when each work-item has a long loop and is alone in its group."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from ..compiler import ir
@@ -9,9 +8,8 @@ from ..generic import chunked, waves
 from ..jobs import Job, Plan
 from ..memory.overlap import overlap
 from ..rounding import divide_up
-from .mailbox import mailbox
 from .place import SyclPlace
-from .queue import Kernel, Launch, SyclQueue
+from .queue import Kernel, Launch, Schedule, SyclQueue
 
 _MOST_MAP_CHUNKS = 1024
 _MOST_FOLD_CHUNKS = 256
@@ -36,6 +34,7 @@ def _gains_past_cache(job: Job) -> bool:
 
 
 class CpuQueue(SyclQueue):
+    works_in_mailbox = True
     smallest_chunk = 8192
 
     def __init__(self, place: SyclPlace, native: Any = None) -> None:
@@ -49,38 +48,32 @@ class CpuQueue(SyclQueue):
             return self._build_items(plan, kind, chunked.fold_item, PY_INT, PY_INT, ADDRESS)
         return self._build_items(plan, kind, waves.scan_item, PY_INT, PY_INT, ADDRESS, PY_INT)
 
-    def for_each(self, job: Job) -> None:
-        kernel = self.kernel_for(job)
-        chunk = max(divide_up(job.size, _MOST_MAP_CHUNKS), 1 if job.plan.loops else self.smallest_chunk)
-        with mailbox(self.place) as box:
-            self._launch(kernel, job, (job.size,), box, [Launch(divide_up(job.size, chunk), 1, (chunk,))])
+    def schedule(self, job: Job) -> Schedule:
+        kernel, size, plan = self.kernel_for(job), job.size, job.plan
+        if plan.primitive == "for_each":
+            chunk = max(divide_up(size, _MOST_MAP_CHUNKS), 1 if plan.loops else self.smallest_chunk)
+            return Schedule(kernel, [Launch(divide_up(size, chunk), 1, (chunk,))], lambda memory: (size,))
+        chunk = max(divide_up(size, _MOST_FOLD_CHUNKS), self.smallest_chunk // (16 if plan.loops else 1))
+        more: tuple[int, ...] = ()
+        if plan.primitive == "reduce":
+            chunks = divide_up(size, chunk)
+            steps = (
+                [(1, chunked.FOLD_ALL)] if chunks == 1 else [(chunks, chunked.FOLD_CHUNKS), (1, chunked.CHAIN_TOTALS)]
+            )
+        else:
+            kernel = self._past_cache(kernel) if _gains_past_cache(job) else kernel
+            chunk = min(chunk, _LARGEST_WAVE_CHUNK) // waves.PIECE * waves.PIECE
+            chunks, more = divide_up(size, chunk), (self.wave_width,)
+            steps = waves.launches(chunks, self.wave_width)
+        cell = ir.cell_packing(plan.fold_type("carry").parts)
+        launches, working_bytes = (
+            [Launch(items, 1, (step,)) for items, step in steps],
+            (waves.FIRST_TOTAL + chunks) * cell.size,
+        )
+        return Schedule(kernel, launches, lambda memory: (size, chunk, memory, *more), working_bytes, cell)
 
-    def reduce(self, job: Job) -> tuple[Any, ...]:
-        chunk = self._fold_chunk(job)
-        chunks = divide_up(job.size, chunk)
-        phases = [(chunks, chunked.FOLD_CHUNKS), (1, chunked.CHAIN_TOTALS)]
-        return self._fold(self.kernel_for(job), job, chunk, 1 + chunks, phases)
-
-    def scan(self, job: Job) -> tuple[Any, ...]:
-        kernel = self.kernel_for(job)
-        if _gains_past_cache(job):
-            key = ("PAST_CACHE", kernel.binary.code)
-            if key not in self.kernels:
-                self.kernels[key] = self._load(kernel.binary, kernel.packer, "PAST_CACHE")
-            kernel = self.kernels[key]
-        chunk = min(self._fold_chunk(job), _LARGEST_WAVE_CHUNK) // waves.PIECE * waves.PIECE
-        chunks, width = divide_up(job.size, chunk), self.wave_width
-        return self._fold(kernel, job, chunk, waves.FIRST_TOTAL + chunks, waves.launches(chunks, width), width)
-
-    def _fold_chunk(self, job: Job) -> int:
-        return max(self.smallest_chunk // (16 if job.plan.loops else 1), divide_up(job.size, _MOST_FOLD_CHUNKS))
-
-    def _fold(
-        self, kernel: Kernel, job: Job, chunk: int, cells: int, steps: Sequence[tuple[int, int]], *more: int
-    ) -> tuple[Any, ...]:
-        """Run steps of (work-items, phase or wave) over working memory, and return its first cell."""
-        cell = ir.cell_packing(job.plan.fold_type("carry").parts)
-        launches = [Launch(items, 1, (step,)) for items, step in steps]
-        with mailbox(self.place, cells * cell.size) as box:
-            self._launch(kernel, job, (job.size, chunk, box.address, *more), box, launches)
-            return cell.unpack(box.read(cell.size))
+    def _past_cache(self, kernel: Kernel) -> Kernel:
+        key = ("PAST_CACHE", kernel.binary.code)
+        if key not in self.kernels:
+            self.kernels[key] = self._load(kernel.binary, kernel.packer, "PAST_CACHE")
+        return self.kernels[key]

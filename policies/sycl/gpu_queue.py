@@ -2,16 +2,12 @@
 
 from typing import Any
 
-import numpy as np
-
 from ..compiler import ir
 from ..compiler.types import PY_INT, Instance
 from ..jobs import Job, Plan
-from ..memory.pool import allocate
 from ..rounding import divide_up
-from .group_source import USUAL_LANES, of_groups, tile_for
-from .mailbox import mailbox
-from .queue import Kernel, Launch, SyclQueue
+from .group_source import AFTER_JOB, USUAL_LANES, of_groups, tile_for
+from .queue import Kernel, Launch, Schedule, SyclQueue
 
 _MOST_MAP_GROUPS = 1 << 14
 
@@ -29,36 +25,30 @@ class GpuQueue(SyclQueue):
     def build(self, plan: Plan, kind: Instance) -> Kernel:
         if plan.primitive == "for_each":
             return self._build_items(plan, kind, _map_column, PY_INT)
-        return self._build(plan, kind, (), "groups", lambda: of_groups(plan, kind, self.place.traits))
+        return self._build(plan, kind, AFTER_JOB, "groups", lambda: of_groups(plan, kind, self.place.traits))
 
-    def for_each(self, job: Job) -> None:
+    def schedule(self, job: Job) -> Schedule:
         kernel = self.kernel_for(job)
+        # A kernel that needs many registers allows fewer lanes than the device does.
         lanes = min(USUAL_LANES, self.place.traits.most_lanes, kernel.native.work_group_size)
-        groups = min(divide_up(job.size, lanes), _MOST_MAP_GROUPS)
-        with mailbox(self.place) as box:
-            self._launch(kernel, job, (job.size,), box, [Launch(groups, lanes, (groups * lanes,))])
+        if job.plan.primitive != "for_each":
+            return self._schedule_fold(job, kernel, lanes)
+        size, groups = job.size, min(divide_up(job.size, lanes), _MOST_MAP_GROUPS)
+        return Schedule(kernel, [Launch(groups, lanes, (groups * lanes,))], lambda memory: (size,))
 
-    def reduce(self, job: Job) -> tuple[Any, ...]:
-        kernel, value = self.kernel_for(job), job.plan.fold_type("accumulator")
-        lanes, run = tile_for(value, self.place.traits)
-        lanes = min(lanes, kernel.native.work_group_size)  # A kernel that needs many registers allows fewer.
-        chunk = lanes * run * divide_up(job.size, lanes * run * self.most_chunks)
-        chunks = divide_up(job.size, chunk)
-        totals = allocate(self.place, (chunks * ir.packing(value.parts).size,), np.dtype(np.uint8))
-
-        def launch(numbers: range, finishing: bool) -> Launch:
-            return Launch(len(numbers), lanes, (job.size, chunk, totals.address, numbers.start, finishing))
-
+    def _schedule_fold(self, job: Job, kernel: Kernel, most_lanes: int) -> Schedule:
+        size, value = job.size, job.plan.fold_type("accumulator")
+        tile = tile_for(value, self.place.traits)
+        lanes = min(tile.lanes, most_lanes)
+        chunk = lanes * tile.run * divide_up(size, lanes * tile.run * self.most_chunks)
+        chunks = divide_up(size, chunk)
+        # Each is of groups, the first one's chunk, and whether they finish.
         if chunks == 1:
-            launches = [launch(range(1), True)]
+            steps = [(1, 0, True)]
         elif job.plan.primitive == "scan":
-            launches = [launch(range(chunks - 1), False), launch(range(chunks), True)]
+            steps = [(chunks - 1, 0, False), (chunks, 0, True)]
         else:
-            launches = [launch(range(chunks), False), launch(range(chunks, chunks + 1), True)]
-        carry = ir.packing(job.plan.fold_type("carry").parts)
-        with mailbox(self.place, carry.size) as box:
-            self._launch(kernel, job, (), box, launches, totals)
-            return carry.unpack(box.read(carry.size))
-
-    def scan(self, job: Job) -> tuple[Any, ...]:
-        return self.reduce(job)
+            steps = [(chunks, 0, False), (1, chunks, True)]
+        launches = [Launch(groups, lanes, (first, finishing)) for groups, first, finishing in steps]
+        totals_bytes, carry = chunks * ir.packing(value.parts).size, ir.packing(job.plan.fold_type("carry").parts)
+        return Schedule(kernel, launches, lambda memory: (size, chunk, memory), totals_bytes, carry)

@@ -5,13 +5,15 @@ from typing import Any, NamedTuple
 
 from ..compiler import ir, render_c
 from ..compiler.program import Program
-from ..compiler.types import NONE, PY_BOOL, PY_INT, Instance, Static, Type
+from ..compiler.types import ADDRESS, NONE, PY_BOOL, PY_INT, Instance, Static, Type
 from ..jobs import Plan
 from ..queue import Binary
 from .mailbox import CONTENTS_OFFSET
 from .source import Unit
 from .traits import Traits
 
+AFTER_JOB = (PY_INT, PY_INT, ADDRESS)
+"""After the job come its size, the size of a chunk, and room for the chunks' totals."""
 USUAL_LANES = 256
 _LONGEST_RUN = 7
 # A device may have more, but then fewer groups would run at once.
@@ -85,13 +87,15 @@ def of_groups(plan: Plan, kind: Instance, traits: Traits) -> Binary:
         for function, signature in _SIGNATURES.items()
         if scans or function is not _store
     }
-    unit = Unit(list(entries.values()), [kind], traits.has_float64)
+    unit = Unit(list(entries.values()), [kind, *AFTER_JOB], traits.has_float64)
     for name, members in structs.items():
         unit.declare(name, members)
     unit.lines.append("typedef struct { Packed packed; volatile local int* failure; } Job;")
     unit.lines += [_wrapper(unit, function, routine, kind, types) for function, routine in entries.items()]
     tile = tile_for(structs["Value"], traits)
-    macros = {"MOST_LANES": tile.lanes, "RUN": tile.run, "LOCAL_BYTES": traits.local_bytes}
+    size, chunk, totals = unit.members("job->packed", kind, *AFTER_JOB)[-len(AFTER_JOB) :]
+    macros: dict[str, Any] = {"SIZE": size, "CHUNK": chunk, "TOTALS": totals}
+    macros |= {"MOST_LANES": tile.lanes, "RUN": tile.run, "LOCAL_BYTES": traits.local_bytes}
     macros |= {"SCANS": int(scans), "EXCLUSIVE": int(scans and kind.field("exclusive") is Static(True))}
     macros |= {"COMMUTES": int(kind.field("fold").field("commutes").value), "RESULT_OFFSET": CONTENTS_OFFSET}
     return unit.finish("groups", macros)

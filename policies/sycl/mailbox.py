@@ -13,12 +13,14 @@ _CANCELLED = -1
 
 
 class Mailbox:
-    """A status, which is a failure's number or 0, and room for results at `address`. `with` lends it to one call."""
+    """A status, which is a failure's number or 0, and `contents` at `address`. `with` lends it to one call."""
 
     def __init__(self, place: "SyclPlace", nbytes: int) -> None:
         self._idle = place.idle_mailboxes if nbytes <= _USUAL_BYTES else None
-        start, (self.usm,) = place.allocate(CONTENTS_OFFSET + max(nbytes, _USUAL_BYTES), "host")
+        nbytes = max(nbytes, _USUAL_BYTES)
+        start, (self.usm,) = place.allocate(CONTENTS_OFFSET + nbytes, "host")
         self.status, self.address = ctypes.c_int.from_address(start), start + CONTENTS_OFFSET
+        self.contents = (ctypes.c_char * nbytes).from_address(self.address)
 
     def __enter__(self) -> "Mailbox":
         self.status.value = 0
@@ -32,11 +34,8 @@ class Mailbox:
         """Ask the work-items that have not started to do nothing. Others may still write here, so it is not reused."""
         self.status.value, self._idle = _CANCELLED, None
 
-    def read(self, nbytes: int) -> bytes:
-        return ctypes.string_at(self.address, nbytes)
 
-
-def mailbox(place: "SyclPlace", nbytes: int = 0) -> Mailbox:
+def mailbox(place: "SyclPlace", nbytes: int) -> Mailbox:
     try:
         return place.idle_mailboxes.pop() if nbytes <= _USUAL_BYTES else Mailbox(place, nbytes)
     except IndexError:

@@ -1,8 +1,12 @@
 """What all SYCL queues share: loading kernels, and launching them."""
 
+import abc
 import ctypes
+import functools
+import inspect
+import struct
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,11 +22,12 @@ from ..queue import Binary, Queue, compiled
 from ..slots import Packer
 from . import soft_float, source
 from .building import build_kernel
-from .mailbox import Mailbox
+from .mailbox import Mailbox, mailbox
 from .place import SyclPlace
 from .traits import BACKENDS
 from .waiting import wait_for
 
+_BYTE = np.dtype(np.uint8)
 # OpenCL promises 1024 bytes for all of a kernel's arguments.
 _MOST_BYTES_BY_VALUE = 960
 # So few elements, with no loop in the work for each, are waited for in the cheapest way, which is deaf to Ctrl-C.
@@ -42,8 +47,21 @@ class Launch(NamedTuple):
     """The kernel's last arguments."""
 
 
+class Schedule(NamedTuple):
+    """How to run a job, and any other that differs only in its numbers and addresses."""
+
+    kernel: Kernel
+    launches: Sequence[Launch]
+    arguments: Callable[[int], Sequence[int]]
+    """Given the address of the working memory, what is packed after the job."""
+    working_bytes: int = 0
+    result: struct.Struct = struct.Struct("")
+
+
 class SyclQueue(Queue[Any]):
     place: SyclPlace
+    works_in_mailbox = False
+    """Whether host memory is as good as the device's own, for working memory."""
 
     def __init__(self, place: SyclPlace, native: Any = None) -> None:
         super().__init__()
@@ -93,35 +111,60 @@ class SyclQueue(Queue[Any]):
     def _arguments(self, packed: Any, box: Mailbox, integers: Sequence[int]) -> list[Any]:
         return [packed, box.usm, *map(ctypes.c_longlong, integers)]
 
-    def _launch(
-        self, kernel: Kernel, job: Job, more: Sequence[int], box: Mailbox, launches: Sequence[Launch], *held: Buffer
-    ) -> None:
-        """Make the launches in turn, until one fails. `more` is packed after the job, and `held` is working memory."""
-        place, native, packed = self.place, self.native, kernel.packer.pack(job.leaves, *more)
-        check_pointers(place, (job.leaves[slot.position] for slot in job.plan.used))
-        if self._fits_by_value(kernel.packer):
-            argument = place.dpctl.RawKernelArg(packed)
-        else:
-            on_host = Buffer.of_numpy(np.frombuffer(bytearray(packed), np.uint8))
-            held += (allocate(place, on_host.shape, on_host.dtype),)
-            place.copy(on_host, held[-1])
-            argument = ctypes.c_ulonglong(held[-1].address)
+    @abc.abstractmethod
+    def schedule(self, job: Job) -> Schedule: ...
+
+    def run(self, job: Job) -> Any:
+        check_pointers(self.place, (job.leaves[slot.position] for slot in job.plan.used))
+        schedule = self.schedule(job)
+        return self._execute(job, schedule, functools.partial(schedule.kernel.packer.pack, job.leaves))
+
+    for_each = reduce = scan = run
+
+    def prepare(self, job: Job, varying: Mapping[int, int]) -> Callable[[list[Any]], Any]:
+        schedule = self.schedule(job)
+        pick, pack = schedule.kernel.packer.picker(job.leaves, varying), schedule.kernel.packer.struct.pack
+        return lambda values: self._execute(job, schedule, functools.partial(pack, *pick(values)))
+
+    def _execute(self, job: Job, schedule: Schedule, pack: Callable[..., bytes]) -> Any:
+        place, result = self.place, schedule.result
+        in_mailbox = self.works_in_mailbox or not schedule.working_bytes
+        with mailbox(place, schedule.working_bytes if in_mailbox else result.size) as box:
+            working = None if in_mailbox else allocate(place, (schedule.working_bytes,), _BYTE)
+            packed = pack(*schedule.arguments(box.address if working is None else working.address))
+            if self._fits_by_value(schedule.kernel.packer):
+                argument = place.dpctl.RawKernelArg(packed)
+            else:
+                in_memory = allocate(place, (len(packed),), _BYTE)
+                place.copy(Buffer.of_numpy(np.frombuffer(bytearray(packed), _BYTE)), in_memory)
+                argument = ctypes.c_ulonglong(in_memory.address)
+            self._launch(job, schedule, argument, box)
+            return result.unpack_from(self._outcome(box, working, result.size)) if result.size else None
+
+    def _outcome(self, box: Mailbox, working: Buffer | None, nbytes: int) -> Any:
+        """Return memory that starts with the `nbytes` of a kernel's result."""
+        return box.contents
+
+    def _launch(self, job: Job, schedule: Schedule, packed: Any, box: Mailbox) -> None:
+        """Make the launches in turn, until one fails."""
+        place, native, kernel, launches = self.place, self.native, schedule.kernel, schedule.launches
         if not self._is_in_order:
             self.wait()  # For what its owner has submitted.
         is_brief = job.size <= _SURELY_BRIEF and not (job.plan.loops or self._is_adopted)
         # A kernel must not run on what a failed one has left.
         waits_for_each, events, began = kernel.binary.failures or not self._is_in_order, [], time.perf_counter()
         try:
-            for number, (groups, lanes, integers) in enumerate(launches, start=1):
-                arguments = self._arguments(argument, box, integers)
+            for groups, lanes, integers in launches:
+                arguments = self._arguments(packed, box, integers)
                 events.append(native.submit_async(kernel.native, arguments, [groups * lanes], [lanes]))
-                if waits_for_each or number == len(launches):
+                if waits_for_each or len(events) == len(launches):
                     events[-1].wait() if is_brief else wait_for(events[-1])
                     if box.status.value:
                         break
         except BaseException as error:
             box.cancel()
-            place.abandoned.add(native.submit_barrier(), (job, box, held))
+            # This frame leads to its callers', which between them hold all the memory that the kernels use.
+            place.abandoned.add(native.submit_barrier(), inspect.currentframe())
             if isinstance(error, place.dpctl.SyclKernelSubmitError):
                 raise DeviceError(f"{place} refused a kernel: {error}") from error
             raise

@@ -94,11 +94,11 @@ INLINE Value fold_column(const Job* job, long start, long stop) {
 }
 
 // Group g works on chunk `first_chunk + g`, which may be empty. Unless `finishing`, it only records that chunk's total.
-kernel void run(ARGUMENTS arguments, volatile global int* status, long size, long chunk, long totals_address,
-                long first_chunk, long finishing) {
+kernel void run(ARGUMENTS arguments, volatile global int* status, long first_chunk, long finishing) {
   local Shared shared;
   const Job whole_job = {UNPACK(arguments), &shared.failure}, *job = &whole_job;
-  global Value* totals = (global Value*)totals_address;
+  global Value* totals = (global Value*)TOTALS;
+  const long size = SIZE, chunk = CHUNK;
   const long number = first_chunk + get_group_id(0), stop = min(number * chunk + chunk, size);
   const bool stores = SCANS && finishing;
   if (!LANE) shared.failure = 0;
