@@ -73,16 +73,16 @@ class Array(Fetchable):
         return self._buffer.nbytes
 
     @property
-    def T(self) -> "Array":  # noqa: N802
-        return Array(self._buffer.view(0, self.shape[::-1], self._buffer.strides[::-1]))
+    def T(self) -> Self:  # noqa: N802
+        return type(self)(self._buffer.view(0, self.shape[::-1], self._buffer.strides[::-1]))
 
-    def reshape(self, *shape: Any) -> "Array":
+    def reshape(self, *shape: Any) -> Self:
         """Return a view with another shape. Raises ValueError where NumPy would have to copy."""
         flat = self._buffer.flat()
         if len(flat.shape) > 1:
             raise ValueError("This array's strides allow no view of another shape. Make a dense one with dpl.copy.")
         wanted = np.broadcast_to(False, flat.shape).reshape(*shape).shape
-        return Array(flat.view(0, wanted, dense_strides(wanted, flat.strides[0])))
+        return type(self)(flat.view(0, wanted, dense_strides(wanted, flat.strides[0])))
 
     def __len__(self) -> int:
         if not self.shape:
@@ -102,9 +102,9 @@ class Array(Fetchable):
         return view, not (view.shape or has_ellipsis)
 
     @overload
-    def __getitem__(self, key: slice | EllipsisType | str | None) -> Self: ...
-    @overload
     def __getitem__(self, key: SupportsIndex | tuple[Any, ...]) -> Any: ...
+    @overload
+    def __getitem__(self, key: slice | EllipsisType | str | None) -> Self: ...
     def __getitem__(self, key: Any) -> Any:
         view, is_scalar = self._selected(key)
         return Array(view).__array__(copy=True)[()] if is_scalar else Array(view)

@@ -53,9 +53,9 @@ class View:
         return self._size
 
     @overload
-    def __getitem__(self, key: slice) -> "View": ...
-    @overload
     def __getitem__(self, key: SupportsIndex) -> Any: ...
+    @overload
+    def __getitem__(self, key: slice) -> "View": ...
     def __getitem__(self, key: Any) -> Any:
         """Return a view of a slice, or one element, which is computed on the host."""
         positions = range(self._size)[key]

@@ -123,6 +123,8 @@ def empty_like(home: Buffer, shape: tuple[int, ...], dtype: np.dtype[Any]) -> An
             return library.empty(shape, dtype=getattr(library, dtype.name), device=like.device)
         if home.library == "dpnp":
             return library.empty(shape, dtype=dtype, usm_type=like.usm_type, sycl_queue=like.sycl_queue)
+        if library.cuda.runtime.getDevice() == like.data.device_id:  # Entering a device takes microseconds.
+            return library.empty(shape, dtype)
         with like.device:
             return library.empty(shape, dtype)
     except Exception as error:

@@ -35,7 +35,7 @@ class Out:
 
 
 class _Untyped:
-    """Has no instances, so only a value of type Any matches it."""
+    """Has no instances, so only a value of type Any matches it, which would otherwise take the first overload."""
 
 
 _OnHost = (
@@ -106,6 +106,8 @@ class Deferrable(Protocol[P, R]):
     __name__: str
 
     @overload
+    def __call__(self, policy: _Untyped, *a: Any, **k: Any) -> Any: ...
+    @overload
     def __call__(self, policy: NowaitPolicy, *a: P.args, **k: P.kwargs) -> Future[R]: ...
     @overload
     def __call__(self, policy: Policy, *a: P.args, **k: P.kwargs) -> R: ...
@@ -114,6 +116,8 @@ class Deferrable(Protocol[P, R]):
 class _ByInput(Protocol[P, ForHost, ForDevice, ForPlaced, ForHostPair, ForDevicePair, ForTuple, Otherwise]):
     __name__: str
 
+    @overload
+    def __call__(self, policy: _Untyped, *a: Any, **k: Any) -> Any: ...
     @overload
     def __call__(self, policy: NowaitPolicy, *a: Any, out: Given | Future[Given], **k: Any) -> Future[Given]: ...
     @overload
@@ -156,6 +160,8 @@ class _ByKeys(Protocol[P, ForHost, ForDevice, Otherwise]):
     __name__: str
 
     @overload
+    def __call__(self, policy: _Untyped, *a: Any, **k: Any) -> Any: ...
+    @overload
     def __call__(self, policy: NowaitPolicy, *a: Any, out: Given | Future[Given], **k: Any) -> Future[Given]: ...
     @overload
     def __call__(
@@ -186,6 +192,8 @@ class _ByKeys(Protocol[P, ForHost, ForDevice, Otherwise]):
 class _Total(Protocol[P]):
     __name__: str
 
+    @overload
+    def __call__(self, policy: _Untyped, *a: Any, **k: Any) -> Any: ...
     @overload
     def __call__(self, policy: NowaitPolicy, *a: Any, out: Given | Future[Given], **k: Any) -> Future[Given]: ...
     @overload

@@ -123,9 +123,9 @@ class DistributedArray(Fetchable):
         return DistributedArray(self._team, self._segments, self._sizes, self._dtype, self._writable, positions)
 
     @overload
-    def __getitem__(self, key: slice | EllipsisType) -> "DistributedArray": ...
-    @overload
     def __getitem__(self, key: SupportsIndex) -> Any: ...
+    @overload
+    def __getitem__(self, key: slice | EllipsisType) -> "DistributedArray": ...
     def __getitem__(self, key: Any) -> Any:
         view = self._view(key)
         return view.__array__()[0] if isinstance(key, int | np.integer) else view

@@ -64,6 +64,10 @@ def new_results(policy: dpl.Policy) -> None:
 def what_cannot_be_known(policy: dpl.Policy) -> None:
     x = np.arange(6)
     assert_type(dpl.transform(policy, (x, x), weighted), Any)
+    assert_type(dpl.count(untyped(), x, 1), Any)
+    assert_type(functools.partial(dpl.count, policy)(x, 1), Any)
+    view = views.reverse(x)
+    print(lambda p: dpl.top_k(p, x, 2)[1], lambda i: view[i] + 1)
     assert_type(dpl.copy(policy, untyped()), Any)
     assert_type(dpl.copy(policy, (untyped(), x)), Any)
     assert_type(dpl.copy(policy, x, out=untyped()), Any)
