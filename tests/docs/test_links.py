@@ -31,3 +31,9 @@ def test_links_lead_somewhere(page):
     ]
 
     assert not broken
+
+
+def test_the_readme_leads_to_every_page():
+    readme, *others = PAGES
+
+    assert set(others) <= {file for file, _ in links(readme)}
