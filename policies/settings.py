@@ -1,7 +1,6 @@
 """The environment variables that pydpl reads. Each is read when it is needed, so a program may set it late."""
 
 import os
-from pathlib import Path
 
 
 def _read(name: str) -> str:
@@ -31,7 +30,7 @@ def debug() -> bool:
     return _read("PYDPL_DEBUG") not in ("", "0")
 
 
-def cache_directory() -> Path:
+def cache_directory() -> str:
     if chosen := os.environ.get("PYDPL_CACHE_DIR"):
-        return Path(chosen)
-    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "pydpl"
+        return chosen
+    return os.path.join(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "pydpl")

@@ -1,6 +1,7 @@
 """Every replayable algorithm, on new data and new numbers at each call, against NumPy."""
 
 import ast
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -139,6 +140,8 @@ WITH_KERNELS_OF_THEIR_OWN = {
     "indices_if": (lambda p, x, y, k: dpl.indices_if(p, x, above(k)), lambda x, y, k: np.flatnonzero(x > k)),
 }
 CASES = ANYWHERE | WITH_KERNELS_OF_THEIR_OWN
+# One of each kind, because its kernels are slow to compile. Its finds and selects must see that they cannot be replayed.
+ON_SYCL = ("reduce", "exclusive_scan", "transform", "reverse", "find", "mismatch", "is_sorted", "copy_if")
 
 
 def plain(result):
@@ -147,7 +150,9 @@ def plain(result):
     return result.tolist() if hasattr(result, "tolist") else result
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize(
+    ("backend", "name"), [*product(["par", "cuda"], CASES), *product(["sycl"], ON_SYCL)], indirect=["backend"]
+)
 def test_a_replayed_call_answers_for_its_own_data(backend, replays, name):
     call, answer = CASES[name]
     random, kinds = np.random.default_rng(1), set()
