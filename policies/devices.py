@@ -4,7 +4,6 @@ import importlib
 from types import ModuleType
 from typing import Any
 
-from .dpex.libraries import preload_on_import
 from .errors import DeviceError
 from .host.queue import HostQueue
 from .memory.foreign import as_buffer
@@ -14,9 +13,6 @@ from .policy import Policy
 from .ranges import as_range
 
 BACKENDS = ("cuda", "sycl")
-
-# Now, because the first import of dpctl may be the user's.
-preload_on_import()
 
 
 def backend(name: str) -> ModuleType:

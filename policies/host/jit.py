@@ -2,12 +2,16 @@
 
 import functools
 import hashlib
+import itertools
+import sys
 from typing import Any
 
-from ..compiler import render_llvm
-from ..compiler.cache import compiling
+import llvmlite
+
+from ..compiler.cache import cached, compiling
 from ..compiler.ir import Routine, failures_of
 from ..queue import Binary
+from .linking import link
 
 _PLACEHOLDER = "pydpl_kernel"
 _LEGACY_INLINING = 250
@@ -23,11 +27,30 @@ def _llvm() -> Any:
     return llvm
 
 
-@functools.cache
-def target() -> tuple[Any, ...]:
-    """Return all that machine code depends on besides its source."""
+def _ask_for_target() -> tuple[Any, ...]:
     llvm = _llvm()
     return llvm.llvm_version_info, llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+
+
+def _processor() -> list[Any] | None:
+    """What the system says of an x86 processor, and what NumPy has found, which differs under an emulator."""
+    try:
+        with open("/proc/cpuinfo") as description:
+            first = list(itertools.takewhile(str.strip, description))
+        core = sys.modules.get("numpy._core._multiarray_umath") or sys.modules["numpy.core._multiarray_umath"]
+        found = core.__cpu_features__
+    except (OSError, KeyError, AttributeError):
+        return None
+    said = [line for line in first if line.startswith(("vendor_id", "cpu family", "model", "flags"))]
+    return [*said, found] if any(line.startswith("flags") for line in said) else None
+
+
+@functools.cache
+def target() -> tuple[Any, ...]:
+    """Return all that machine code depends on besides its source. With a warm cache this does not load LLVM."""
+    if (processor := _processor()) is None:
+        return _ask_for_target()
+    return cached(("target", llvmlite.__version__, processor), _ask_for_target)
 
 
 def _new_machine() -> Any:
@@ -65,6 +88,8 @@ def _run_legacy_passes(llvm: Any, module: Any) -> None:
 
 
 def compile_entry(entry: Routine, passed_directly: int) -> Binary:
+    from ..compiler import render_llvm
+
     text = render_llvm.render(entry, _PLACEHOLDER, passed_directly)
     # All kernels are loaded side by side, so each needs a name of its own.
     symbol = f"{_PLACEHOLDER}_{hashlib.sha256(text.encode()).hexdigest()[:32]}"
@@ -82,6 +107,8 @@ def _engine() -> Any:
 
 @functools.cache
 def _address_of(symbol: str, code: bytes) -> int:
+    if (address := link(code, symbol)) is not None:
+        return address
     _engine().add_object_file(_llvm().ObjectFileRef.from_data(code))
     _engine().finalize_object()
     return int(_engine().get_function_address(symbol))
