@@ -35,6 +35,7 @@ from .compiler.types import (
 )
 from .errors import CompileError
 from .glance import MISSING, WHOLE, UnusualError, glance
+from .interop.equivalents import plain_equivalent
 from .memory.buffer import Buffer
 from .memory.foreign import as_buffer, is_array
 from .nodes import Indexed, Records
@@ -170,6 +171,8 @@ class _Walk:
             return Indexed.of(view.type, PY_INT)
         if is_array(value):
             return self._array(value, name)
+        if usage.whole and (plain := plain_equivalent(value)) is not None:
+            return self.visit(plain, WHOLE, name)
         if isinstance(value, type):
             return self._class(value, usage, name)
         if callable(value) and usage.whole:
@@ -248,8 +251,6 @@ class _Walk:
             return Partial(tuple(self.visit(item, WHOLE, name) for item in items), tuple(value.keywords))
         if isinstance(value, types.MethodType) and isinstance(value.__func__, types.FunctionType):
             return self._method(value.__func__, value.__self__, name)
-        if type(value).__module__.startswith("numba") and hasattr(value, "py_func"):
-            return self.visit(value.py_func, WHOLE, name)
         if isinstance(value, operator.itemgetter | operator.attrgetter):
             keys = value.__reduce__()[1]
             if all(isinstance(key, int | str) for key in keys):

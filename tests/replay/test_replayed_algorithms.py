@@ -140,7 +140,7 @@ WITH_KERNELS_OF_THEIR_OWN = {
     "indices_if": (lambda p, x, y, k: dpl.indices_if(p, x, above(k)), lambda x, y, k: np.flatnonzero(x > k)),
 }
 CASES = ANYWHERE | WITH_KERNELS_OF_THEIR_OWN
-# One of each kind, because its kernels are slow to compile. Its finds and selects must see that they cannot be replayed.
+# One of each kind, because its kernels are slow to compile. Its finds and selects must not be replayed.
 ON_SYCL = ("reduce", "exclusive_scan", "transform", "reverse", "find", "mismatch", "is_sorted", "copy_if")
 
 
