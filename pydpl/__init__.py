@@ -120,7 +120,8 @@ if _typing.TYPE_CHECKING:
 
 _HOMES = {
     ".atomic": "",
-    ".stl": "make_direct_iterator",
+    ".stl": "",
+    ".stl.iterators": "make_direct_iterator",
     ".views": "",
     ".algorithms.extremes": (
         "is_heap is_heap_until is_sorted is_sorted_until lexicographical_compare max_element min_element "

@@ -15,13 +15,14 @@ from pydpl.policies.host import jit, linking
 on_x86_64 = pytest.mark.skipif(platform.machine() != "x86_64", reason="LLVM links kernels on other processors")
 
 
-def test_each_public_name_is_what_a_type_checker_takes_it_for():
+def test_each_public_name_is_what_a_type_checker_takes_it_for(monkeypatch):
     statements = ast.parse(Path(dpl.__file__).read_text()).body
     for_checkers = next(each for each in statements if isinstance(each, ast.If)).body
     seen = set()
     for statement in (each for each in for_checkers if isinstance(each, ast.ImportFrom)):
         for name in (alias.name for alias in statement.names):
             module = importlib.import_module(f"pydpl.{statement.module or name}")
+            monkeypatch.delitem(vars(dpl), name, raising=False)  # As in a process that has not used it yet.
             assert getattr(dpl, name) is (getattr(module, name) if statement.module else module)
             seen.add(name)
     assert seen == set(dpl.__all__) <= set(dir(dpl))
