@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 import pydpl as dpl
+from pydpl import stl
 from pydpl.algorithms import (
     extremes,
     finding,
@@ -91,7 +92,7 @@ def contents():
     yield "| Family | Functions |\n|---|---|"
     for module, title in FAMILIES.items():
         yield f"| {link(title)} | {', '.join(link(heading(each), each.__name__) for each in members(module))} |"
-    yield f"| {link('The C++ form')} | `pydpl.stl` |"
+    yield f"| {link('The C++ form')} | `pystl` |"
 
 
 def family(module, title):
@@ -105,10 +106,11 @@ def family(module, title):
 
 def cpp_form():
     yield "## The C++ form\n\n[Porting](porting.md#from-onedpl) says how it differs from C++ and from the above.\n"
-    yield "| In `pydpl.stl` | |\n|---|---|"
-    for name in dpl.stl.__all__:
-        if not inspect.isclass(function := getattr(dpl.stl, name)):
+    yield "| In `pystl` | |\n|---|---|"
+    for name in stl.__all__:
+        if not inspect.isclass(function := getattr(stl, name)):
             prose = " ".join(inspect.getdoc(function).partition(">>>")[0].split())
+            prose = prose if name == function.__name__ else f"Another name for `{function.__name__}`."
             yield f"| `{name}{parameters(function)}` | {prose} |"
 
 

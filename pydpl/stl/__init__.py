@@ -67,7 +67,14 @@ from .searching import (
     search,
     search_n,
 )
-from .segmented import exclusive_scan_by_segment, inclusive_scan_by_segment, reduce_by_segment
+from .segmented import (
+    exclusive_scan_by_key,
+    exclusive_scan_by_segment,
+    inclusive_scan_by_key,
+    inclusive_scan_by_segment,
+    reduce_by_key,
+    reduce_by_segment,
+)
 from .selecting import (
     copy_if,
     partition,
@@ -113,6 +120,7 @@ __all__ = [
     "end",
     "equal",
     "exclusive_scan",
+    "exclusive_scan_by_key",
     "exclusive_scan_by_segment",
     "fill",
     "fill_n",
@@ -128,6 +136,7 @@ __all__ = [
     "histogram",
     "includes",
     "inclusive_scan",
+    "inclusive_scan_by_key",
     "inclusive_scan_by_segment",
     "inplace_merge",
     "is_heap",
@@ -155,6 +164,7 @@ __all__ = [
     "partition",
     "partition_copy",
     "reduce",
+    "reduce_by_key",
     "reduce_by_segment",
     "remove",
     "remove_copy",

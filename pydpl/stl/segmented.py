@@ -59,3 +59,9 @@ def exclusive_scan_by_segment(
     keys = span(keys_first, keys_last)
     values, out = take(values_first, len(keys)), take(result, len(keys))
     return ending_at(result, runs.exclusive_scan_by_segment(policy, keys, values, op, eq=pred, init=init, out=out))
+
+
+# oneDPL has these under Thrust's names too. Unlike `dpl.reduce_by_key`, they do not sort.
+reduce_by_key = reduce_by_segment
+inclusive_scan_by_key = inclusive_scan_by_segment
+exclusive_scan_by_key = exclusive_scan_by_segment

@@ -221,6 +221,15 @@ def test_reductions_and_segments(run):
     assert (run.read(firsts, ends[0]), run.read(totals, ends[1])) == ([10, 20, 10], [2, 3, 20])
 
 
+def test_the_folds_by_key_work_on_runs(run):
+    keys, values = run.range([7, 7, 2, 7]), run.array([1, 2, 3, 4])
+    firsts, totals = run.array([0] * 3), run.array([0] * 3)
+    assert run.written(stl.inclusive_scan_by_key, (*keys, values)) == [1, 3, 3, 4]
+    assert run.written(stl.exclusive_scan_by_key, (*keys, values)) == [0, 1, 0, 0]
+    ends = run(stl.reduce_by_key, *keys, values, firsts, totals)
+    assert (run.read(firsts, ends[0]), run.read(totals, ends[1])) == ([7, 2, 7], [3, 3, 4])
+
+
 def test_histogram_bins_are_half_open(run):
     x = run.range(range(11))
     assert run.written(stl.histogram, (*x, 4, 0, 10)) == [3, 2, 3, 2]
