@@ -52,7 +52,7 @@ _CONSTRUCTS = {
     **dict.fromkeys(("DELETE_GLOBAL", "DELETE_FAST", "DELETE_SUBSCR", "DELETE_DEREF", "DELETE_ATTR"), "`del`"),
     **dict.fromkeys(("BUILD_MAP", "BUILD_CONST_KEY_MAP", "DICT_MERGE", "DICT_UPDATE"), "a dict"),
     "STORE_GLOBAL": "assigning to a global",
-    "STORE_ATTR": "assigning to an attribute",
+    "STORE_ATTR": "assigning to an attribute (return the new record or tuple instead)",
     "STORE_SLICE": "assigning to a slice",
     "IMPORT_NAME": "`import`",
     "BUILD_SET": "a set",

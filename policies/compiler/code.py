@@ -9,6 +9,11 @@ from collections.abc import Iterator
 from types import CodeType
 from typing import Any, NamedTuple
 
+from ..errors import CompileError
+
+MOST_BYTECODE = 256 << 10
+_MOST_REMEMBERED = 4096
+
 
 @dataclasses.dataclass
 class Usage:
@@ -100,11 +105,19 @@ class Location(NamedTuple):
 
 _by_digest: dict[str, Code] = {}
 _by_object: dict[CodeType, Code] = {}
+"""Bounded, because the same function at another line is another key."""
 
 
 def code_of(code: CodeType) -> Code:
     known = _by_object.get(code)
     if known is None:
+        if len(code.co_code) > MOST_BYTECODE:
+            raise CompileError(
+                f"Cannot compile this function: it is too large, with more than {MOST_BYTECODE:,} bytes of bytecode.\n"
+                f'  File "{code.co_filename}", line {code.co_firstlineno}, in {code.co_name}'
+            )
+        if len(_by_object) >= _MOST_REMEMBERED:
+            _by_object.clear()
         digest = hashlib.sha256(repr(_essence(code)).encode()).hexdigest()[:32]
         known = _by_object[code] = _by_digest.get(digest) or _by_digest.setdefault(digest, Code(code, digest))
         for inner in inner_code(code):

@@ -137,7 +137,9 @@ class Routine:
     user_loops: dict[int, Operand | None] = dataclasses.field(default_factory=dict)
     """The first block of each loop that a user wrote, and the most rounds that it has, if it is a `for` loop."""
     is_rare: bool = False
-    """Whether it is better called than inlined."""
+    """Whether it almost never runs, and so is kept out of the way."""
+    is_called: bool = False
+    """Whether it is too long to be copied into each of its callers."""
     independent: bool = False
     """Whether no iteration of its loop touches memory that another one writes."""
 

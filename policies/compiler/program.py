@@ -38,6 +38,8 @@ MOST_FIELDS = 256
 MOST_STATEMENTS = 400_000
 MOST_INSTRUCTIONS = 50_000
 _DEEPEST_CALL = 64
+_MOST_INLINED = 1000
+"""Kernels use a function in dozens of places, and the time to optimise them grows faster than their size."""
 
 
 class Program:
@@ -126,7 +128,9 @@ class Program:
                 routine = self._routines[key] = lowering.Lowering(self, code, arguments, outside, builder.where).run()
             finally:
                 self._callers.pop()
-            if own is None and inlined_size(routine) > MOST_INSTRUCTIONS:
+            size = inlined_size(routine) if own is None else 0
+            routine.is_called = size > _MOST_INLINED
+            if size > MOST_INSTRUCTIONS:
                 reason = f"it is too large: with its calls expanded it has more than {MOST_INSTRUCTIONS} operations"
                 raise RefusalError(reason, Location(code.digest, 0))
             routine.independent = getattr(own, "independent", False)

@@ -158,6 +158,20 @@ def test_a_write_that_would_be_lost_is_refused(target):
         dpl.for_each(dpl.par, X, write)
 
 
+@pytest.mark.parametrize("dtype", ["bool", "uint8", "uint64"])
+def test_any_integer_may_be_assigned_to_a_flag_or_an_unsigned_item_as_in_numpy(backend, dtype):
+    values = np.array([0, 1, 2, 255, 300, -1, -(2**63)])
+    stored = np.zeros(len(values) + 1, dtype)
+
+    def store(i, value):
+        stored[i], stored[-1] = value, 1
+
+    dpl.for_each(backend, dpl.views.enumerate(values), store)
+    assert stored.tolist() == [*values.astype(dtype).tolist(), 1]
+    with pytest.raises(TypeError, match="same_kind"):
+        dpl.for_each(backend, dpl.views.enumerate(values / 2), store)
+
+
 def test_a_captured_integer_must_fit_its_partner(backend):
     def add(k):
         return dpl.transform(backend, np.uint8([200]), lambda v: v + k)

@@ -122,6 +122,20 @@ def test_numpy_functions_that_round(backend, dtype):
     check(backend, [*expressions, "a ** b", "a ** 2", "a ** -1.5", "2.0 ** a", "np.isclose(a, b)"], pairs_of(dtype), 16)
 
 
+FLOAT_POWERS = [("float32", "int8"), ("uint8", "float16"), ("int32", "float32"), ("float32", "float64")]
+FLOAT_POWERS += [pair for pair in MIXED if STRESS > 1 and np.promote_types(*pair).kind == "f"]
+
+
+@pytest.mark.parametrize(("left", "right"), dict.fromkeys(FLOAT_POWERS))
+def test_powers_of_two_types(backend, left, right):
+    check(backend, ["a ** b", "b ** a", "pow(a, b)"], pairs_of(left, right), 16)
+
+
+def test_constants_of_bytes_and_comparisons_with_none(backend):
+    expressions = ['a == ord(",")', 'a - ord(b"0")', 'a in b",\\n"', 'b"0123"[b & 3]', "(a if b else None) == None"]
+    compare(backend, expressions, (np.frombuffer(b"a,\n7", np.uint8), np.arange(4, dtype=np.uint8)))
+
+
 @pytest.mark.parametrize("dtype", ["int16", "float32", "float64"])
 def test_math_keeps_the_width_of_floats_and_never_raises(backend, dtype):
     names = [
