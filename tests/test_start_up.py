@@ -77,3 +77,17 @@ def test_linked_code_reaches_its_constants_and_the_c_library():
 )
 def test_an_object_file_that_needs_more_is_left_to_llvm(text):
     assert linking.link(object_file(text), "f") is None
+
+
+@on_x86_64
+def test_a_first_call_with_a_warm_cache_imports_no_compiler(run_script, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYDPL_CACHE_DIR", str(tmp_path))
+    script = """
+        x = np.arange(1000.0)
+        assert np.allclose(dpl.transform_inclusive_scan(dpl.par, x, np.sin, lambda a, b: a + b), np.sin(x).cumsum())
+        print(*sys.modules)
+    """
+    compilers = {"llvmlite.binding", "pydpl.policies.compiler.lowering"}
+    cold, warm = (set(run_script(script).stdout.split()) for _ in range(2))
+    assert compilers <= cold
+    assert not warm & {*compilers, "pydpl.distributed", "pydpl.stl", "pydpl.policies.derived"}
