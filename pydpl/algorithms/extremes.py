@@ -1,7 +1,6 @@
 """Extremes, and tests of an order. `key`, `comp` and `reverse` are as for `sort`."""
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,7 @@ from ..policies.ranges import Range
 from ..policies.replay.recording import then
 from ..policies.results import stored_type
 from .finding import first_difference, first_pair
-from .operands import Comparison, Key, Operand, numbered
+from .operands import Comparison, Key, Operand, Predicate, numbered, twice
 from .signatures import algorithm
 
 
@@ -51,10 +50,6 @@ def _position(candidate: Any) -> int:
     return int(candidate[1])
 
 
-def _twice(value: Any) -> Any:
-    return value, value
-
-
 def _equals_or_is_nan(extreme: Any, element: Any) -> Any:
     return (element == extreme) | (element != element)
 
@@ -82,7 +77,7 @@ def _extreme(policy: Policy, x: Operand, order: Captured, is_maximum: bool | Non
         return then(_position, primitives.reduce(policy, candidates, folding))
     both_better = own(_both_better, order, nan_wins, Static(last_maximum))
     folding = Folding(policy, Tuple((element, element)), both_better).commuting()
-    both = primitives.reduce(policy, ranges.mapped(candidates, own(_twice)), folding)
+    both = primitives.reduce(policy, ranges.mapped(candidates, own(twice)), folding)
     return then(lambda both: tuple(map(_position, both)), both)
 
 
@@ -220,7 +215,7 @@ def _bisect(data: Any, size: int, pred: Any, _: int) -> int:
 
 
 @algorithm(replayable=True)
-def partition_point(policy: Policy, x: Operand, pred: Callable[..., Any]) -> int:
+def partition_point(policy: Policy, x: Operand, pred: Predicate) -> int:
     """Return the position of the first element that fails `pred`, in a partitioned `x`. log n tests.
 
     >>> partition_point(dpl.par, [2, 4, 1], lambda v: v % 2 == 0)

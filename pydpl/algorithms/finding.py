@@ -1,7 +1,6 @@
 """Finds and tests stop early: their work is in proportion to the position that decides. Counts read everything."""
 
 import operator
-from collections.abc import Callable
 from typing import Any, cast
 
 from ..policies import derived, primitives, ranges, workspace
@@ -12,11 +11,8 @@ from ..policies.policy import Policy
 from ..policies.primitives import Folding
 from ..policies.ranges import Range
 from ..policies.replay.recording import then
-from .operands import Operand, equal_to, negated, pairwise, unequal
+from .operands import Equality, Operand, Predicate, equal_to, negated, pairwise, unequal
 from .signatures import Count, algorithm
-
-Predicate = Callable[..., Any]
-Equality = Callable[[Any, Any], Any]
 
 
 def _is_none(found: int | None) -> bool:

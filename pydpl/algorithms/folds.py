@@ -13,15 +13,13 @@ from ..policies.lazy import LazyModule
 from ..policies.policy import Policy
 from ..policies.primitives import Folding
 from ..policies.ranges import Range
-from .operands import Operand, axis_of, folded_output, transformed
+from .operands import Operand, Operator, axis_of, folded_output, transformed
 from .signatures import Computed, Count, Elements, Out, Total, algorithm
 
 if TYPE_CHECKING:
     from ..policies import derived
 else:
     derived = LazyModule("pydpl.policies.derived")  # Only `axis=` needs it.
-
-Operator = Callable[[Any, Any], Any]
 
 
 def _grid(shape: tuple[int, ...], axis: int) -> tuple["derived.Grid", tuple[int, ...]]:

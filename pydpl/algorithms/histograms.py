@@ -13,7 +13,7 @@ from ..policies.own import own
 from ..policies.policy import Policy
 from ..policies.primitives import Folding
 from ..policies.ranges import Range
-from .operands import Operand, new_like, same_length, with_home
+from .operands import Operand, new_like, same_length, twice, with_home
 from .signatures import Numbers, Out, algorithm
 
 
@@ -37,12 +37,21 @@ def _listed_bin(edges: Any, bins: int, closed: bool, ascending: Any, value: Any)
     return np.int64(upper_bound(edges, 1, bins, ascending, value) - 1)
 
 
-def _bounds(value: Any) -> Any:
-    return value, value
-
-
 def _wider(left: Any, right: Any) -> Any:
     return np.minimum(left[0], right[0]), np.maximum(left[1], right[1])
+
+
+def as_reals(source: Range) -> Range:
+    value = results.stored_type(source.element)
+    if not isinstance(value, Scalar) or value.kind not in "biuf":
+        raise TypeError(f"A histogram needs real numbers, but `x` has {value}.")
+    return primitives.converted(source, UINT8 if value.kind == "b" else value)
+
+
+def extent(policy: Policy, reals: Range) -> Any:
+    """Return the least and the greatest element, in one pass."""
+    folding = Folding(policy, Tuple((results.stored_type(reals.element),) * 2), own(_wider)).commuting()
+    return primitives.reduce(policy, ranges.mapped(reals, own(twice)), folding)
 
 
 def _is_small_integer(number: Any) -> bool:
@@ -65,10 +74,7 @@ def _even_edges(policy: Policy, source: Range, bins: int, limits: Any, closed: b
         limits = [ranges.as_number(limit, "range") for limit in limits]
     if not closed and element.kind in "iu" and all(map(_is_small_integer, limits)):
         return _whole_edges(bins, *map(int, limits))
-    sample: Any = ()
-    if limits is None and source.size:
-        folding = Folding(policy, Tuple((element, element)), own(_wider)).commuting()
-        sample = primitives.reduce(policy, ranges.mapped(source, own(_bounds)), folding)
+    sample = extent(policy, source) if limits is None and source.size else ()
     return np.histogram_bin_edges(np.array(sample, element.dtype), bins, limits)
 
 
@@ -95,11 +101,7 @@ def count_in_bins(
     policy: Policy, x: Operand, bins: Any, limits: Any, weights: Operand | None, out: Operand | None, closed: bool
 ) -> Any:
     """`histogram`, where `closed` says whether the last bin includes its upper edge."""
-    source = ranges.as_input(x)
-    value = results.stored_type(source.element)
-    if not isinstance(value, Scalar) or value.kind not in "biuf":
-        raise TypeError(f"A histogram needs real numbers, but `x` has {value}.")
-    source = primitives.converted(source, UINT8 if value.kind == "b" else value)
+    source = as_reals(ranges.as_input(x))
     if isinstance(bins, str | float):
         raise TypeError(f"`bins` must be a whole number or an array of edges, not {bins!r}.")
     is_even = isinstance(bins, int | np.integer)

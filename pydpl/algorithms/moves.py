@@ -1,8 +1,6 @@
 """Maps that change where elements are, or look at a neighbour."""
 
 import operator
-from collections.abc import Callable
-from typing import Any
 
 from ..policies import primitives, ranges, results, workspace
 from ..policies.compiler.promotion import NoCommonTypeError, join
@@ -10,7 +8,18 @@ from ..policies.compiler.types import NEVER
 from ..policies.policy import Policy
 from ..policies.ranges import Range
 from .maps import materialise
-from .operands import Operand, binary, in_place, new_like, not_negative, output_for, pairwise, position_in, same_length
+from .operands import (
+    Operand,
+    Operator,
+    binary,
+    in_place,
+    new_like,
+    not_negative,
+    output_for,
+    pairwise,
+    position_in,
+    same_length,
+)
 from .signatures import Computed, Count, Elements, Out, algorithm
 
 
@@ -52,9 +61,7 @@ def _copy_parts(policy: Policy, *moves: tuple[Range, Range]) -> None:
 
 
 @algorithm()
-def adjacent_difference(
-    policy: Policy, x: Operand, op: Callable[[Any, Any], Any] = operator.sub, *, out: Out | None = None
-) -> Elements:
+def adjacent_difference(policy: Policy, x: Operand, op: Operator = operator.sub, *, out: Out | None = None) -> Elements:
     """Return the first element, and then `op(x[i], x[i - 1])` for each later one, in order. n reads and n writes.
 
     >>> adjacent_difference(dpl.par, [1, 4, 9])

@@ -22,6 +22,9 @@ from ..policies.results import Output
 
 Operand = Any
 """An array of any library, a list, a range, a view, or a tuple of those."""
+Predicate = Callable[..., Any]
+Operator = Callable[[Any, Any], Any]
+Equality = Callable[[Any, Any], Any]
 Key = Callable[..., Any] | None
 Comparison = Callable[[Any, Any], Any] | None
 
@@ -90,6 +93,10 @@ def _apply_to_pair(f: Any, pair: Any) -> Any:
 def pairwise(left: Range, right: Range, f: Captured) -> Range:
     """Return `f` of the elements at each position."""
     return ranges.mapped(ranges.zipped([left, right]), own(_apply_to_pair, f))
+
+
+def twice(value: Any) -> Any:
+    return value, value
 
 
 def _equals(value: Any, element: Any) -> bool:

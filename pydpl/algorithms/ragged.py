@@ -4,7 +4,6 @@ These collect distributed operands.
 """
 
 import operator
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,10 +15,17 @@ from ..policies.own import own
 from ..policies.policy import Policy
 from ..policies.primitives import Folding
 from ..policies.ranges import Range
-from .operands import Comparison, Key, Operand, folded_output, in_place, pairwise, with_home
+from .operands import (
+    Comparison,
+    Key,
+    Operand,
+    Operator,
+    folded_output,
+    in_place,
+    pairwise,
+    with_home,
+)
 from .signatures import Elements, Out, algorithm
-
-Operator = Callable[[Any, Any], Any]
 
 
 class _Segments(NamedTuple):

@@ -8,7 +8,7 @@ from ..policies.capture import Captured, capture_function
 from ..policies.own import own
 from ..policies.policy import Policy
 from .maps import materialise
-from .operands import Operand, equal_to, in_place
+from .operands import Operand, Predicate, equal_to, in_place
 from .signatures import Computed, Elements, Out, algorithm
 
 
@@ -17,7 +17,7 @@ def _mapped_if(f: Any, pred: Any, element: Any) -> Any:
 
 
 @algorithm(replayable=True)
-def transform_if(policy: Policy, x: Operand, f: Callable[..., Any], pred: Callable[..., Any], *, out: Out) -> Computed:
+def transform_if(policy: Policy, x: Operand, f: Callable[..., Any], pred: Predicate, *, out: Out) -> Computed:
     """Store `f` of each element that passes `pred` at its position in `out`, and return `out`.
 
     The rest of `out` is left alone. `pred` runs once for each element, and `f` once for each that passes.
@@ -54,9 +54,7 @@ def replace_copy(policy: Policy, x: Operand, old: Any, new: Any, *, out: Out | N
 
 
 @algorithm(replayable=True)
-def replace_copy_if(
-    policy: Policy, x: Operand, pred: Callable[..., Any], new: Any, *, out: Out | None = None
-) -> Elements:
+def replace_copy_if(policy: Policy, x: Operand, pred: Predicate, new: Any, *, out: Out | None = None) -> Elements:
     """Return the elements in order, with `new` for each that passes `pred`. n reads and n writes.
 
     >>> replace_copy_if(dpl.par, [1, -2, 3], lambda v: v < 0, 0)
@@ -85,7 +83,7 @@ def replace(policy: Policy, x: Operand, old: Any, new: Any) -> None:
 
 
 @algorithm("x", replayable=True)
-def replace_if(policy: Policy, x: Operand, pred: Callable[..., Any], new: Any) -> None:
+def replace_if(policy: Policy, x: Operand, pred: Predicate, new: Any) -> None:
     """Set each element that passes `pred` to `new`, in any order. n reads and n writes.
 
     >>> x = np.array([1, -2, 3])

@@ -1,7 +1,6 @@
 """A run is a stretch of neighbours with equal keys. `eq(previous, current)` only ever sees neighbours."""
 
 import operator
-from collections.abc import Callable
 from typing import Any
 
 from ..policies import derived, ranges, results, workspace
@@ -12,7 +11,9 @@ from ..policies.policy import Policy
 from ..policies.primitives import Folding
 from ..policies.ranges import Range
 from .operands import (
+    Equality,
     Operand,
+    Operator,
     binary,
     folded_output,
     pairwise,
@@ -24,8 +25,6 @@ from .operands import (
 )
 from .selecting import Selection, select_run_heads
 from .signatures import ElementsAndNumbers, KeysAndValues, Out, Values, algorithm, both
-
-Operator = Callable[[Any, Any], Any]
 
 
 def keyed(keys: Operand, values: Operand, **functions: Operator) -> tuple[Range, Range, Range]:
@@ -59,7 +58,7 @@ def reduce_by_segment(
     values: Operand,
     op: Operator = operator.add,
     *,
-    eq: Operator = operator.eq,
+    eq: Equality = operator.eq,
     dtype: Any = None,
     out: Out | None = None,
 ) -> KeysAndValues:
@@ -96,7 +95,7 @@ def reduce_by_key(
 
 
 @algorithm()
-def unique_by_key(policy: Policy, keys: Operand, values: Operand, *, eq: Operator = operator.eq) -> KeysAndValues:
+def unique_by_key(policy: Policy, keys: Operand, values: Operand, *, eq: Equality = operator.eq) -> KeysAndValues:
     """Return the first key and the first value of each run, in order. One pass.
 
     >>> unique_by_key(dpl.par, [7, 7, 2], [1, 2, 3])
@@ -107,7 +106,7 @@ def unique_by_key(policy: Policy, keys: Operand, values: Operand, *, eq: Operato
 
 
 @algorithm()
-def run_length_encode(policy: Policy, x: Operand, *, eq: Operator = operator.eq) -> ElementsAndNumbers:
+def run_length_encode(policy: Policy, x: Operand, *, eq: Equality = operator.eq) -> ElementsAndNumbers:
     """Return the first element and the int64 length of each run, in order. One pass.
 
     >>> run_length_encode(dpl.par, [7, 7, 2])
@@ -124,7 +123,7 @@ def _scan_runs(
     keys: Operand,
     values: Operand,
     op: Operator,
-    eq: Operator,
+    eq: Equality,
     init: Any,
     dtype: Any,
     out: Any,
@@ -143,7 +142,7 @@ def inclusive_scan_by_segment(
     values: Operand,
     op: Operator = operator.add,
     *,
-    eq: Operator = operator.eq,
+    eq: Equality = operator.eq,
     init: Any = None,
     dtype: Any = None,
     out: Out | None = None,
@@ -163,7 +162,7 @@ def exclusive_scan_by_segment(
     values: Operand,
     op: Operator = operator.add,
     *,
-    eq: Operator = operator.eq,
+    eq: Equality = operator.eq,
     init: Any = None,
     dtype: Any = None,
     out: Out | None = None,

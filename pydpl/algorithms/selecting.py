@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from collections.abc import Callable, Sized
+from collections.abc import Sized
 from typing import Any
 
 from ..policies import derived, primitives, ranges, results, workspace
@@ -13,7 +13,9 @@ from ..policies.ranges import Range
 from ..policies.replay.recording import then
 from .maps import copy
 from .operands import (
+    Equality,
     Operand,
+    Predicate,
     equal_to,
     in_place,
     negated,
@@ -26,8 +28,6 @@ from .operands import (
 )
 from .signatures import Elements, Numbers, Out, TwoParts, algorithm, both
 
-Predicate = Callable[..., Any]
-Equality = Callable[[Any, Any], Any]
 _WORTH_SHRINKING = 8
 
 

@@ -8,34 +8,14 @@ from ...algorithms import histograms
 from ...algorithms.operands import Operand, same_length
 from ...policies import primitives, ranges, results
 from ...policies.asynchrony.freezing import Frozen
-from ...policies.compiler.types import FLOAT64, UINT8, Scalar, Tuple
+from ...policies.compiler.types import FLOAT64, Scalar
 from ...policies.memory.pool import allocate
-from ...policies.own import own
 from ...policies.policy import Policy
-from ...policies.primitives import Folding
-from ...policies.ranges import Range
 from ..operands import streamed_spreads
 from ..placement import brought, cut, local_policy, whole
 from ..team import Piece, team_of
 
 _CARRIED_IN = {"f": FLOAT64, "c": Scalar("complex128")}
-
-
-def _twice(value: Any) -> Any:
-    return value, value
-
-
-def _wider(left: Any, right: Any) -> Any:
-    return np.minimum(left[0], right[0]), np.maximum(left[1], right[1])
-
-
-def _extent(policy: Policy, source: Range) -> Any:
-    element = results.stored_type(source.element)
-    if not isinstance(element, Scalar) or element.kind not in "biuf":
-        raise TypeError(f"A histogram needs real numbers, but `x` has {element}.")
-    element = UINT8 if element.kind == "b" else element
-    folding = Folding(policy, Tuple((element, element)), own(_wider)).commuting()
-    return primitives.reduce(policy, ranges.mapped(source, own(_twice)), folding)
 
 
 def count_in_bins(
@@ -45,7 +25,7 @@ def count_in_bins(
     if isinstance(bins, Frozen):
         bins = whole(policy, bins.snapshot)
     if isinstance(bins, int | np.integer) and limits is None and source.size:
-        limits = _extent(policy, source)
+        limits = histograms.extent(policy, histograms.as_reals(source))
     operands, narrow = [source], None
     if weights is not None:
         amounts = ranges.as_input(weights, "weights")
