@@ -190,7 +190,10 @@ class Array(Fetchable):
     @property
     def sycl_queue(self) -> Any:
         """The queue on which dpnp works with this array. It copies unless this is the very object that it expects."""
-        return self.__usm_ndarray__.sycl_queue
+        try:
+            return self.__usm_ndarray__.sycl_queue
+        except (AttributeError, TypeError):
+            return self._interface("sycl")["syclobj"]
 
     _array_obj = __usm_ndarray__  # Where numba-dpex looks for the memory of a kernel's argument.
 

@@ -4,10 +4,9 @@ import dataclasses
 from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
-
 from . import ranges
 from .asynchrony.freezing import original
+from .binding.staging import copied_to
 from .compiler.types import NEVER, Maybe, Scalar, Tuple, Type, is_element, strong
 from .interop import tensors
 from .memory.buffer import Buffer
@@ -43,12 +42,16 @@ def leading(operand: Any, count: int) -> Any:
     if isinstance(operand, tuple):
         parts = (leading(item, count) for item in operand)
         return type(operand)(*parts) if hasattr(operand, "_fields") else tuple(parts)
-    is_flat = len(getattr(operand, "shape", ())) == 1 and hasattr(operand, "__getitem__")
     if hasattr(type(operand), "_pydpl_range") or isinstance(operand, Range):
         return operand[:count]
-    if not (is_flat or hasattr(operand, "reshape")) or isinstance(operand, memoryview | np.matrix):
-        operand = user_array(as_buffer(operand, "`out`"))
-    return (operand if len(operand.shape) == 1 else operand.reshape(-1))[:count]
+    if len(getattr(operand, "shape", ())) == 1 and hasattr(operand, "__getitem__") and type(operand) is not memoryview:
+        return operand[:count]
+    buffer = as_buffer(operand, "`out`").flat()
+    if buffer.library in tensors.ALLOCATING and hasattr(operand, "reshape"):
+        return operand.reshape(-1)[:count]
+    if len(buffer.shape) > 1:  # No view can show them, so it is a copy, as from NumPy's `reshape`.
+        buffer = copied_to(buffer.place, buffer).flat()
+    return user_array(buffer)[:count]
 
 
 def given_output(out: Any, size: int, *, at_least: bool = False) -> Output:

@@ -144,10 +144,20 @@ def _identity(operand: Any, snapshot: Range) -> Any:
         return operand
     if hasattr(operand, "_pydpl_identity"):
         return operand._pydpl_identity()
-    home = snapshot.home
-    if home is None or isinstance(operand, list | View) or not (home.writable or hasattr(operand, "dtype")):
+    if snapshot.home is None or isinstance(operand, list | View):
         return id(operand)
-    return home.place, home.address, home.shape, home.strides, home.dtype
+    return _Elements(operand, snapshot.home)
+
+
+class _Elements:
+    """A container may be converted anew each time. The copy is kept, lest another get its address."""
+
+    def __init__(self, operand: Any, memory: Buffer) -> None:
+        self.operand, self.memory = operand, memory
+        self.key = memory.place, memory.address, memory.shape, memory.strides, memory.dtype
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Elements) and (self.operand is other.operand or self.key == other.key)
 
 
 class _Direct(Iterator):

@@ -201,3 +201,15 @@ def test_a_view_goes_with_arrays_of_any_shape(backend, later):
     assert np.array_equal(out, np.cumsum(grid, axis=1))
     with pytest.raises(ValueError, match="shape"):
         dpl.copy(backend, (grid, dpl.views.iota(11)))
+
+
+def test_iterators_know_a_converted_container_from_its_twin(pd):
+    one, twin = (pd.Series(VALUES, dtype="category") for _ in range(2))
+    first = dpl.stl.begin(one)
+    assert dpl.stl.end(one) - first == len(VALUES)
+    assert dpl.stl.begin(twin) != first
+
+
+def test_the_filled_part_of_an_output_with_gaps_is_flat(backend):
+    out = dpl.zeros((4, 3), np.int64, backend).T
+    assert dpl.copy_if(dpl.par, VALUES, lambda v: v > 3, out=out).tolist() == VALUES[VALUES > 3].tolist()
