@@ -32,6 +32,7 @@ from .compiler.types import (
     TupleClass,
     Type,
     Unsupported,
+    field_names,
 )
 from .errors import CompileError
 from .glance import MISSING, WHOLE, UnusualError, glance
@@ -149,7 +150,7 @@ class _Walk:
         if (known := static_type(value)) is not None:
             return known
         if isinstance(value, tuple) and not callable(value):
-            fields = getattr(value, "_fields", None)
+            fields = field_names(type(value))
             if fields and not usage.whole and not usage.attributes.keys() <= {*fields, "_replace"}:
                 return self._namespace(value, usage, name)  # For its class's own methods and properties.
             return self._tuple(value, fields, name)
@@ -240,7 +241,7 @@ class _Walk:
             return ExceptionClass()
         if issubclass(cls, tuple) and hasattr(cls, "_fields"):
             defaults = getattr(cls, "_field_defaults", {}).values()
-            return TupleClass(tuple(self.visit(each, WHOLE, name) for each in defaults), cls._fields)
+            return TupleClass(tuple(self.visit(each, WHOLE, name) for each in defaults), field_names(cls) or ())
         if usage.whole:
             return Unsupported(f"the class `{cls.__name__}` cannot be used in a kernel. Use a named tuple")
         return self._namespace(cls, usage, name)

@@ -3,7 +3,7 @@
 import functools
 from typing import Any
 
-from . import binding, primitives, ranges, workspace
+from . import binding, ranges, workspace
 from .capture import Captured
 from .compiler.types import INT32, INT64, Builtin, Static
 from .folds import Fold, as_operator
@@ -12,6 +12,7 @@ from .own import node
 from .policy import Policy
 from .ranges import Range
 from .replay.recording import then
+from .restoring import put_back
 
 _COUNTING = Fold.of(as_operator(Builtin("np.add")), Static(INT32), Static(INT64), Static(True))
 _LONGEST_FIND = 1 << 40
@@ -39,8 +40,7 @@ def select(policy: Policy, judged: Range, kept: Range, dropped: Range) -> int:
 def partition(policy: Policy, judged: Range, data: Range) -> int:
     spare = workspace.scratch(policy, data.element, data.size)
     count = select(policy, judged, spare, spare[::-1])
-    primitives.copy(policy, spare[:count], data[:count])
-    primitives.copy(policy, spare[count:][::-1], data[count:])
+    put_back(policy, (spare[:count], data[:count]), (spare[count:][::-1], data[count:]))
     return count
 
 

@@ -99,7 +99,9 @@ class Packer:
     def __init__(self, root: Type, more: Sequence[Type] = ()) -> None:
         self.struct = ir.packing([*root.parts, *itertools.chain.from_iterable(each.parts for each in more)])
         # From the end, so that expanding one leaf does not move those still to come.
-        self._slots = [(slot.position, slot.type) for slot in reversed(slots_of(root))]
+        slots = [(slot.position, slot.type) for slot in reversed(slots_of(root))]
+        self._pointers = [position for position, kind in slots if isinstance(kind, Memory) and not kind.layout.rank]
+        self._expanding = [(position, kind) for position, kind in slots if position not in self._pointers]
 
     def pack(self, leaves: list[Any], *more: Any) -> bytes:
         return self.struct.pack(*self._words(leaves), *more)
@@ -122,17 +124,17 @@ class Packer:
 
     def _words(self, leaves: list[Any]) -> list[Any]:
         words = list(leaves)
-        for position, kind in self._slots:
+        for position in self._pointers:
+            words[position] = words[position].address
+        for position, kind in self._expanding:
             leaf = words[position]
             if not isinstance(kind, Memory):
                 is_range = isinstance(kind, Progression)
                 words[position : position + 1] = (
                     (_signed(leaf.start), _signed(leaf.step), len(leaf)) if is_range else ()
                 )
-            elif kind.layout.rank:
-                words[position : position + 1] = leaf.address, *leaf.shape, *leaf.strides
             else:
-                words[position] = leaf.address
+                words[position : position + 1] = leaf.address, *leaf.shape, *leaf.strides
         return words
 
 

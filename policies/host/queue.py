@@ -84,7 +84,7 @@ class HostQueue(Queue[_Kernel]):
         cells = np.zeros(division.cells * (8 + kernel.carry.size), np.uint8)
         arguments = kernel.packer.pack(job.leaves, job.size, address_of(cells), *division.arguments)
         self._launch(kernel, job, arguments, division)
-        carry: tuple[Any, ...] = kernel.carry.unpack_from(cells.data, 8)
+        carry: tuple[Any, ...] = kernel.carry.unpack_from(cells, 8)
         return carry
 
     scan = select = find_first = reduce

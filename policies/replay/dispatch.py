@@ -17,6 +17,8 @@ from .signature import ELEMENTS, NUMBERS, reader_of, values_of
 
 _MOST_KEYS = 2048
 _MOST_PER_KEY = 4
+# A look that finds nothing adds a quarter to a call. So an algorithm whose calls keep differing looks less often.
+_PATIENCE, _PERIOD, _LOOKS_IN_A_PERIOD = 64, 31, 4
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
 
@@ -94,9 +96,14 @@ def replaying(
     leading = [by_position[1:count] for count in range(len(parameters) + 1)]
     with_snapshots = None if takes_snapshots else replaying(function, parameters, blocking, True)
     watched, pending = recording.current.get, ordering.pending
+    since_last_replay = 0
 
     def call(*args: Any, **kwargs: Any) -> Any:
+        nonlocal since_last_replay
         if not args or type(policy := args[0]) is not blocking or policy._is_nowait or pending or watched():
+            return function(*args, **kwargs)
+        since_last_replay += 1
+        if since_last_replay > _PATIENCE and since_last_replay % _PERIOD >= _LOOKS_IN_A_PERIOD:
             return function(*args, **kwargs)
         parts = [function, policy._is_strict]
         sources: list[Any] = []
@@ -117,9 +124,11 @@ def replaying(
             if read is not glance or with_snapshots is None:
                 return function(*args, **kwargs)
             args, kwargs = _changed(parameters, (args, kwargs), _snapshot_if_unusual)
+            since_last_replay = 0  # That one keeps a count of its own.
             return with_snapshots(*args, **kwargs)
         for shortcut in known:
             if (result := shortcut.run(values, sources, kwargs)) is not UNSUITED:
+                since_last_replay = 0
                 return result
         if _is_worth_watching(policy._queue.misses, key):
             return _watch(function, parameters, (args, kwargs), key, sources)

@@ -13,6 +13,7 @@ import numpy as np
 
 from ..asynchrony.freezing import FUNCTIONS, RANGES
 from ..capture import Captured
+from ..compiler.types import field_names
 from ..glance import UnusualError, glance, is_used_in_place
 from ..memory.buffer import Buffer
 from ..memory.foreign import as_buffer
@@ -23,6 +24,8 @@ ELEMENTS = frozenset(("init", "value", "old", "new"))
 """The parameters that take a number or a tuple of them."""
 
 _ALIGNMENT = 16
+_LONGEST_KEY = 256
+"""Tuples of tuples can be endless."""
 _OPTIONS = frozenset((type(None), bool, int, str, range, type))
 _Array = np.ndarray
 # An array's data pointer, rank and flags, where NumPy's stable ABI has them. Its attributes take twice as long.
@@ -45,8 +48,8 @@ def _read_range(argument: Any, key: list[Any], sources: list[Any]) -> None:
     elif is_used_in_place(cls):
         key.append(0)
         sources.append(as_buffer(argument, "an operand"))
-    elif isinstance(argument, tuple):
-        key += tuple, len(argument), getattr(argument, "_fields", None)
+    elif isinstance(argument, tuple) and len(key) < _LONGEST_KEY:
+        key += tuple, len(argument), field_names(cls)
         for item in argument:
             _read_range(item, key, sources)
     elif argument is None or cls is range:

@@ -1,7 +1,10 @@
 """Fixtures that show whether a call took a shortcut."""
 
+import math
+
 import pytest
 
+from pydpl.policies.replay import dispatch
 from pydpl.policies.replay.shortcut import UNSUITED, Shortcut
 
 
@@ -18,6 +21,7 @@ def replays(monkeypatch, backend):
         return result
 
     monkeypatch.setattr(Shortcut, "run", counted)
+    monkeypatch.setattr(dispatch, "_PATIENCE", math.inf)  # Whatever earlier tests have called.
     backend._queue.shortcuts.clear()
     backend._queue.misses.clear()
     return taken

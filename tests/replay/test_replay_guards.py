@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import pydpl as dpl
+from pydpl.policies.replay import dispatch
 
 SIZE = 40
 SCALE = 2
@@ -340,6 +341,17 @@ def test_the_thread_count_is_read_at_each_call(backend, warm, monkeypatch):
     monkeypatch.setenv("PYDPL_NUM_THREADS", "none")
     with pytest.raises(ValueError, match="PYDPL_NUM_THREADS"):
         dpl.reduce(backend, x)
+
+
+@host_only
+def test_calls_that_keep_differing_do_not_stop_a_later_one_from_being_replayed(backend, replays, x, monkeypatch):
+    monkeypatch.setattr(dispatch, "_PATIENCE", 8)
+    monkeypatch.setattr(dispatch, "_MOST_KEYS", 10)
+    for size in range(200):
+        assert dpl.reduce(backend, np.ones(size, np.int64)) == size
+    assert len(backend._queue.misses) <= 11
+    assert {dpl.reduce(backend, x) for _ in range(100)} == {x.sum()}
+    assert len(replays) > 60
 
 
 def test_no_array_is_kept_alive(backend, warm):
