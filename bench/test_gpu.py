@@ -1,12 +1,13 @@
 """The GPU's kernels on 1 GiB that is already there, in device time, against CUB, JAX and CuPy."""
 
 import os
+import time
 
 import pytest
 
 import pydpl as dpl
 
-from .clocks import CupyWall, Kernels
+from .clocks import Kernels, SelfTimed
 from .inputs import ADDITIONS, DTYPES, GPU_SIZE, small_numbers
 
 
@@ -125,6 +126,9 @@ def test_gpu_sort(compare, gpu, cupy, cub, order, dtype, keys):
     assert cupy.array_equal(data, expected)
 
 
+QUEUED_CALLS = 8
+
+
 def recurrence(left, right):
     return left[0] * right[0], left[1] * right[0] + right[1]
 
@@ -140,20 +144,34 @@ def test_gpu_recurrence(compare, gpu, cupy, shape):
     theirs = tuple(map(jax.dlpack.from_dlpack, pairs))
     scan = jax.jit(lambda pairs: jax.lax.associative_scan(recurrence, pairs, axis=len(shape) - 1))
 
-    # JAX can only be timed from outside, so both sides are.
-    ours = CupyWall(lambda: dpl.inclusive_scan(gpu, pairs, recurrence, axis=-1, out=out))
-    peer = CupyWall(lambda: jax.block_until_ready(scan(theirs)))
-    compare(ours, {"JAX": peer}, floor=4)
+    def queue_up():
+        """JAX can only be timed from outside. With several calls queued, the GPU does not wait for Python."""
+        began = time.perf_counter()
+        for _ in range(QUEUED_CALLS):
+            result = scan(theirs)
+        jax.block_until_ready(result)
+        return (time.perf_counter() - began) / QUEUED_CALLS
 
-    assert cupy.array_equal(out[1], cupy.from_dlpack(peer.result[1]))
+    ours = Kernels(lambda: dpl.inclusive_scan(gpu, pairs, recurrence, axis=-1, out=out))
+    compare(ours, {"JAX": SelfTimed(queue_up)}, floor=4, rounds=5)
+
+    assert cupy.array_equal(out[1], cupy.from_dlpack(scan(theirs)[1]))
 
 
 def test_gpu_fused_distance(compare, gpu, cupy):
     x = small_numbers(cupy, GPU_SIZE, "float32")
     y = x[::-1].copy()
 
-    ours = CupyWall(lambda: dpl.transform_reduce(gpu, (x, y), lambda a, b: (a - b) ** 2))
-    peer = CupyWall(lambda: ((x - y) ** 2).sum())
-    compare(ours, {"CuPy": peer}, floor=5)
+    start, stop = cupy.cuda.Event(), cupy.cuda.Event()
 
-    assert ours.result == pytest.approx(float(peer.result), rel=1e-4)
+    def expression():
+        start.record()
+        ((x - y) ** 2).sum()
+        stop.record()
+        stop.synchronize()
+        return cupy.cuda.get_elapsed_time(start, stop) / 1e3
+
+    ours = Kernels(lambda: dpl.transform_reduce(gpu, (x, y), lambda a, b: (a - b) ** 2))
+    compare(ours, {"CuPy": SelfTimed(expression)}, floor=5)
+
+    assert ours.result == pytest.approx(float(((x - y) ** 2).sum(dtype="float64")), rel=1e-5)

@@ -9,7 +9,7 @@ from .generic.replaceable import is_fine_grained
 from .generic.segment_sorting import sort_rows, sort_segments
 from .generic.segments import heads_of, reduce_segments, scan_by_heads
 from .generic.selecting import find_first, select
-from .generic.sorting import sort
+from .generic.sorting import sort, sort_into
 
 __all__ = [
     "Grid",
@@ -32,6 +32,7 @@ __all__ = [
     "select",
     "smallest",
     "sort",
+    "sort_into",
     "sort_rows",
     "sort_segments",
 ]

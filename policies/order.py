@@ -157,6 +157,10 @@ def key_of(order: Any, element: Any) -> Any:
     return order.key_of(element)
 
 
+def comes_before(order: Any, left: Any, right: Any) -> bool:
+    return order.before(left, right)
+
+
 def radix_bytes(key: Type) -> int | None:
     """Return the width of a key's bits, or None if they are too many to sort by."""
     fields = list(scalars(key))

@@ -12,7 +12,8 @@ from ..capture import Captured
 from ..compiler import ir
 from ..compiler.types import BOOL, INT32, INT64, NONE, Array, Layout, Literal, Type
 from ..generic.segments import heads_of, opening, segmented
-from ..generic.sorting import DIGITS, Pass, doublings
+from ..generic.sorting import DIGITS, Pass, bytes_to_sort_by, check_order, doublings
+from ..memory.overlap import overlap
 from ..memory.place import DevicePlace
 from ..order import make_order
 from ..own import node, own
@@ -39,6 +40,7 @@ __all__ = [
     "scan_by_keys",
     "scan_rows",
     "select",
+    "sort_into",
     "sort_short_segments",
 ]
 
@@ -71,6 +73,28 @@ def merge_passes(policy: Policy, data: Range, spare: Range, order: Captured) -> 
     return merges
 
 
+def sort_into(policy: Policy, source: Range, sink: Range, order: Captured) -> Any:
+    """The first pass reads the input where it is, and the passes take turns so that the last ends in `sink`."""
+    if source.size < 2 or source.type is not sink.type or not workspace.is_local(policy, source):
+        return NotImplemented
+    if any(overlap(read, written) for read in source.leaves for written in sink.leaves):
+        return NotImplemented
+    source, sink = source.flat(), sink.flat()
+    key_bytes = bytes_to_sort_by(source, order)
+    passes = radix_passes(policy, source, order, key_bytes) if key_bytes else NotImplemented
+    if passes is NotImplemented:
+        merges = doublings(policy, source.size, _sort_tile(policy, source), order, MergePass)
+        passes = [functools.partial(_sort_tiles, policy, order), *merges]
+    if not passes:
+        primitives.copy(policy, source, sink)
+    spare = workspace.scratch(policy, sink.element, sink.size if len(passes) > 1 else 0)
+    for remaining, run_pass in zip(reversed(range(len(passes))), passes, strict=True):
+        target = spare if remaining % 2 else sink
+        run_pass(source, target)
+        source = target
+    return check_order(policy, sink, order)
+
+
 def _tally(policy: Policy, chosen: Range, counts: Range) -> None:
     (buffer,) = counts.leaves
     assert isinstance(buffer.place, DevicePlace)
@@ -92,7 +116,7 @@ def _all_digits(order: Any, count: int, element: Any) -> Any:
     return _digit_bins(order.bits(element), count)
 
 
-def radix_passes(policy: Policy, data: Range, order: Captured, key_bytes: int) -> Iterable[Pass]:
+def radix_passes(policy: Policy, data: Range, order: Captured, key_bytes: int) -> list[Pass]:
     """One pass counts every digit, and then each digit takes one sweep."""
     if _bytes_of(data.element) > _WIDEST_FOR_RADIX:
         return NotImplemented

@@ -179,13 +179,23 @@ def first_descent(policy: Policy, data: Range, order: Captured) -> int | None:
     return find_first(policy, ranges.mapped(ranges.zipped([data[:-1], data[1:]]), own(_descends, order)))
 
 
+def check_order(policy: Policy, data: Range, order: Captured) -> None:
+    if has_comparison(order) and first_descent(policy, data, order) is not None:
+        inconsistent()
+
+
+def bytes_to_sort_by(data: Range, order: Captured) -> int | None:
+    """Return the width of the keys, or None if the sort is to be by merging."""
+    key = result_of(key_of, order.type, data.element)
+    return None if has_comparison(order) or data.size < _FEWEST_FOR_RADIX else radix_bytes(key)
+
+
 @replaceable
 def sort(policy: Policy, data: Range, order: Captured) -> None:
     """Sort in place, keeping equal elements in order, with one scratch copy."""
-    key = result_of(key_of, order.type, data.element)
+    key_bytes = bytes_to_sort_by(data, order)
     if data.size < 2:
         return
-    key_bytes = None if has_comparison(order) or data.size < _FEWEST_FOR_RADIX else radix_bytes(key)
     source, sink = data, workspace.scratch(policy, data.element, data.size)
     passes = radix_passes(policy, data, order, key_bytes) if key_bytes else merge_passes(policy, data, sink, order)
     try:
@@ -195,5 +205,11 @@ def sort(policy: Policy, data: Range, order: Captured) -> None:
     finally:
         if source is not data:
             put_back(policy, (source, data))
-    if has_comparison(order) and first_descent(policy, data, order) is not None:
-        inconsistent()
+    check_order(policy, data, order)
+
+
+@replaceable
+def sort_into(policy: Policy, source: Range, sink: Range, order: Captured) -> None:
+    """Store any input, sorted, in plain arrays of its element type."""
+    primitives.copy(policy, source, sink)
+    sort(policy, sink.flat(), order)

@@ -11,7 +11,7 @@ from ..policies import derived, primitives, ranges, results, workspace
 from ..policies.analysis import result_of
 from ..policies.capture import Captured
 from ..policies.compiler.types import INT64, UINT32
-from ..policies.order import by_first_field, key_of, sorting_order
+from ..policies.order import by_first_field, comes_before, key_of, sorting_order
 from ..policies.own import field, own, tabulated
 from ..policies.policy import Policy
 from ..policies.ranges import Range
@@ -141,7 +141,7 @@ def sorted(
 ) -> Elements:
     """Return a stably sorted copy: flat, or in the shape of `x` with each line along `axis` sorted.
 
-    Costs a copy and a `stable_sort`.
+    Costs a `stable_sort`, and at most a copy besides.
 
     >>> sorted(dpl.par, [3, 1, 2], reverse=True)
     array([3, 2, 1])
@@ -150,15 +150,20 @@ def sorted(
     element = results.stored_type(source.element)
     output = _output(policy, with_home(source, order), element, axis, out)
     result_of(key_of, order.type, element)
+    if source.size > 1:
+        result_of(comes_before, order.type, element, element)  # Refused now, if at all, before `out` is written.
     sink = output.range
     order = workspace.settled(policy, order, sink)
-    if out is None and workspace.is_local(policy, sink):
-        primitives.copy(policy, source, sink)
-        _sort(policy, sink, order, source.shape, axis)
-    else:
+    if out is not None:
         workspace.check_output(policy, element, sink)
-        local = workspace.scratch_copy(policy, source)
+    is_direct = workspace.is_local(policy, sink) and workspace.is_plain(sink.type) and sink.element is element
+    local = sink if is_direct else workspace.scratch(policy, element, source.size)
+    if axis is None:
+        derived.sort_into(policy, source, local, order)
+    else:
+        primitives.copy(policy, source, local)
         _sort(policy, local, order, source.shape, axis)
+    if not is_direct:
         primitives.copy(policy, local, sink)
     return output.result()
 

@@ -185,3 +185,21 @@ def test_a_plain_comparison_keeps_ties_in_order(implementation):
     for comp, reverse in itertools.product(plain, (False, True)):
         found = dpl.argsort(implementation, x, key=tens, comp=comp, reverse=reverse)
         check(found, stable_order(x // 10, reverse != comp(1, 0)))
+
+
+@pytest.mark.parametrize("distinct", [1, 2**8, 2**16, 2**24])
+def test_a_sorted_copy_ends_in_out_after_any_number_of_passes(backend, distinct):
+    for n, order in itertools.product((5, 20_000, 40_000), ({}, {"comp": fewer_tens})):
+        x = integers(n, distinct)
+        data, out = dpl.asarray(x.copy(), backend), dpl.empty(n, x.dtype, backend)
+        assert dpl.sorted(backend, data, out=out, **order) is out
+        check(out, x[stable_order(x // 10 if order else x, False)])
+        check(data, x)
+        check(dpl.sorted(backend, data, out=data, **order), np.asarray(out))
+
+
+def test_a_refused_comparison_leaves_out_alone(backend):
+    data, out = dpl.asarray(np.arange(5), backend), dpl.zeros(5, np.int64, backend)
+    with pytest.raises(dpl.CompileError):
+        dpl.sorted(backend, data, comp=lambda p, q: str(p) < str(q), out=out)
+    assert out.tolist() == [0] * 5
