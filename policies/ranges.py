@@ -9,8 +9,8 @@ import numpy as np
 from . import nodes
 from .analysis import element_of
 from .capture import Captured, capture
-from .compiler.types import PROGRESSION, PY_INT, Instance, Node, Scalar, Stream, Tuple, Type, is_element
-from .memory.buffer import Buffer
+from .compiler.types import PROGRESSION, PY_INT, Instance, Node, Scalar, Stream, Tuple, Type, field_names, is_element
+from .memory.buffer import MOST_OPERAND_FIELDS, Buffer, require_few_fields
 from .memory.foreign import as_buffer
 from .slots import slots_of
 
@@ -89,7 +89,7 @@ def _of_tuple(operands: tuple[Any, ...], label: str) -> Range:
     if len({each.shape for each in shaped}) > 1 or len({each.size for each in ranges}) > 1:
         shapes = ", ".join(str(each.shape) for each in ranges)
         raise ValueError(f"The arrays in {label} must have one shape, but they have {shapes}.")
-    together = zipped(ranges, getattr(operands, "_fields", None))
+    together = zipped(ranges, field_names(type(operands)))
     together.shape = shaped[0].shape
     return together
 
@@ -117,7 +117,10 @@ def zipped(ranges: Sequence[Range], names: tuple[str, ...] | None = None, record
     first = ranges[0]
     home = next((each.home for each in ranges if each.home is not None), None)
     kind = nodes.Zipped.of(Tuple(tuple(each.type for each in ranges), names, record))
-    return Range(kind, [leaf for each in ranges for leaf in each.leaves], first.size, first.shape, home)
+    leaves = [leaf for each in ranges for leaf in each.leaves]
+    if len(leaves) > MOST_OPERAND_FIELDS:
+        require_few_fields(sum(not slot.captured for slot in slots_of(kind)))
+    return Range(kind, leaves, first.size, first.shape, home)
 
 
 def mapped(base: Range, function: Any, node: type[Node] = nodes.Mapped) -> Range:

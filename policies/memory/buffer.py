@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from ..errors import CompileError
 from .place import HOST, Place
 
+MOST_OPERAND_FIELDS = 1024
 NDArray = np.ndarray[Any, Any]
 _pointer_at = ctypes.c_size_t.from_address
 _DATA_FIELD = object.__basicsize__
@@ -177,6 +179,7 @@ class Buffer:
 
     def fields(self) -> list["Buffer"]:
         """Split records into a buffer for each field, and a field that is an array into one for each item."""
+        require_few_fields(_field_count(self.dtype))
         if self.dtype.names is not None:
             members = [self.dtype.fields[name][:2] for name in self.dtype.names]  # type: ignore[index]
         else:
@@ -192,3 +195,15 @@ class Buffer:
     def wait(self) -> None:
         if self.pending is not None:
             self.pending()
+
+
+def _field_count(dtype: np.dtype[Any]) -> int:
+    return math.prod(dtype.shape) * (sum(_field_count(dtype.base[name]) for name in dtype.base.names or ()) or 1)
+
+
+def require_few_fields(count: int) -> None:
+    if count > MOST_OPERAND_FIELDS:
+        raise CompileError(
+            f"The elements of an operand may have {MOST_OPERAND_FIELDS:,} fields, and these have at least {count:,}. "
+            "Pass only the fields that are needed, or capture a 2-d array and work on the numbers of its rows."
+        )
