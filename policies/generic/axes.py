@@ -24,6 +24,7 @@ from .replaceable import is_fine_grained, launch
 _ROWS_AT_ONCE = 4
 _FEWEST_ROWS = 64
 _WIDEST_BLOCK = 2048
+_FEWEST_PER_ITEM = 1 << 17
 
 
 class Grid(NamedTuple):
@@ -77,11 +78,14 @@ class _Sweep(Node):
     rows: int
     width: int
 
-    def run(self, item: int) -> None:
-        row_of_totals, block = divmod(item, (self.inner + self.width - 1) // self.width)
-        outer, chunk = divmod(row_of_totals, (self.length + self.rows - 1) // self.rows)
+    def locate(self, task: int) -> tuple[int, int, int, int]:
+        """Return a task's row among all chunks, its block, its first place among all totals, and its columns."""
+        row_of_totals, block = divmod(task, (self.inner + self.width - 1) // self.width)
         columns = min(self.width, self.inner - block * self.width)
-        cell = row_of_totals * self.inner + block * self.width
+        return row_of_totals, block, row_of_totals * self.inner + block * self.width, columns
+
+    def run(self, row_of_totals: int, block: int, cell: int, columns: int) -> None:
+        outer, chunk = divmod(row_of_totals, (self.length + self.rows - 1) // self.rows)
         at = (outer * self.length + chunk * self.rows) * self.inner + block * self.width
         remaining = min(self.rows, self.length - chunk * self.rows)
         if chunk == 0 and self.seeded:
@@ -118,7 +122,17 @@ class _Sweep(Node):
 
 
 def _run(sweep: Any, item: int) -> None:
-    sweep.run(item)
+    sweep.run(*sweep.locate(item))
+
+
+def _run_and_store(sweep: Any, results: Any, tasks: int, items: int, item: int) -> None:
+    """Do a share of the tasks with one block of totals, which stays in the cache."""
+    cell = item * sweep.width
+    for task in range(item * tasks // items, (item + 1) * tasks // items):
+        row_of_totals, block, first, columns = sweep.locate(task)
+        sweep.run(row_of_totals, block, cell, columns)
+        for column in range(columns):
+            results.store(first + column, sweep.totals.load(cell + column))
 
 
 def _widened(fold: Any, element: Any) -> Any:
@@ -144,15 +158,29 @@ class _Columns:
         wanted = 1 if queue.folds_in_order else queue.parallel_items // (grid.outer * divide_up(grid.inner, width))
         return max(_FEWEST_ROWS, divide_up(grid.length, max(wanted, 1))), width
 
+    def _settings(self, grid: Grid, seeds: Range | None, exclusive: bool) -> tuple[Any, ...]:
+        start = (False, self._repeated_seed) if seeds is None else (True, seeds)
+        return self.fold, *start, Static(exclusive), grid.length, grid.inner, *self._cut(grid)
+
+    def is_flat(self, grid: Grid) -> bool:
+        """Whether the lines are so short that an array of their totals would cost a CPU as much as reading them."""
+        return grid.length <= _FEWEST_ROWS and not is_fine_grained(self.policy)
+
+    def sweep_flat(self, source: Range, grid: Grid, sink: Range, exclusive: bool, results: Range) -> None:
+        width = self._cut(grid)[1]
+        tasks = grid.outer * divide_up(grid.inner, width)
+        items = min(tasks, self.policy._queue.parallel_items, divide_up(source.size, _FEWEST_PER_ITEM))
+        totals = workspace.scratch(self.policy, self.carry, items * width)
+        sweep = node(_Sweep, source, sink, totals, Static(None), *self._settings(grid, self.initial, exclusive))
+        launch(self.policy, items, _run_and_store, sweep, results, tasks, items)
+
     def _sweep(
         self, source: Range, grid: Grid, seeds: Range | None, sink: Any, prefixes: Any, exclusive: bool
     ) -> Range:
         rows, width = self._cut(grid)
         chunks = grid.outer * divide_up(grid.length, rows)
         totals = workspace.scratch(self.policy, self.carry, chunks * grid.inner)
-        start = (False, self._repeated_seed) if seeds is None else (True, seeds)
-        settings = (*start, Static(exclusive), grid.length, grid.inner, rows, width)
-        sweep = node(_Sweep, source, sink, totals, prefixes, self.fold, *settings)
+        sweep = node(_Sweep, source, sink, totals, prefixes, *self._settings(grid, seeds, exclusive))
         launch(self.policy, chunks * divide_up(grid.inner, width), _run, sweep)
         return totals
 
@@ -193,6 +221,12 @@ def reduce_axis(policy: Policy, source: Range, grid: Grid, folding: Folding, sin
         workspace.check_output(policy, folding.types.result, sink)
         fold, totals = workspace.settled(policy, folding.operator, sink), None
         columns = _Columns(policy, folding, fold)
+        if source.size <= most and columns.is_flat(grid):
+            elements = ranges.mapped(workspace.settled(policy, source, sink), own(_widened, fold))
+            with workspace.written_locally(policy, folding.types.result, sink) as local:
+                results = ranges.mapped_output(local, own(_narrowed, fold))
+                columns.sweep_flat(elements, grid, ranges.discarded(0), False, results)
+            return
         source = workspace.isolated(policy, source, sink) if source.size > most else source
         for slab, elements in _inputs(policy, source, grid, most, fold):
             totals = columns.reduce(elements, slab.grid, columns.initial if slab.is_first else totals)
@@ -214,6 +248,8 @@ def scan_axis(policy: Policy, source: Range, grid: Grid, folding: Folding, sink:
         for slab, elements in _inputs(policy, workspace.isolated(policy, source, sink), grid, most, fold):
             with workspace.written_locally(policy, folding.types.result, sink[slab.elements]) as local:
                 narrowed = ranges.mapped_output(local, own(_narrowed, fold))
-                totals = columns.scan(
-                    elements, slab.grid, columns.initial if slab.is_first else totals, narrowed, exclusive
-                )
+                if slab.is_first and slab.is_last and columns.is_flat(slab.grid):
+                    columns.sweep_flat(elements, slab.grid, narrowed, exclusive, ranges.discarded(0))
+                else:
+                    seeds = columns.initial if slab.is_first else totals
+                    totals = columns.scan(elements, slab.grid, seeds, narrowed, exclusive)

@@ -14,6 +14,7 @@ from ..compiler.memory_access import advance, peek, poke
 from ..compiler.types import ADDRESS, POINTER, Node
 from ..generic.serial import read_cell, write_cell
 from .native import acquire, call_c, release
+from .straightening import by_rows
 from .team import FAILURE
 
 _SPINS_BEFORE_YIELD = 200
@@ -41,6 +42,16 @@ def stack_table(builder: Builder, rows: Value, element: Value) -> Value:
     nbytes = rows.known * sum(map(size_of, element.type.value.parts))
     address = Value(ADDRESS, (builder.emit("stack", POINTER, detail=nbytes),))
     return compose(Table.of(), [tuple_of([address, rows, element])])
+
+
+def _load_between(source: Any, start: int, stop: int, fold: Any, table: Any, shift: int) -> None:
+    for k in range(stop - start):
+        table.store(start + shift + k, fold.narrow(source.load(start + k)))
+
+
+def load_rows(table: Any, row: int, job: Any, start: int, count: int) -> None:
+    """Copy elements of a reduce or scan to a table."""
+    by_rows(_load_between, job.source, start, start + count, job.fold, table, row - start)
 
 
 def cell(memory: Any, number: int, carry: Any) -> Any:

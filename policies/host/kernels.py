@@ -11,25 +11,26 @@ from ..compiler.builder import Builder, Intrinsic, compose
 from ..compiler.ir import Value
 from ..generic.runs import RUN, fold_strided
 from ..generic.serial import fold_range, map_independent_range, map_range, scan_range
-from .cells import carry_in, cell, publish, stack_table
+from .cells import carry_in, cell, load_rows, publish, stack_table
 from .native import fetch_add, prefetch
 from .spool import spool_for
+from .straightening import by_rows, has_rows
 
 LANES = 32
 TILE = RUN * LANES
 
 
 @Intrinsic
-def _with_sink(builder: Builder, job: Value, sink: Value) -> Value:
+def _with(builder: Builder, job: Value, field: Value, value: Value) -> Value:
     fields = zip(job.type.cls.field_names, job.items, strict=True)
-    return compose(job.type, [sink if name == "sink" else item for name, item in fields])
+    return compose(job.type, [value if name == field.type.value else item for name, item in fields])
 
 
 def map_block(job: Any, size: int, grain: int, is_large: bool, tuning: Any, team: Any, block: int, worker: int) -> None:
     start = block * grain
     stop = min(start + grain, size)
     if not tuning.independent:
-        map_range(job, start, stop)
+        by_rows(map_range, job, start, stop)
         return
     spool = spool_for(job.sink, job.source, tuning.chunk, is_large & job.stores_everywhere)
     first, chunk = start, tuning.chunk if spool.is_on else grain
@@ -37,7 +38,7 @@ def map_block(job: Any, size: int, grain: int, is_large: bool, tuning: Any, team
         end = min(first + chunk, stop)
         if spool.is_on:
             prefetch(job.source, first + tuning.lead, tuning.chunk)
-        map_independent_range(_with_sink(job, spool.sink_from(first)), first, end)
+        by_rows(map_independent_range, _with(job, "sink", spool.sink_from(first)), first, end)
         spool.send(first, end - first, first == start, end == stop)
         first = end
 
@@ -89,15 +90,25 @@ def _chain_all(fold: Any, partials: Any, count: int) -> Any:
     return carry
 
 
+def _fold_block(job: Any, start: int, stop: int, block_size: int) -> Any:
+    tiles = (stop - start) // TILE
+    total = _fold_tiles(job, start, tiles, block_size) if tiles else job.seed
+    return fold_range(job, start + tiles * TILE, stop, total, tiles > 0)
+
+
 def reduce_block(
     job: Any, size: int, memory: Any, workers: int, is_large: bool, tuning: Any, team: Any, block: int, worker: int
 ) -> None:
     fold, block_size = job.fold, tuning.block_size
     start = block * block_size
     stop = min(start + block_size, size)
-    tiles = (stop - start) // TILE
-    total = _fold_tiles(job, start, tiles, block_size) if tiles else job.seed
-    total = fold_range(job, start + tiles * TILE, stop, total, tiles > 0)
+    if has_rows(job.source):
+        # A tile's elements are not read in order, so they are gathered first.
+        gathered = stack_table(block_size, fold.accumulator)
+        load_rows(gathered, 0, job, start, stop - start)
+        total = _fold_block(_with(job, "source", gathered), 0, stop - start, block_size)
+    else:
+        total = _fold_block(job, start, stop, block_size)
     publish(cell(memory, 1 + workers + block, fold.carry), fold.carry, total, 1)
     blocks = (size + block_size - 1) // block_size
     if fetch_add(memory, 0, 1) == blocks - 1:

@@ -1,8 +1,8 @@
 """Intrinsics that only the host has. `word` counts 8-byte words from an address."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Container
 
-from ..compiler.builder import Builder, Intrinsic, index
+from ..compiler.builder import Builder, Intrinsic, compose, index
 from ..compiler.ir import Operand, Value
 from ..compiler.objects import python_int
 from ..compiler.types import ADDRESS, POINTER, Instance, Stream, Tuple
@@ -53,17 +53,34 @@ def call_c(builder: Builder, function: Value, *arguments: Value) -> Value:
     return python_int(builder.cast(status, "int64"))
 
 
-def dense_streams(operand: Value) -> Iterator[Value]:
+def replace_streams(operand: Value, replace: Callable[[Value], Value], through: Container[str] | None = None) -> Value:
+    """Change each array that is accessed at the operand's own index; if `through` is given, by way of those fields."""
     match operand.type:
-        case Stream(layout=layout) if not layout.rank:
-            yield operand
+        case Stream():
+            return replace(operand)
         case Instance(cls=cls):
-            for name, item in zip(cls.field_names, operand.items, strict=True):
-                if name in cls.streamed:
-                    yield from dense_streams(item)
+            followed = [name in cls.streamed and (through is None or name in through) for name in cls.field_names]
         case Tuple():
-            for item in operand.items:
-                yield from dense_streams(item)
+            followed = [True] * len(operand.items)
+        case _:
+            return operand
+    pairs = zip(operand.items, followed, strict=True)
+    return compose(operand.type, [replace_streams(item, replace, through) if is_it else item for item, is_it in pairs])
+
+
+def streams(operand: Value, through: Container[str] | None = None) -> list[Value]:
+    found: list[Value] = []
+
+    def note(stream: Value) -> Value:
+        found.append(stream)
+        return stream
+
+    replace_streams(operand, note, through)
+    return found
+
+
+def dense_streams(operand: Value, through: Container[str] | None = None) -> list[Value]:
+    return [stream for stream in streams(operand, through) if not stream.type.layout.rank]
 
 
 @Intrinsic

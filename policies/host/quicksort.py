@@ -20,6 +20,7 @@ from ..policy import Policy
 from .queue import HostQueue, host_queue
 from .splitting import FEWEST_TO_SPLIT, SAMPLE, partition_at, sample_of, split
 
+ONE_THREAD = Policy(host_queue("unseq", None))
 LONGEST_PIECE = 3 << 20
 _SHORTEST_PIECE = 3 << 16
 _PIECES_PER_THREAD = 3
@@ -104,12 +105,12 @@ def sort_each(policy: Policy, arrays: Sequence[NDArray], descending: bool) -> No
     threads, longest = threads_for(policy, size), LONGEST_PIECE
     if threads > 1:
         longest = min(longest, max(size // (_PIECES_PER_THREAD * threads), min(_SHORTEST_PIECE, size * 3 // 4)))
-    pieces, turns, alone = _Pieces(arrays, longest, descending), Turns(), Policy(host_queue("unseq", None))
+    pieces, turns = _Pieces(arrays, longest, descending), Turns()
     while len(pieces) < threads and pieces.can_be_cut():
         pieces.step(policy)
 
     def work(_: int) -> None:
-        while not turns.abandoned and pieces.step(alone):
+        while not turns.abandoned and pieces.step(ONE_THREAD):
             pass
 
     threads = min(threads, len(pieces))

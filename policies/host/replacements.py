@@ -8,26 +8,30 @@ from typing import Any
 import numpy as np
 
 from .. import ranges, workspace
+from ..analysis import result_of
 from ..asynchrony import ordering
+from ..asynchrony.freezing import may_write
 from ..capture import Captured
 from ..compiler.types import NONE, Instance, Stream
 from ..generic import ranking
 from ..generic.sorting import first_descent
 from ..memory.buffer import NDArray
 from ..memory.crew import run_chunks
-from ..order import Order
+from ..order import Order, has_comparison, key_of, radix_bytes
 from ..own import own
 from ..policy import Policy
 from ..ranges import Range
 from ..rounding import divide_up
 from ..single_pass import find_first, partition, select
 from . import quicksort
+from .row_sorting import sort_by_packed_keys
 
 __all__ = ["find_first", "partition", "place_nth", "select", "sort", "sort_rows", "sort_short_segments"]
 
 _WORTH_A_CALL = 256
 """The average length of segment at which a call of NumPy for each pays off."""
 _WORTH_A_KERNEL = 1 << 14
+_SHORTEST_TO_PACK = 8
 _BATCH = 1 << 18
 """The elements of short rows or segments that a thread takes at once."""
 
@@ -100,16 +104,28 @@ def sort(policy: Policy, data: Range, order: Captured) -> Any:
     return None
 
 
+def _has_radix_key(data: Range, order: Captured) -> bool:
+    key = result_of(key_of, order.type, data.element)
+    return not (has_comparison(order) or may_write(order.type)) and radix_bytes(key) is not None
+
+
 def sort_rows(policy: Policy, data: Range, length: int, order: Captured) -> Any:
-    numbers = _plain_numbers(policy, data, order)
-    if numbers is None:
+    numbers, threads = _plain_numbers(policy, data, order), quicksort.threads_for(policy, data.size)
+    if numbers is not None and length > _BATCH:
+        quicksort.sort_each(policy, list(numbers.reshape(-1, length)), _descends(order))
+        return None
+    if numbers is None and not (_SHORTEST_TO_PACK <= length <= _BATCH and _has_radix_key(data, order)):
         return NotImplemented
-    rows, threads, descends = numbers.reshape(-1, length), quicksort.threads_for(policy, data.size), _descends(order)
-    if length > _BATCH:
-        quicksort.sort_each(policy, list(rows), descends)
-    else:
-        batches = np.array_split(rows, max(threads, divide_up(data.size, _BATCH)))
-        run_chunks(lambda batch: quicksort.sort_lines(batches[batch], descends), len(batches), most_threads=threads)
+    step = length * min(_BATCH // length, divide_up(data.size // length, threads))
+
+    def sort_batch(batch: int) -> None:
+        part = slice(batch * step, batch * step + step)
+        if numbers is None:
+            sort_by_packed_keys(quicksort.ONE_THREAD, data[part], length, order)
+        else:
+            quicksort.sort_lines(numbers[part].reshape(-1, length), _descends(order))
+
+    run_chunks(sort_batch, divide_up(data.size, step), most_threads=threads)
     return None
 
 

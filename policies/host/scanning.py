@@ -8,11 +8,19 @@ from typing import Any
 
 from ..compiler import machine
 from ..compiler.types import Node
-from .cells import stack_table
+from .cells import load_rows, stack_table
 from .lanes import combine_lanes, lanes_of, load_lanes, scan_lanes, spread_last, store_lanes
 from .native import prefetch
 from .pipeline import run_pipeline
 from .spool import spool_for
+from .straightening import by_rows
+
+
+def _store_after(sink: Any, start: int, stop: int, fold: Any, before: Any, prefixes: Any, shift: int) -> None:
+    left, is_there = before
+    for k in range(stop - start):
+        prefix = prefixes.load(start + shift + k)
+        sink.store(start + k, fold.combine(left, prefix) if is_there else prefix)
 
 
 class _Scanning(Node):
@@ -48,8 +56,7 @@ class _Scanning(Node):
 
     def read(self, start: int, offset: int, count: int, total: Any) -> Any:
         fold = self.job.fold
-        for k in range(count):
-            self.prefixes.store(offset + k, self.job.load(start + offset + k))
+        load_rows(self.prefixes, offset, self.job, start + offset, count)
         self.scan_runs(offset, count, start + offset + self.tuning.lead)
         row = offset
         while row < offset + count:
@@ -63,10 +70,8 @@ class _Scanning(Node):
         if row:
             within = self.runs_before.load(row // self.run)
             carry = fold.chain(carry, within) if has_carry else within
-        before, has_before = fold.narrow(carry), has_carry | (row > 0)
-        for k in range(count):
-            prefix = self.prefixes.load(row + k)
-            sink.store(first + k, fold.combine(before, prefix) if has_before else prefix)
+        before = fold.narrow(carry), has_carry | (row > 0)
+        by_rows(_store_after, sink, first, first + count, fold, before, self.prefixes, row - first)
 
     def write(self, start: int, offset: int, length: int, total: Any, carry: Any) -> None:
         job, has_carry = self.job, self.job.seeded | (start > 0)

@@ -12,6 +12,7 @@ from ..compiler.types import BOOL, POINTER
 from .cells import stack_table
 from .lanes import shuffle
 from .native import has_feature, prefetch
+from .straightening import by_rows
 
 GROUP = 8
 """Elements packed at once. That many rows after the last one kept are overwritten."""
@@ -80,6 +81,13 @@ def _packs_in_vectors(builder: Builder, element: Value) -> Value:
     return literal(has_feature("avx2") and len(element.type.value.parts) <= _MOST_PARTS)
 
 
+def _judge_between(judged: Any, start: int, stop: int, flags: Any, elements: Any, origin: int) -> None:
+    for k in range(stop - start):
+        is_kept, element = judged.load(start + k)
+        flags.store(start - origin + k, is_kept)
+        elements.store(start - origin + k, element)
+
+
 def sift(
     judged: Any, start: int, count: int, most: int, kept: Any, row: int, dropped: Any, dropped_row: int, ahead: int
 ) -> int:
@@ -98,10 +106,7 @@ def sift(
             row += is_kept
         return row
     flags, elements = stack_table(most + GROUP, BOOL), stack_table(most, kept.element)
-    for k in range(count):
-        is_kept, element = judged.load(start + k)
-        flags.store(k, is_kept)
-        elements.store(k, element)
+    by_rows(_judge_between, judged, start, start + count, flags, elements, start)
     for k in range(GROUP):
         flags.store(count + k, False)
     for group in range((count + GROUP - 1) // GROUP):

@@ -6,7 +6,6 @@ buffer begins with the last line of the chunk before, so the output's alignment 
 """
 
 import itertools
-from collections.abc import Callable
 from typing import Any
 
 from ..compiler import machine
@@ -15,36 +14,12 @@ from ..compiler.constants import literal
 from ..compiler.ir import Constant, Operand, Value
 from ..compiler.memory_access import advance
 from ..compiler.objects import python_bool, python_int
-from ..compiler.types import ADDRESS, POINTER, Instance, Node, Stream, Tuple
-from .native import CACHE_LINE, call_c, dense_streams, has_feature
+from ..compiler.types import ADDRESS, POINTER, Node
+from .native import CACHE_LINE, call_c, dense_streams, has_feature, replace_streams
 
 _LINE = f"uint64x{CACHE_LINE // 8}"
 _WRITTEN_FIELDS = ("base", "ranges")
-
-
-def _replace_arrays(sink: Value, replace: Callable[[Value], Value]) -> Value:
-    """Change each dense array that `sink.store(i, value)` writes at `i`."""
-    match sink.type:
-        case Stream(layout=layout) if not layout.rank:
-            return replace(sink)
-        case Instance(cls=cls):
-            written = [name in cls.streamed and name in _WRITTEN_FIELDS for name in cls.field_names]
-            pairs = zip(sink.items, written, strict=True)
-            return compose(sink.type, [_replace_arrays(item, replace) if is_it else item for item, is_it in pairs])
-        case Tuple():
-            return compose(sink.type, [_replace_arrays(item, replace) for item in sink.items])
-    return sink
-
-
-def _arrays(sink: Value) -> list[Value]:
-    found: list[Value] = []
-
-    def note(array: Value) -> Value:
-        found.append(array)
-        return array
-
-    _replace_arrays(sink, note)
-    return found
+"""Those by which a sink reaches the arrays that it writes, and not its indices or guides."""
 
 
 @Intrinsic
@@ -82,15 +57,17 @@ def _diverted(builder: Builder, sink: Value, buffers: Value, is_on: Value, first
     remaining = iter(buffers.parts)
 
     def divert(array: Value) -> Value:
+        if array.type.layout.rank:
+            return array
         origin = builder.offset(next(remaining), builder.compute("neg", _bytes(builder, array, first)))
         return Value(array.type, (builder.select(is_on.parts[0], origin, array.parts[0]),))
 
-    return _replace_arrays(sink, divert) if buffers.parts else sink
+    return replace_streams(sink, divert, _WRITTEN_FIELDS) if buffers.parts else sink
 
 
 @Intrinsic
 def _send_each(builder: Builder, sink: Value, buffers: Value, first: Value, count: Value, *ends: Value) -> None:
-    for array, buffer in zip(_arrays(sink), buffers.items, strict=True):
+    for array, buffer in zip(dense_streams(sink, _WRITTEN_FIELDS), buffers.items, strict=True):
         target = Value(ADDRESS, (builder.offset(array.parts[0], _bytes(builder, array, first)),))
         builder.call(_send, buffer, target, python_int(_bytes(builder, array, count)), *ends)
 
@@ -117,7 +94,7 @@ class Spool(Node):
 @Intrinsic
 def spool_for(builder: Builder, sink: Value, source: Value, chunk: Value, is_wanted: Value) -> Value:
     """Return a `Spool` that lasts until the calling function returns. A chunk has at least 64 elements."""
-    arrays = _arrays(sink)
+    arrays = dense_streams(sink, _WRITTEN_FIELDS)
     # Other processors notice by themselves when whole lines are overwritten.
     if not arrays or is_wanted.known is False or not has_feature("sse2"):
         return compose(Spool.of(), [sink, tuple_of([]), literal(False)])

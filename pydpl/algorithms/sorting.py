@@ -10,6 +10,7 @@ from typing import Any
 from ..policies import derived, primitives, ranges, results, workspace
 from ..policies.analysis import result_of
 from ..policies.capture import Captured
+from ..policies.compiler import machine
 from ..policies.compiler.types import INT64, UINT32
 from ..policies.order import by_first_field, comes_before, key_of, sorting_order
 from ..policies.own import field, own, tabulated
@@ -177,7 +178,7 @@ def _output(policy: Policy, source: Range, element: Any, axis: Count | None, out
 
 
 def _position_along(length: int, inner: int, i: Any) -> Any:
-    return i // inner % length
+    return machine.remainder(i if inner == 1 else machine.divide(i, inner), length)
 
 
 @algorithm()
@@ -199,14 +200,14 @@ def argsort(
     source, order = ranges.as_input(x), sorting_order(key, comp, reverse)
     output = _output(policy, with_home(source, order), INT64, axis, out)
     workspace.check_output(policy, INT64, output.range)
-    positions = ranges.counting(range(source.size))
+    # Narrow positions make each pass of the sort shorter.
+    positions = primitives.converted(ranges.counting(range(source.size)), UINT32 if source.size < 2**32 else INT64)
     if axis is not None:
         axis = axis_of(source.shape, axis)
         inner = math.prod(source.shape[axis + 1 :])
         positions = ranges.mapped(positions, own(_position_along, source.shape[axis], inner))
     keys = workspace.scratch_copy(policy, ranges.mapped(source, own(key_of, order)))
-    # Narrow positions make each pass of the sort shorter.
-    carried = workspace.scratch_copy(policy, primitives.converted(positions, UINT32 if source.size <= 2**32 else INT64))
+    carried = workspace.scratch_copy(policy, positions)
     _sort(
         policy, ranges.zipped([keys, carried]), by_first_field(sorting_order(None, comp, reverse)), source.shape, axis
     )

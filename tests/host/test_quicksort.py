@@ -63,6 +63,14 @@ def test_long_rows_are_sorted_apart():
     assert np.array_equal(dpl.sorted(POLICY, x, axis=1), np.sort(x))
 
 
+@pytest.mark.parametrize("reverse", [False, True])
+def test_rows_are_ordered_stably_by_keys_that_differ_only_in_their_lowest_bits(reverse):
+    rng = np.random.default_rng(10)
+    x = rng.choice([-(2**63), -5, 2**62], (300, 1000)) + rng.integers(0, 40, (300, 1000))
+    expected = np.argsort(~x if reverse else x, axis=1, kind="stable")
+    assert np.array_equal(dpl.argsort(POLICY, x, axis=1, reverse=reverse), expected)
+
+
 def test_numpy_is_never_given_more_than_it_sorts_in_a_moment(monkeypatch):
     x, lengths, sort_lines = patterns("int32")[0], [], quicksort.sort_lines
     monkeypatch.setattr(quicksort, "LONGEST_PIECE", 400_000)
