@@ -153,7 +153,7 @@ class Module:
 
     def _open(self, routine: Routine, parameters: list[str]) -> None:
         head = f"{self._returns(routine)} {self.names[routine]}({', '.join(parameters)})"
-        inlining = "noinline cold" if routine.is_rare else "alwaysinline"
+        inlining = "noinline cold" if routine.is_rare else "noinline" if routine.is_called else "alwaysinline"
         self.lines.append(f"define internal {head} {inlining} #0 {{")
 
     def _return(self, status: str, results: Sequence[Operand] = ()) -> None:
