@@ -8,7 +8,7 @@ import numpy as np
 
 from . import binding, folds, ranges
 from .capture import Captured, capture, capture_function
-from .compiler.types import FLOAT64, PY_BOOL, Instance, Node, Scalar, Static, Stream, Tuple, Type, scalar_type
+from .compiler.types import FLOAT32, FLOAT64, PY_BOOL, Instance, Node, Scalar, Static, Stream, Tuple, Type, scalar_type
 from .jobs import Copy, Job, Plan, Reduce, Scan, Update, plan_of
 from .memory.foreign import check_dtype
 from .nodes import Zipped
@@ -120,6 +120,8 @@ def _decoder(element: Type) -> Callable[[Any], Any]:
     if isinstance(element, Scalar) and (element.kind in "biu" or element is FLOAT64):
         scalar = element.dtype.type
         return lambda carry: scalar(carry[0])
+    if element is FLOAT32:  # Only a number out of range needs the costly care that `decode` takes.
+        return lambda carry: np.float32(carry[0]) if abs(carry[0]) < 3e38 else folds.decode(element, iter(carry))
     return lambda carry: folds.decode(element, iter(carry))
 
 

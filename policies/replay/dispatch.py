@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -11,9 +12,10 @@ from ..capture import Captured, capture
 from ..compiler.types import is_element
 from ..glance import UnusualError, glance
 from . import recording
+from .express import Express, express_for
 from .origins import UntraceableError, marked
 from .shortcut import UNSUITED, Shortcut
-from .signature import ELEMENTS, NUMBERS, reader_of, values_of
+from .signature import ELEMENTS, NUMBERS, Signature
 
 _MOST_KEYS = 2048
 _MOST_PER_KEY = 4
@@ -68,17 +70,16 @@ def _is_worth_watching(misses: dict[Any, int], key: Any) -> bool:
     return count > 1 and count.bit_count() == 1
 
 
-def _watch(
-    function: Callable[..., Any], parameters: list[str], arguments: Arguments, key: Any, sources: list[Any]
-) -> Any:
+def _watch(signature: Signature, arguments: Arguments, key: Any, sources: list[Any]) -> Any:
     """Make the call, and from it a shortcut if there can be one."""
     args, kwargs = arguments
     queue, seen = args[0]._queue, recording.Recording()
     try:
-        args, kwargs = _with_marks(parameters, arguments, sources)
+        args, kwargs = _with_marks(list(signature.readers), arguments, sources)
+        seen.is_complete = signature.still_has(key, *arguments)
     except UntraceableError:
         seen.is_complete = False
-    result = recording.watching(seen, functools.partial(function, *args, **kwargs))
+    result = recording.watching(seen, functools.partial(signature.function, *args, **kwargs))
     with contextlib.suppress(UntraceableError):
         shortcut = Shortcut(queue, seen, sources, kwargs.get("out"), result)
         if len(queue.shortcuts) > _MOST_KEYS:
@@ -87,51 +88,62 @@ def _watch(
     return result
 
 
+def _express_of(shortcut: Shortcut, signature: Signature, arguments: Arguments, key: Any) -> Express | None:
+    if shortcut.express is UNSUITED:
+        with contextlib.suppress(UnusualError):
+            express = express_for(shortcut, signature.readers, *arguments)
+            if signature.still_has(key, *arguments):
+                shortcut.express = express
+    return None if shortcut.express is UNSUITED else shortcut.express
+
+
 def replaying(
     function: Callable[..., Any], parameters: list[str], blocking: Any, takes_snapshots: bool = False
 ) -> Callable[..., Any]:
     """Return an algorithm that takes shortcuts under policies of the class `blocking`, while no work is pending."""
-    by_keyword = {name: reader_of(name, takes_snapshots=takes_snapshots) for name in parameters}
-    by_position = list(enumerate(by_keyword.values()))
-    leading = [by_position[1:count] for count in range(len(parameters) + 1)]
+    signature = Signature(function, parameters, takes_snapshots)
     with_snapshots = None if takes_snapshots else replaying(function, parameters, blocking, True)
     watched, pending = recording.current.get, ordering.pending
+    express: Express | None = None
     since_last_replay = 0
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        nonlocal since_last_replay
         if not args or type(policy := args[0]) is not blocking or policy._is_nowait or pending or watched():
             return function(*args, **kwargs)
+        if express is not None and (result := express(args, kwargs)) is not UNSUITED:
+            return result
+        return look_up(args, kwargs)
+
+    def look_up(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        nonlocal express, since_last_replay
         since_last_replay += 1
         if since_last_replay > _PATIENCE and since_last_replay % _PERIOD >= _LOOKS_IN_A_PERIOD:
             return function(*args, **kwargs)
-        parts = [function, policy._is_strict]
-        sources: list[Any] = []
-        read = None
+        queue = args[0]._queue
+        key: Any
         try:
-            for position, read in leading[len(args)]:
-                read(args[position], parts, sources)
-            for name in kwargs:
-                parts.append(name)
-                read = by_keyword[name]
-                read(kwargs[name], parts, sources)
-            values = values_of(sources, parts)
-            key: Any = tuple(parts)
-            known = policy._queue.shortcuts.get(key, ())
+            key, values, sources = signature.read(args, kwargs)
+            known = queue.shortcuts.get(key, ())
         except Exception:
             key = None  # If the call is at fault, its algorithm says so best.
         if key is None:
-            if read is not glance or with_snapshots is None:
-                return function(*args, **kwargs)
-            args, kwargs = _changed(parameters, (args, kwargs), _snapshot_if_unusual)
-            since_last_replay = 0  # That one keeps a count of its own.
-            return with_snapshots(*args, **kwargs)
+            return without_key(args, kwargs)
         for shortcut in known:
             if (result := shortcut.run(values, sources, kwargs)) is not UNSUITED:
                 since_last_replay = 0
+                express = shortcut.express and _express_of(shortcut, signature, (args, kwargs), key)
                 return result
-        if _is_worth_watching(policy._queue.misses, key):
-            return _watch(function, parameters, (args, kwargs), key, sources)
+        if _is_worth_watching(queue.misses, key):
+            return _watch(signature, (args, kwargs), key, sources)
+        return function(*args, **kwargs)
+
+    def without_key(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        nonlocal since_last_replay
+        if with_snapshots is not None:
+            positional, keywords = _changed(parameters, (args, kwargs), _snapshot_if_unusual)
+            if any(map(operator.is_not, (*args, *kwargs.values()), (*positional, *keywords.values()))):
+                since_last_replay = 0  # That one keeps a count of its own.
+                return with_snapshots(*positional, **keywords)
         return function(*args, **kwargs)
 
     return call

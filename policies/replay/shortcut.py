@@ -68,6 +68,8 @@ class Shortcut:
         self._devices.discard(HOST)
         self._has_buffers = any(type(each) is Buffer for each in sources) or bool(self._devices)
         self._is_bare = not (self._fixed_numbers or self._has_buffers or new or self._shifts or self._steps)
+        self.express: Any = UNSUITED if queue.place is HOST else None
+        """Its `Express`, or None if it has none. It is UNSUITED until the first replay has seen to that."""
         self._launch = queue.prepare(Job(job.plan, list(map(_without_memory, job.leaves)), job.size), varying)
 
     def run(self, values: list[Any], sources: list[Any], kwargs: dict[str, Any]) -> Any:

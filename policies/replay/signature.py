@@ -23,15 +23,15 @@ NUMBERS = frozenset((int, float, bool))
 ELEMENTS = frozenset(("init", "value", "old", "new"))
 """The parameters that take a number or a tuple of them."""
 
-_ALIGNMENT = 16
+ALIGNMENT = 16
 _LONGEST_KEY = 256
 """Tuples of tuples can be endless."""
 _OPTIONS = frozenset((type(None), bool, int, str, range, type))
 _Array = np.ndarray
 # An array's data pointer, rank and flags, where NumPy's stable ABI has them. Its attributes take twice as long.
-_header_at = struct.Struct(f"{object.__basicsize__}xPi4x32xi").unpack_from
-_ALL_MEMORY = memoryview((ctypes.c_char * sys.maxsize).from_address(0)).toreadonly()
-_CONTIGUOUS, _WRITABLE = 0x1, 0x400
+header_at = struct.Struct(f"{object.__basicsize__}xPi4x32xi").unpack_from
+ALL_MEMORY = memoryview((ctypes.c_char * sys.maxsize).from_address(0)).toreadonly()
+CONTIGUOUS, WRITABLE = 0x1, 0x400
 
 
 def _read_option(argument: Any, key: list[Any], sources: list[Any]) -> None:
@@ -67,7 +67,7 @@ def _read_captured(argument: Any, key: list[Any], sources: list[Any]) -> None:
     return None
 
 
-def reader_of(parameter: str, *, takes_snapshots: bool) -> Reader:
+def _reader_of(parameter: str, takes_snapshots: bool) -> Reader:
     if parameter in FUNCTIONS or parameter in ELEMENTS:
         return _read_captured if takes_snapshots else glance
     return _read_range if parameter in RANGES else _read_option
@@ -78,16 +78,45 @@ def values_of(sources: list[Any], key: list[Any]) -> list[Any]:
     values = []
     for each in sources:
         if type(each) is _Array:
-            address, rank, flags = _header_at(_ALL_MEMORY, id(each))
-            geometry = len(each) if rank == 1 and flags & _CONTIGUOUS else (each.shape, each.strides)
-            key += each.dtype, geometry, flags & _WRITABLE | address % _ALIGNMENT
+            address, rank, flags = header_at(ALL_MEMORY, id(each))
+            geometry = len(each) if rank == 1 and flags & CONTIGUOUS else (each.shape, each.strides)
+            key += each.dtype, geometry, flags & WRITABLE | address % ALIGNMENT
             values.append(address)
         elif type(each) is Buffer:
             key += each.place, each.kind, each.library, each.dtype, each.shape, each.strides, each.writable
-            key.append(each.address % _ALIGNMENT)
+            key.append(each.address % ALIGNMENT)
             values.append(each.address)
         elif type(each) in NUMBERS:
             values.append(each)
         else:
             raise UnusualError
     return values
+
+
+class Signature:
+    """How one algorithm's calls are read. With `takes_snapshots`, its functions may have been captured already."""
+
+    def __init__(self, function: Callable[..., Any], parameters: list[str], takes_snapshots: bool) -> None:
+        self.function = function
+        self.readers = {name: _reader_of(name, takes_snapshots) for name in parameters}
+        by_position = list(enumerate(self.readers.values()))
+        self._leading = [by_position[1:count] for count in range(len(parameters) + 1)]
+
+    def read(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[tuple[Any, ...], list[Any], list[Any]]:
+        """Return a call's key, values and sources. An unusual or faulty call raises."""
+        key = [self.function, args[0]._is_strict]
+        sources: list[Any] = []
+        for position, read in self._leading[len(args)]:
+            read(args[position], key, sources)
+        for name in kwargs:
+            key.append(name)
+            self.readers[name](kwargs[name], key, sources)
+        values = values_of(sources, key)
+        return tuple(key), values, sources
+
+    def still_has(self, key: tuple[Any, ...], args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+        """Whether no other thread has changed what the arguments refer to since they gave this key."""
+        try:
+            return self.read(args, kwargs)[0] in {key}
+        except Exception:
+            return False

@@ -21,6 +21,8 @@ from .finding import first_difference, first_pair
 from .operands import Comparison, Key, Operand, Predicate, numbered, twice
 from .signatures import algorithm
 
+_WORTH_A_SECOND_LAUNCH = 1 << 14
+
 
 def _beats(order: Any, is_maximum: bool, nan_wins: bool, one: Any, other: Any) -> bool:
     wins = order.key_before(other, one) if is_maximum else order.key_before(one, other)
@@ -56,6 +58,8 @@ def _equals_or_is_nan(extreme: Any, element: Any) -> Any:
 
 def _suits_two_passes(policy: Policy, source: Range, order: Captured) -> bool:
     """A CPU finds a plain number's value, and then its position, sooner than it can carry positions along."""
+    if source.size < _WORTH_A_SECOND_LAUNCH:
+        return False
     is_real = isinstance(source.type, Stream) and source.type.dtype.kind in "iuf"
     is_default = order.type is make_order().type
     return is_real and is_default and not derived.is_fine_grained(policy) and workspace.is_local(policy, source)

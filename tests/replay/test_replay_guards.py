@@ -155,6 +155,45 @@ def test_folds_along_an_axis_answer_for_their_own_data(backend, numbers, axis):
         assert same(dpl.inclusive_scan(backend, x, init=start, axis=axis), grid.cumsum(axis) + start)
 
 
+@host_only
+def test_keywords_and_policies_are_told_apart(backend, warm, x):
+    first, expected = int(x[0]), np.where(x == x[0], 0, x)
+    warm(lambda: dpl.replace_copy(backend, x, old=first, new=0))
+    assert same(dpl.replace_copy(backend, x, new=0, old=first), expected)
+    assert same(dpl.replace_copy(backend, x, new=first, old=0), x)
+    with pytest.raises(TypeError):
+        dpl.replace_copy(backend, x, old=first, out=x)
+
+    tenths = np.full(1000, 0.1, np.float32)
+    warm(lambda: dpl.reduce(backend, tenths))
+    assert dpl.reduce(dpl.seq, tenths) == tenths.cumsum()[-1] != dpl.reduce(backend, tenths)
+
+
+@host_only
+@pytest.mark.parametrize("step", ["_with_marks", "express_for"])
+def test_a_function_that_changes_while_its_call_is_learnt_is_not_remembered_wrongly(
+    backend, replays, x, monkeypatch, step
+):
+    helper = scaled
+
+    def call():
+        return dpl.transform(backend, x, lambda v: helper(v))
+
+    def interfering(*arguments):
+        nonlocal helper
+        helper = abs  # As another thread might.
+        return original(*arguments)
+
+    original = getattr(dispatch, step)
+    with monkeypatch.context() as patch:
+        patch.setattr(dispatch, step, interfering)
+        call(), call(), call()
+    assert helper is abs
+    assert same(call(), x)
+    helper = scaled
+    assert same(call(), 2 * x)
+
+
 def misaligned(numbers):
     array = np.empty(numbers.nbytes + 1, np.uint8)[1:].view(numbers.dtype)
     array[:] = numbers
