@@ -7,6 +7,7 @@ from ..policies.compiler.promotion import NoCommonTypeError, join
 from ..policies.compiler.types import NEVER
 from ..policies.policy import Policy
 from ..policies.ranges import Range
+from . import slabs
 from .maps import materialise
 from .operands import (
     Operand,
@@ -27,26 +28,31 @@ from .signatures import Computed, Count, Elements, Out, algorithm
 def gather(policy: Policy, x: Operand, indices: Operand, *, out: Out | None = None) -> Elements:
     """Return `x[i]` for each `i` of `indices`, in their order and shape. One read and one write for each.
 
-    A negative index counts from the end, and one out of range raises IndexError.
+    A negative index counts from the end, and one out of range raises IndexError. If `x` does not fit on the device,
+    each slab of it that does costs a pass over `indices`.
 
     >>> gather(dpl.par, [10, 20, 30], [2, 0, -1])
     array([30, 10, 30])
     """
-    return materialise(policy, ranges.permuted(ranges.as_input(x), ranges.as_input(indices, "indices")), out)
+    table, positions = ranges.as_input(x), ranges.as_input(indices, "indices")
+    output = output_for(policy, ranges.permuted(table, positions), out)
+    slabs.gather(policy, table, positions, output.range)
+    return output.result()
 
 
 @algorithm(replayable=True)
 def scatter(policy: Policy, x: Operand, indices: Operand, *, out: Out) -> Computed:
     """Set `out[indices[i]] = x[i]`, leave the rest of `out` alone, and return it. n reads and n writes.
 
-    Of several elements with one index, `seq` stores the last, and other policies any one.
+    Of several elements with one index, `seq` stores the last, and other policies any one. If `out` does not fit on
+    the device, each slab of it that does costs a pass over `x`.
 
     >>> scatter(dpl.par, [7, 8], [2, 0], out=np.zeros(3, int))
     array([8, 0, 7])
     """
     source, positions, target = ranges.as_input(x), ranges.as_input(indices, "indices"), ranges.as_output(out)
     same_length(x=source, indices=positions)
-    primitives.for_each(policy, source, ranges.permuted(target, positions))
+    slabs.scatter(policy, source, positions, target)
     return results.Output(target, out, False).result()
 
 

@@ -91,6 +91,30 @@ def test_an_error_in_one_chunk_stops_the_stream(small):
     assert dpl.reduce(small, indices) == 5
 
 
+def test_gather_and_scatter_take_a_large_table_in_slabs(small):
+    table, shuffled = np.arange(N) * 3, np.random.default_rng(0).permutation(N)
+    assert np.array_equal(dpl.gather(small, table, shuffled - N), table[shuffled])
+    assert dpl.gather(small, table, [-1, 5]).tolist() == [3 * N - 3, 15]
+
+    out, expected = np.full(N, -1), np.full(N, -1)
+    expected[shuffled[::2]] = table[::2]
+    assert np.array_equal(dpl.scatter(small, table[::2], shuffled[::2], out=out), expected)
+
+    with pytest.raises(IndexError):
+        dpl.gather(small, table, [N])
+
+
+def test_a_table_in_slabs_may_overlap_the_other_operands(small):
+    shuffled = np.random.default_rng(0).permutation(N)
+    x, y = shuffled.copy(), shuffled.copy()
+
+    dpl.gather(small, x, x, out=x)
+    dpl.scatter(small, y, y, out=y)
+
+    assert np.array_equal(x, shuffled[shuffled])
+    assert np.array_equal(y, np.arange(N))
+
+
 def test_the_limit_raises_memory_error_and_is_lifted_by_dropping_arrays(small):
     held = dpl.empty(LIMIT // 2 + 1, np.uint8, small)
     with pytest.raises(MemoryError, match=f"{LIMIT // 2:,} bytes on {small.device.id}"):
