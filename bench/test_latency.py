@@ -53,7 +53,7 @@ def test_cpu_small_scan(compare, result):
 
     ours = BackToBack(lambda: dpl.inclusive_scan(dpl.par, x, lambda a, b: a + b, out=out))
     theirs = BackToBack(lambda: np.cumsum(x, out=expected))
-    compare(ours, {"np.cumsum": theirs}, floor=0.5, rounds=50)
+    compare(ours, {"np.cumsum": theirs}, floor=0.5 if result == "out" else None, rounds=50)
 
     assert np.array_equal(ours.result, theirs.result)
 

@@ -4,4 +4,5 @@ A call's arguments are read into a *key* and *values* (signature.py). The key ho
 may decide by: types, shapes, strides, places, writability and plain options. The values are addresses and numbers.
 A call whose key comes again is watched (recording.py). If it was just one kernel on its operands, in place, that
 becomes a `Shortcut` (shortcut.py), which later calls with the key take once its guards on their values hold.
+dispatch.py is the way in.
 """
