@@ -151,6 +151,7 @@ class SyclQueue(Queue[Any]):
         if not self._is_in_order:
             self.wait()  # For what its owner has submitted.
         is_brief = job.size <= _SURELY_BRIEF and not (job.plan.loops or self._is_adopted)
+        wait = place.dpctl.SyclEvent.wait if is_brief else wait_for
         # A kernel must not run on what a failed one has left.
         waits_for_each, events, began = kernel.binary.failures or not self._is_in_order, [], time.perf_counter()
         try:
@@ -158,7 +159,7 @@ class SyclQueue(Queue[Any]):
                 arguments = self._arguments(packed, box, integers)
                 events.append(native.submit_async(kernel.native, arguments, [groups * lanes], [lanes]))
                 if waits_for_each or len(events) == len(launches):
-                    events[-1].wait() if is_brief else wait_for(events[-1])
+                    wait(events[-1])
                     if box.status.value:
                         break
         except BaseException as error:

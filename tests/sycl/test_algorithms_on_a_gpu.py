@@ -1,6 +1,7 @@
 """Each family with a GPU's kernels and grain, on float32 data, and with no float64 to lean on.
 
-`pytest --sycl-as-gpu -k sycl tests/core tests/algorithms` is the long form.
+The long form is `pytest --sycl-as-gpu -k "sycl and not adopts" tests/core tests/algorithms`. The test left out needs
+the device's usual context.
 """
 
 import numpy as np
