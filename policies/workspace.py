@@ -25,6 +25,7 @@ from .memory.pool import allocate
 from .nodes import Scratch, Zipped
 from .policy import Policy
 from .ranges import Range
+from .restoring import put_back
 from .results import stored_type
 from .slots import slots_of
 
@@ -186,4 +187,4 @@ def changed_locally(policy: Policy, data: Range) -> Iterator[Range]:
         check_output(policy, data.element, data)
     local = scratch_copy(policy, data)
     yield local
-    primitives.copy(policy, local, data)
+    put_back(policy, (local, data))

@@ -175,7 +175,9 @@ class Module:
         match operation:
             case "prefetch":
                 self.declarations["declare void @llvm.prefetch.p0i8(i8*, i32, i32, i32)"] = None
-                self.lines.append(f"  call void @llvm.prefetch.p0i8({self._typed(operands[0])}, i32 0, i32 3, i32 1)")
+                self.lines.append(
+                    f"  call void @llvm.prefetch.p0i8({self._typed(operands[0])}, i32 0, i32 {detail}, i32 1)"
+                )
             case "stack":
                 pass  # Allocated at the routine's entry.
             case "copy":

@@ -43,6 +43,24 @@ def map_block(job: Any, size: int, grain: int, is_large: bool, tuning: Any, team
         first = end
 
 
+def blocks_in_turn(
+    job: Any,
+    size: int,
+    memory: Any,
+    workers: int,
+    count: int,
+    is_large: bool,
+    kernel: Any,
+    constants: Any,
+    team: Any,
+    block: int,
+    worker: int,
+) -> None:
+    """Run a kernel that has cells on `count` blocks. That is 1, unless the job is too small to need a team."""
+    for each in range(block, block + count):
+        kernel(job, size, memory, workers, is_large, *constants, team, each, worker)
+
+
 def serial_block(
     job: Any, size: int, memory: Any, workers: int, is_large: bool, tuning: Any, team: Any, block: int, worker: int
 ) -> None:

@@ -83,6 +83,11 @@ def dense_streams(operand: Value, through: Container[str] | None = None) -> list
     return [stream for stream in streams(operand, through) if not stream.type.layout.rank]
 
 
+def _locality() -> int:
+    """On Intel's processors a prefetch to the first level holds one of the few buffers that stores need too."""
+    return 3 if has_feature("sse4a") else 2
+
+
 @Intrinsic
 def prefetch(builder: Builder, operand: Value, start: Value, count: Value) -> None:
     """Start fetching a constant `count` of a range's elements into the cache. Past its end that is harmless."""
@@ -90,4 +95,4 @@ def prefetch(builder: Builder, operand: Value, start: Value, count: Value) -> No
         size = stream.type.dtype.itemsize
         first = builder.offset(stream.parts[0], builder.compute("mul", start.parts[0], index(size)))
         for line in range(0, count.known * size, CACHE_LINE):
-            builder.append("prefetch", (), (builder.offset(first, index(line)),))
+            builder.append("prefetch", (), (builder.offset(first, index(line)),), _locality())

@@ -12,6 +12,7 @@ A `stage` says what is done to a chunk:
 
 from typing import Any
 
+from ..compiler import machine
 from ..compiler.types import Node
 from .cells import carry_before, cell, publish
 from .native import acquire, fetch_add
@@ -58,6 +59,6 @@ def run_pipeline(
         start, turns = size, turns - 1
         if held_start + length == size:
             publish(memory, fold.carry, fold.chain(carry, total) if block else published, 0)
-        elif turns and not acquire(team, FAILURE):
+        elif turns and machine.cast(team, 0) and not acquire(team, FAILURE):
             block = fetch_add(team, NEXT_BLOCK, 1)
             start = block * block_size

@@ -4,32 +4,31 @@ No call of NumPy is long enough to keep Ctrl-C waiting, and between any two step
 """
 
 import contextlib
-import heapq
-import itertools
-import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
 from .. import tracing
 from ..memory.buffer import NDArray
-from ..memory.crew import Turns, run_chunks
+from ..memory.crew import run_chunks
 from ..memory.place import HOST
 from ..policy import Policy
-from .queue import HostQueue, host_queue
-from .splitting import FEWEST_TO_SPLIT, SAMPLE, partition_at, sample_of, split
+from .queue import HostQueue
+from .splitting import SAMPLE, Splitter, samples_of
 
-ONE_THREAD = Policy(host_queue("unseq", None))
 LONGEST_PIECE = 3 << 20
 _SHORTEST_PIECE = 3 << 16
 _PIECES_PER_THREAD = 3
-_ELEMENTS_PER_THREAD = 1 << 16
+_ELEMENTS_PER_THREAD = 1 << 17
 _COMMON = SAMPLE // 64
 """A pivot that is this often in the sample has its equals set apart, which are then in place."""
 _MARGIN = SAMPLE // 16
-"""Four standard deviations of a rank in the sample, at most."""
-_COMPARISONS = {False: (np.less, np.less_equal), True: (np.greater, np.greater_equal)}
+"""About three standard deviations of a rank in the sample."""
+_ITEMS_PER_THREAD = 2
+_ITEMS_FOR_NTH = 32
+"""Fixed, because the arrangement that it leaves must not depend on the threads."""
+_LONGEST_FOR_NTH = 1 << 20
 
 
 def threads_for(policy: Policy, size: int) -> int:
@@ -51,80 +50,42 @@ def sort_lines(numbers: NDArray, descending: bool) -> None:
         (numbers[..., ::-1] if descending else numbers).sort()
 
 
-def _cut(policy: Policy, numbers: NDArray, rank: int, descending: bool) -> tuple[int, int]:
-    """Split around the number at `rank` in a sample. What lies between the two positions returned is in place."""
-    sample, (before, not_after) = np.sort(sample_of(numbers)), _COMPARISONS[descending]
-    pivot = sample[~rank if descending else rank]
-    start = split(policy, numbers, before, pivot)
-    if start and np.count_nonzero(sample == pivot) < _COMMON:
-        return start, start
-    return start, start + split(policy, numbers[start:], not_after, pivot)
+def _cut(splitter: Splitter, starts: NDArray, stops: NDArray, rank: int) -> tuple[NDArray, NDArray]:
+    """Split pieces around the number at `rank` in a sample. What lies between the positions returned is in place."""
+    samples = np.sort(samples_of(splitter.numbers, starts, stops))
+    pivots = samples[:, ~rank if splitter.descending else rank]
+    ends = splitter.split(starts, stops, pivots, False)
+    is_common = (ends == starts) | ((samples == pivots[:, None]).sum(axis=1) >= _COMMON)
+    return ends, splitter.split(ends, np.where(is_common, stops, ends), pivots, True)
 
 
-class _Pieces:
-    """What is left to sort. Threads take the longest piece first, so that they end together."""
-
-    def __init__(self, pieces: Sequence[NDArray], longest: int, descending: bool) -> None:
-        self.longest, self.descending = longest, descending
-        self._heap: list[tuple[int, int, NDArray]] = []
-        self._numbers, self._lock = itertools.count(), threading.Lock()
-        self._add(*pieces)
-
-    def __len__(self) -> int:
-        return len(self._heap)
-
-    def _add(self, *pieces: NDArray) -> None:
-        with self._lock:
-            for piece in pieces:
-                if len(piece) > 1:
-                    heapq.heappush(self._heap, (-len(piece), next(self._numbers), piece))
-
-    def can_be_cut(self) -> bool:
-        return bool(self._heap) and len(self._heap[0][-1]) > self.longest
-
-    def step(self, policy: Policy) -> bool:
-        """Cut or sort one piece, if there is one."""
-        with self._lock:
-            if not self._heap:
-                return False
-            piece = heapq.heappop(self._heap)[-1]
-        if len(piece) <= self.longest:
-            sort_lines(piece, self.descending)
-            return True
-        if len(piece) > FEWEST_TO_SPLIT:
-            start, stop = _cut(policy, piece, SAMPLE // 2, self.descending)
-        else:
-            start = stop = len(piece) // 2
-            partition_at(piece, start, self.descending)
-        self._add(piece[:start], piece[stop:])
-        return True
-
-
-def sort_each(policy: Policy, arrays: Sequence[NDArray], descending: bool) -> None:
-    size = sum(map(len, arrays))
+def sort_pieces(policy: Policy, numbers: NDArray, starts: NDArray, stops: NDArray, descending: bool) -> None:
+    size = int((stops - starts).sum())
     threads, longest = threads_for(policy, size), LONGEST_PIECE
     if threads > 1:
-        longest = min(longest, max(size // (_PIECES_PER_THREAD * threads), min(_SHORTEST_PIECE, size * 3 // 4)))
-    pieces, turns = _Pieces(arrays, longest, descending), Turns()
-    while len(pieces) < threads and pieces.can_be_cut():
-        pieces.step(policy)
-
-    def work(_: int) -> None:
-        while not turns.abandoned and pieces.step(ONE_THREAD):
-            pass
-
-    threads = min(threads, len(pieces))
-    run_chunks(work, threads, turns, threads)
+        longest = min(longest, max(size // (_PIECES_PER_THREAD * threads), _SHORTEST_PIECE))
+    splitter = Splitter(policy, numbers, descending, _ITEMS_PER_THREAD * threads if threads > 1 else 1)
+    while (is_long := stops - starts > longest).any():
+        ends, beginnings = _cut(splitter, starts[is_long], stops[is_long], SAMPLE // 2)
+        starts = np.concatenate([starts[~is_long], starts[is_long], beginnings])
+        stops = np.concatenate([stops[~is_long], ends, stops[is_long]])
+    # The longest first, so that the threads end together.
+    pieces = sorted((numbers[start:stop] for start, stop in zip(starts, stops, strict=True)), key=len, reverse=True)
+    run_chunks(lambda piece: sort_lines(pieces[piece], descending), len(pieces), most_threads=threads)
 
 
 def place_nth(policy: Policy, numbers: NDArray, k: int, descending: bool) -> None:
-    while len(numbers) > 4 * FEWEST_TO_SPLIT:
+    start, stop, splitter = 0, len(numbers), Splitter(policy, numbers, descending, _ITEMS_FOR_NTH)
+    while stop - start > _LONGEST_FOR_NTH:
         # A little beyond k, towards the middle, so that k is most likely in the shorter part.
-        rank = k * SAMPLE // len(numbers)
+        rank = (k - start) * SAMPLE // (stop - start)
         rank = min(rank + _MARGIN, SAMPLE // 2) if rank < SAMPLE // 2 else max(rank - _MARGIN, SAMPLE // 2)
-        start, stop = _cut(policy, numbers, rank, descending)
-        if start <= k < stop:
+        (end,), (beginning,) = _cut(splitter, np.array([start]), np.array([stop]), rank)
+        if end <= k < beginning:
             return
-        numbers, k = (numbers[:start], k) if k < start else (numbers[stop:], k - stop)
+        start, stop = (start, end) if k < end else (beginning, stop)
     with traced():
-        partition_at(numbers, k, descending)
+        if descending:
+            numbers[start:stop][::-1].partition(stop - 1 - k)
+        else:
+            numbers[start:stop].partition(k - start)

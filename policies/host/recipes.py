@@ -8,6 +8,7 @@ from ..compiler.types import ADDRESS, INT32, INT64, PY_BOOL, PY_INT, Instance, L
 from ..jobs import Plan
 from ..rounding import divide_up
 from . import kernels, scanning, searching
+from .costs import nanoseconds_per_element
 from .pipeline import Tuning
 
 _BLOCK_BYTES = 128 << 10
@@ -18,11 +19,11 @@ _TURNS = 16
 LARGE_BYTES = 16 << 20
 """An output of this size would not stay in the cache."""
 _SLOW_BLOCK = 512
-_MAP_GRAIN = 1 << 15
-_LARGE_MAP_GRAIN = 1 << 18
+_LONGEST_MAP_GRAIN = 1 << 18
 """Prefetching starts afresh in each block."""
-_ELEMENTS_PER_THREAD = 1 << 15
-"""Fewer than this are done sooner than a thread wakes."""
+_NANOSECONDS_PER_THREAD = 50_000
+"""Less work than this is done sooner than a thread wakes."""
+_NEVER_SHARED = 1 << 12
 
 
 class Recipe(NamedTuple):
@@ -54,7 +55,8 @@ def _tuning(plan: Plan, width: int) -> Instance:
 
 def _with_cells(function: Any, plan: Plan, element: Type, result: Type, *constants: Type) -> Recipe:
     tuning = _tuning(plan, sum(map(ir.size_of, element.parts)))
-    return Recipe(function, (ADDRESS, PY_INT, PY_BOOL, tuning, *constants), tuning.field("block_size").value, result)
+    parameters = (ADDRESS, PY_INT, PY_INT, PY_BOOL, Static(function), Tuple((tuning, *constants)))
+    return Recipe(kernels.blocks_in_turn, parameters, tuning.field("block_size").value, result)
 
 
 def _bytes_written(plan: Plan) -> int:
@@ -64,7 +66,9 @@ def _bytes_written(plan: Plan) -> int:
 
 def recipe_for(plan: Plan, in_order: bool) -> Recipe:
     if plan.primitive == "for_each":
-        return Recipe(kernels.map_block, (PY_INT, PY_BOOL, _tuning(plan, _bytes_written(plan))), _MAP_GRAIN, None)
+        return Recipe(
+            kernels.map_block, (PY_INT, PY_BOOL, _tuning(plan, _bytes_written(plan))), _LONGEST_MAP_GRAIN, None
+        )
     if plan.primitive == "find_first":
         is_harmless = not (plan.loops or plan.can_fail or plan.writes)
         return _with_cells(searching.find_first_block, plan, INT32, INT64, Static(is_harmless))
@@ -76,20 +80,36 @@ def recipe_for(plan: Plan, in_order: bool) -> Recipe:
     return _with_cells(function, plan, plan.fold_type("accumulator"), plan.fold_type("carry"))
 
 
+def _elements_per_thread(plan: Plan, size: int) -> int:
+    if plan.loops:
+        return 1
+    # The estimate is spared where it could hardly matter.
+    return size if size <= _NEVER_SHARED else max(1, int(_NANOSECONDS_PER_THREAD / nanoseconds_per_element(plan)))
+
+
 def divide(plan: Plan, recipe: Recipe, size: int, threads: Callable[[int], int]) -> Division:
     """`threads(most)` says how many threads the policy allows.
 
     A division into one block is remembered for later calls, so it must depend on these arguments alone.
     """
-    wanted = size if plan.loops else size // _ELEMENTS_PER_THREAD
+    share = _elements_per_thread(plan, size)
     is_large = not plan.loops and size * _bytes_written(plan) >= LARGE_BYTES
+    is_brief = size < 2 * share and not plan.loops
     if recipe.result is None:
-        workers = threads(wanted)
-        # Where an element may take any time, small blocks keep threads evenly loaded and Ctrl-C prompt.
-        grain = max(1, min(size // (256 * workers), 64)) if plan.loops else _MAP_GRAIN
-        grain = max(grain, min(_LARGE_MAP_GRAIN, size // (8 * workers) & -_MAP_GRAIN)) if is_large else grain
+        workers = threads(size // share)
+        if plan.loops:
+            # Where an element may take any time, small blocks keep threads evenly loaded and Ctrl-C prompt.
+            grain = max(1, min(size // (256 * workers), 64))
+        elif is_brief:
+            grain = size
+        else:
+            grain = (
+                min(size // (8 * workers), 2 * share, recipe.block_size) // _SHORTEST_CHUNK * _SHORTEST_CHUNK or share
+            )
         return Division(divide_up(size, grain), workers, 0, (grain, is_large))
     blocks = divide_up(size, recipe.block_size)
-    workers = threads(min(blocks, wanted))
-    cells = 1 if plan.primitive == "find_first" else 1 + workers + blocks
-    return Division(blocks, workers, cells, (workers, is_large))
+    workers = threads(min(blocks, size // share))
+    if plan.primitive == "find_first":
+        return Division(blocks, workers, 1, (workers, 1, False))
+    in_turn = blocks if is_brief else 1
+    return Division(blocks // in_turn, workers, 1 + workers + blocks, (workers, in_turn, is_large))

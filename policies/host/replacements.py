@@ -24,10 +24,12 @@ from ..ranges import Range
 from ..rounding import divide_up
 from ..single_pass import find_first, partition, select
 from . import quicksort
+from .queue import host_queue
 from .row_sorting import sort_by_packed_keys
 
 __all__ = ["find_first", "partition", "place_nth", "select", "sort", "sort_rows", "sort_short_segments"]
 
+_ONE_THREAD = Policy(host_queue("unseq", None))
 _WORTH_A_CALL = 256
 """The average length of segment at which a call of NumPy for each pays off."""
 _WORTH_A_KERNEL = 1 << 14
@@ -76,19 +78,18 @@ def _is_unordered(wanted: bool, value: Any) -> Any:
     return (value != value) == wanted
 
 
-def _set_peculiar_apart(policy: Policy, data: Range, numbers: NDArray, order: Captured) -> list[NDArray]:
-    """Put NaNs or NaTs, and zeros of both signs, in their places, stably. Return the parts that are left."""
-    descends = _descends(order)
+def _set_peculiar_apart(policy: Policy, data: Range, order: Captured) -> list[tuple[int, int]]:
+    """Put NaNs or NaTs, and zeros of both signs, in their places, stably. Return the extents that are left."""
+    start, stop, descends = 0, data.size, _descends(order)
     if find_first(policy, ranges.mapped(data, own(_is_unordered, True))) is not None:
         count = ranking.partition(policy, data, own(_is_unordered, descends))
-        rest = slice(count, None) if descends else slice(count)
-        data, numbers = data[rest], numbers[rest]
-    if not _has_peculiar(policy, data):
-        return [numbers]
-    zero = ranges.as_input(np.zeros(1, numbers.dtype))
-    start = ranking.partition(policy, data, ranking.relative_to(order, ranking.BEFORE, zero, 0))
-    stop = start + ranking.partition(policy, data[start:], ranking.relative_to(order, ranking.NOT_AFTER, zero, 0))
-    return [numbers[:start], numbers[stop:]]
+        start, stop = (count, stop) if descends else (start, count)
+    if not _has_peculiar(policy, data[start:stop]):
+        return [(start, stop)]
+    zero = ranges.as_input(np.zeros(1, data.leaves[0].dtype))
+    before, not_after = (ranking.relative_to(order, each, zero, 0) for each in (ranking.BEFORE, ranking.NOT_AFTER))
+    zeros = start + ranking.partition(policy, data[start:stop], before)
+    return [(start, zeros), (zeros + ranking.partition(policy, data[zeros:stop], not_after), stop)]
 
 
 def sort(policy: Policy, data: Range, order: Captured) -> Any:
@@ -99,8 +100,9 @@ def sort(policy: Policy, data: Range, order: Captured) -> Any:
     if not is_long:
         quicksort.sort_lines(numbers, _descends(order))
     elif first_descent(policy, data, order) is not None:
-        parts = _set_peculiar_apart(policy, data, numbers, order) if _has_peculiar(policy, data) else [numbers]
-        quicksort.sort_each(policy, parts, _descends(order))
+        extents = _set_peculiar_apart(policy, data, order) if _has_peculiar(policy, data) else [(0, data.size)]
+        starts, stops = np.array(extents).T
+        quicksort.sort_pieces(policy, numbers, starts, stops, _descends(order))
     return None
 
 
@@ -112,7 +114,8 @@ def _has_radix_key(data: Range, order: Captured) -> bool:
 def sort_rows(policy: Policy, data: Range, length: int, order: Captured) -> Any:
     numbers, threads = _plain_numbers(policy, data, order), quicksort.threads_for(policy, data.size)
     if numbers is not None and length > _BATCH:
-        quicksort.sort_each(policy, list(numbers.reshape(-1, length)), _descends(order))
+        starts = np.arange(0, data.size, length)
+        quicksort.sort_pieces(policy, numbers, starts, starts + length, _descends(order))
         return None
     if numbers is None and not (_SHORTEST_TO_PACK <= length <= _BATCH and _has_radix_key(data, order)):
         return NotImplemented
@@ -121,7 +124,7 @@ def sort_rows(policy: Policy, data: Range, length: int, order: Captured) -> Any:
     def sort_batch(batch: int) -> None:
         part = slice(batch * step, batch * step + step)
         if numbers is None:
-            sort_by_packed_keys(quicksort.ONE_THREAD, data[part], length, order)
+            sort_by_packed_keys(_ONE_THREAD, data[part], length, order)
         else:
             quicksort.sort_lines(numbers[part].reshape(-1, length), _descends(order))
 

@@ -1,10 +1,11 @@
-"""Partitions plain numbers around a pivot: in place, on threads, in one pass over memory, and not stably.
+"""Partitions pieces of an array of plain numbers, each around its pivot: in place, in one pass, and not stably.
 
-The array is seen as rows of blocks. Each item of work takes one block from every row, and partitions these as if
-they were one array. All items see much the same numbers, so their boundaries fall within a few rows of each other,
-and only those rows are left to do. What does not fill a row is kept where they are expected.
+A piece is seen as rows of blocks. Each item of work takes one block from every row, and partitions these as if they
+were one array. All items see much the same numbers, so their boundaries fall within a few rows of each other, and only
+those rows are left for another round. What does not fill a row, the gap, is kept where they are expected. A piece with
+one item is finished by it.
 
-An item leaves a permutation. Nothing depends on the number of threads.
+An item leaves a permutation. All the pieces share a launch, so the work in Python does not grow with the threads.
 """
 
 import functools
@@ -12,43 +13,46 @@ from typing import Any
 
 import numpy as np
 
-from .. import ranges
+from .. import primitives, ranges
 from ..compiler import machine
 from ..compiler.types import Node, Static
-from ..generic.replaceable import launch
 from ..memory.buffer import NDArray
-from ..own import node
+from ..own import tabulated
 from ..policy import Policy
-from ..rounding import divide_up
 from .cells import stack_table
 from .sifting import GROUP, sift
 
-SAMPLE = 1024
-FEWEST_TO_SPLIT = 1 << 18
-"""NumPy's own partition does fewer sooner than a kernel is launched."""
+SAMPLE = 512
 _BLOCK = 1024
-_FEWEST_ROWS, _MOST_ROWS, _ENOUGH_ITEMS = 64, 1024, 64
+_SHORTEST_ITEM, _LONGEST_ITEM = 1 << 20, 1 << 22
+"""A shorter one would save less than another round costs."""
 _GOLDEN = 0x9E3779B1
 
 
-class _Sides(Node):
-    """Judges each number by `goes_first(number, pivot)`."""
+def _goes_first(number: Any, pivot: Any, descending: bool, with_equals: bool) -> Any:
+    return (number > pivot if descending else number < pivot) | ((number == pivot) & with_equals)
 
+
+class _Sides(Node):
     numbers: Any
-    goes_first: Any
     pivot: Any
+    descending: bool
+    with_equals: bool
     streamed = ("numbers",)
 
     def load(self, i: int) -> Any:
         number = self.numbers.load(i)
-        return bool(self.goes_first(number, self.pivot)), number
+        return bool(_goes_first(number, self.pivot, self.descending, self.with_equals)), number
+
+
+_SIDES = _Sides.of()
 
 
 def _block_at(grid: Any, item: int, row: int) -> int:
     """Each row is rotated by a different amount, so that no pattern in the data lines up with the items."""
-    _, items, rows_before_gap, gap = grid
+    start, _, items, rows_before_gap, gap = grid
     column = machine.remainder(item + (row * row * _GOLDEN >> 11), items)
-    return (row * items + column) * _BLOCK + (0 if row < rows_before_gap else gap)
+    return start + (row * items + column) * _BLOCK + (0 if row < rows_before_gap else gap)
 
 
 def _move(table: Any, row: int, count: int, numbers: Any, first: int) -> None:
@@ -56,15 +60,16 @@ def _move(table: Any, row: int, count: int, numbers: Any, first: int) -> None:
         numbers.store(first + k, table.load(row + k))
 
 
-def _split_blocks(sides: Any, element: Any, grid: Any, boundaries: Any, item: int) -> None:
-    """Read blocks from both ends, and write one whenever a side has enough and an emptied block to put it in.
+def _split_blocks(sides: Any, element: Any, grid: Any, item: int) -> int:
+    """Return how many of an item's numbers go first.
 
+    Blocks are read from both ends, and one is written whenever a side has enough and an emptied block to put it in.
     The next block is read from an end that has no emptied one. So the tables never hold more than two blocks.
     """
     numbers = sides.numbers
     firsts, lasts = stack_table(2 * _BLOCK + GROUP, element), stack_table(2 * _BLOCK + GROUP, element)
     first_count, last_count = 0, 0
-    written_left, read_left, read_right, written_right = 0, 0, grid[0], grid[0]
+    written_left, read_left, read_right, written_right = 0, 0, int(grid[1]), int(grid[1])
     while read_left < read_right:
         if written_left == read_left:
             row, following, read_left = read_left, read_left + 1, read_left + 1
@@ -84,7 +89,21 @@ def _split_blocks(sides: Any, element: Any, grid: Any, boundaries: Any, item: in
         start = _block_at(grid, item, written_left)
         _move(firsts, 0, first_count, numbers, start)
         _move(lasts, 0, last_count, numbers, start + first_count)
-    boundaries.store(item, written_left)
+    return written_left * _BLOCK + first_count
+
+
+def _split_item(numbers: Any, element: Any, descending: bool, with_equals: bool, tasks: Any, task: int) -> int:
+    pivot, item, grid = tasks.load(task)
+    start, rows, items, _, gap = grid
+    sides = machine.instance(_SIDES, numbers, pivot, descending, with_equals)
+    count = _split_blocks(sides, element, grid, item)
+    if items == 1:
+        for i in range(start + rows * _BLOCK, start + rows * _BLOCK + gap):
+            is_first, number = sides.load(i)
+            numbers.store(i, numbers.load(start + count))
+            numbers.store(start + count, number)
+            count += is_first
+    return count
 
 
 @functools.cache
@@ -94,40 +113,43 @@ def _places() -> NDArray:
     return (steps + steps * steps * _GOLDEN % 65537 / 65537) / SAMPLE
 
 
-def sample_of(numbers: NDArray) -> NDArray:
-    return numbers[(_places() * len(numbers)).astype(np.intp)]
+def samples_of(numbers: NDArray, starts: NDArray, stops: NDArray) -> NDArray:
+    """Return a row for each piece. None is empty."""
+    return numbers[starts[:, None] + (_places() * (stops - starts)[:, None]).astype(np.intp)]
 
 
-def partition_at(numbers: NDArray, k: int, descending: bool) -> None:
-    """NumPy's partition, in either order."""
-    if descending:
-        numbers[::-1].partition(len(numbers) - 1 - k)
-    else:
-        numbers.partition(k)
+class Splitter:
+    """The arrangement that it leaves depends on `items`, which is how many a launch should have, not on threads."""
 
+    def __init__(self, policy: Policy, numbers: NDArray, descending: bool, items: int) -> None:
+        self.policy, self.numbers, self.descending, self.items = policy, numbers, descending, items
+        self._data = ranges.as_output(numbers)
 
-def _split_most(policy: Policy, numbers: NDArray, goes_first: np.ufunc, pivot: Any) -> slice:
-    """Return the part that is still mixed."""
-    blocks = len(numbers) // _BLOCK
-    items = max(min(blocks // _FEWEST_ROWS, _ENOUGH_ITEMS), divide_up(blocks, _MOST_ROWS))
-    rows, gap = divmod(len(numbers), items * _BLOCK)
-    expected = rows * int(np.count_nonzero(goes_first(sample_of(numbers), pivot))) // SAMPLE
-    data, boundaries = ranges.as_output(numbers), np.empty(items, np.int64)
-    sides, grid = node(_Sides, data, goes_first, pivot), (rows, items, expected, gap)
-    launch(policy, items, _split_blocks, sides, Static(data.element), grid, ranges.as_output(boundaries))
-    first, last = min(expected, int(boundaries.min())), max(expected, int(boundaries.max()) + 1)
-    return slice(first * items * _BLOCK, min(last, rows) * items * _BLOCK + gap)
+    def _round(self, starts: NDArray, stops: NDArray, pivots: NDArray, with_equals: bool, items: NDArray) -> NDArray:
+        """Return the starts and stops of what is still mixed."""
+        rows, gaps = np.divmod(stops - starts, items * _BLOCK)
+        expected = rows
+        if items.max() > 1:
+            firsts = _goes_first(samples_of(self.numbers, starts, stops), pivots[:, None], self.descending, with_equals)
+            expected = np.where(items > 1, rows * firsts.sum(axis=1) // SAMPLE, rows)
+        piece, first_tasks = np.repeat(np.arange(len(items)), items), np.cumsum(items) - items
+        grids = tuple(each[piece] for each in (starts, rows, items, expected, gaps))
+        tasks = ranges.as_input((pivots[piece], np.arange(len(piece)) - first_tasks[piece], grids))
+        counts, constants = np.empty(len(piece), np.int64), (Static(self._data.element), Static(self.descending))
+        work = tabulated(len(piece), _split_item, self._data, *constants, with_equals, tasks)
+        primitives.for_each(self.policy, work, ranges.as_output(counts))
+        least, most = (extreme.reduceat(counts, first_tasks) for extreme in (np.minimum, np.maximum))
+        first_row, end_row = np.minimum(least // _BLOCK, expected), np.maximum(-(-most // _BLOCK), expected)
+        mixed = [first_row * items * _BLOCK, end_row * items * _BLOCK + gaps]
+        return starts + np.where(items > 1, mixed, least)
 
-
-def split(policy: Policy, numbers: NDArray, goes_first: np.ufunc, pivot: Any) -> int:
-    """Move the numbers for which the comparison `goes_first(number, pivot)` holds to the front, and count them."""
-    start = 0
-    while len(numbers) > FEWEST_TO_SPLIT:
-        size, mixed = len(numbers), _split_most(policy, numbers, goes_first, pivot)
-        start, numbers = start + mixed.start, numbers[mixed]
-        if 8 * len(numbers) > 7 * size:
-            break  # Only data that is made to defeat the rotations does that.
-    count = int(np.count_nonzero(goes_first(numbers, pivot)))
-    if 0 < count < len(numbers):
-        partition_at(numbers, count, goes_first in (np.greater, np.greater_equal))
-    return start + count
+    def split(self, starts: NDArray, stops: NDArray, pivots: NDArray, with_equals: bool) -> NDArray:
+        """Move what comes before each pivot, and its equals if asked, to the front of its piece. Return the ends."""
+        starts, stops, most_items = starts.copy(), stops.copy(), np.full(len(starts), 1 << 30)
+        while (sizes := stops - starts).any():
+            item_size = min(max(int(sizes.sum()) // self.items, _SHORTEST_ITEM), _LONGEST_ITEM)
+            # Fewer in each round, so that this ends even if the data is made to defeat the rotations.
+            items = np.maximum(np.minimum(-(-sizes // item_size), most_items), 1)
+            left, most_items = sizes > 0, items // 2
+            starts[left], stops[left] = self._round(starts[left], stops[left], pivots[left], with_equals, items[left])
+        return starts

@@ -5,10 +5,16 @@ import pytest
 
 import pydpl as dpl
 from pydpl.policies import primitives
-from pydpl.policies.host import quicksort
+from pydpl.policies.host import quicksort, splitting
 
 SIZE = 1_234_567
 POLICY = dpl.par.with_threads(3)
+
+
+@pytest.fixture(autouse=True)
+def _short_items(monkeypatch):
+    """So that arrays of this size take several rounds."""
+    monkeypatch.setattr(splitting, "_SHORTEST_ITEM", 1 << 15)
 
 
 def patterns(dtype):
