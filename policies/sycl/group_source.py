@@ -1,11 +1,11 @@
 """Fits kernels/groups.cl to a job: the shape of its tiles, and the job's functions under the names that it calls."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ..compiler import ir, render_c
 from ..compiler.program import Program
 from ..compiler.types import ADDRESS, NONE, PY_BOOL, PY_INT, Instance, Static, Type
+from ..fold_entries import FOLD_ENTRIES, Entry
 from ..jobs import Plan
 from ..queue import Binary
 from .mailbox import CONTENTS_OFFSET
@@ -34,64 +34,22 @@ def tile_for(value: Type, traits: Traits) -> Tile:
     return Tile(lanes, max(1, min(_LONGEST_RUN, room // lanes // 2 * 2 - 1)))
 
 
-def _load(job: Any, i: int) -> Any:
-    return job.load(i)
-
-
-def _store(job: Any, i: int, prefix: Any) -> None:
-    job.store(i, prefix)
-
-
-def _combine(job: Any, left: Any, right: Any) -> Any:
-    return job.fold.combine(left, right)
-
-
-def _chain(job: Any, left: Any, right: Any) -> Any:
-    return job.fold.chain(left, right)
-
-
-def _widen(job: Any, value: Any) -> Any:
-    return job.fold.widen(value)
-
-
-def _narrow(job: Any, carry: Any) -> Any:
-    return job.fold.narrow(carry)
-
-
-def _seed(job: Any) -> Any:
-    return job.seed
-
-
-def _seeded(job: Any) -> Any:
-    return job.seeded
-
-
-# The C types of each one's result and parameters.
-_SIGNATURES: dict[Callable[..., Any], tuple[str, ...]] = {
-    _load: ("Value", "long"),
-    _store: ("void", "long", "Value"),
-    _combine: ("Value", "Value", "Value"),
-    _chain: ("Carry", "Carry", "Carry"),
-    _widen: ("Carry", "Value"),
-    _narrow: ("Value", "Carry"),
-    _seed: ("Carry",),
-    _seeded: ("Flag",),
-}
-
-
 def of_groups(plan: Plan, kind: Instance, traits: Traits) -> Binary:
     structs = {"Value": plan.fold_type("accumulator"), "Carry": plan.fold_type("carry"), "Flag": PY_BOOL}
     types, program, scans = {**structs, "long": PY_INT, "void": NONE}, Program(), plan.primitive == "scan"
-    entries = {
-        function: program.entry(function, kind, *(types[each] for each in signature[1:]))
-        for function, signature in _SIGNATURES.items()
-        if scans or function is not _store
+    job: Any = kind.cls
+    entries = {**FOLD_ENTRIES, "load": Entry(job.load, "Value", ("long",))}
+    if scans:
+        entries["store"] = Entry(job.store, "void", ("long", "Value"))
+    routines = {
+        name: program.entry(entry.function, kind, *(types[each] for each in entry.parameters))
+        for name, entry in entries.items()
     }
-    unit = Unit(list(entries.values()), [kind, *AFTER_JOB], traits.has_float64)
+    unit = Unit(list(routines.values()), [kind, *AFTER_JOB], traits.has_float64)
     for name, members in structs.items():
         unit.declare(name, members)
     unit.lines.append("typedef struct { Packed packed; volatile local int* failure; } Job;")
-    unit.lines += [_wrapper(unit, function, routine, kind, types) for function, routine in entries.items()]
+    unit.lines += [_wrapper(unit, name, entry, routines[name], kind, types) for name, entry in entries.items()]
     tile = tile_for(structs["Value"], traits)
     size, chunk, totals = unit.members("job->packed", kind, *AFTER_JOB)[-len(AFTER_JOB) :]
     macros: dict[str, Any] = {"SIZE": size, "CHUNK": chunk, "TOTALS": totals}
@@ -101,22 +59,20 @@ def of_groups(plan: Plan, kind: Instance, traits: Traits) -> Binary:
     return unit.finish("groups", macros)
 
 
-def _wrapper(
-    unit: Unit, function: Callable[..., Any], routine: ir.Routine, kind: Instance, types: dict[str, Type]
-) -> str:
+def _wrapper(unit: Unit, name: str, entry: Entry, routine: ir.Routine, kind: Instance, types: dict[str, Type]) -> str:
     """Return a C function over structs, which does nothing once any lane of the group has failed."""
-    returns, *takes = _SIGNATURES[function]
+    returns = entry.returns
     parameters, arguments = ["const Job* job"], unit.members("job->packed", kind)
-    for at, name in enumerate(takes):
-        parameters.append(f"{name} in{at}")
-        arguments += [f"in{at}"] if name == "long" else unit.members(f"in{at}", types[name])
+    for at, taken in enumerate(entry.parameters):
+        parameters.append(f"{taken} in{at}")
+        arguments += [f"in{at}"] if taken == "long" else unit.members(f"in{at}", types[taken])
     outs = [f"out{at}" for at in range(len(routine.returned))]
     body = [f"{render_c.c_type(each.machine)} {out} = 0;" for each, out in zip(routine.returned, outs, strict=True)]
     call = unit.call(routine, *arguments, *(f"&{out}" for out in outs))
-    if unit.can_fail and function in (_load, _store, _combine, _chain):
+    if unit.can_fail and name in ("load", "store", "combine", "chain"):
         body.append(f"if (!*job->failure) {{ const int failure = {call}; if (failure) *job->failure = failure; }}")
     else:
         body.append(f"{call};")
     if returns != "void":
         body.append(f"return ({returns}){{{', '.join(outs) or 0}}};")
-    return f"INLINE {returns} {function.__name__[1:]}({', '.join(parameters)}) {{ {' '.join(body)} }}"
+    return f"INLINE {returns} {name}({', '.join(parameters)}) {{ {' '.join(body)} }}"

@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
+from samples import compose
 
 import pydpl as dpl
 from pydpl.policies.generic.waves import PIECE
@@ -24,10 +25,6 @@ def small_chunks(sycl):
         return policy
 
     return make
-
-
-def compose(left, right):
-    return left[0] * right[0], left[1] * right[0] + right[1]
 
 
 def test_order_and_init_hold_around_every_boundary(small_chunks):

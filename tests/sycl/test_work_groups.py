@@ -5,6 +5,7 @@ import types
 
 import numpy as np
 import pytest
+from samples import compose
 
 import pydpl as dpl
 from pydpl.policies.compiler.types import FLOAT32, FLOAT64, INT8, Tuple
@@ -29,10 +30,6 @@ def gpu(sycl_gpu, monkeypatch):
     monkeypatch.setattr(sycl_gpu._queue, "native", strict)
     monkeypatch.setattr(sycl_gpu._queue, "most_chunks", 3)
     return sycl_gpu
-
-
-def compose(left, right):
-    return left[0] * right[0], left[1] * right[0] + right[1]
 
 
 def test_order_and_init_hold_around_every_boundary(gpu):

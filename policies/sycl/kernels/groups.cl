@@ -105,7 +105,7 @@ kernel void run(ARGUMENTS arguments, volatile global int* status, long first_chu
   SYNCHRONISE();
 
   // One loop goes through the earlier totals and then the chunk, so that the job's functions are compiled once.
-  Prefix prefix = {seed(job), finishing && seeded(job).p0};
+  Prefix prefix = {seed(job), finishing && is_seeded(job).p0};
   long next_total = finishing ? 0 : number, start = number * chunk;
   while (next_total < number || start < stop) {
     const bool of_totals = next_total < number, by_columns = COMMUTES && !stores && !of_totals;
