@@ -12,7 +12,7 @@ from .worker import Worker
 if TYPE_CHECKING:
     import concurrent.futures
 
-T = TypeVar("T")
+T = TypeVar("T", covariant=True)
 
 alive: weakref.WeakSet["Future[Any]"] = weakref.WeakSet()
 

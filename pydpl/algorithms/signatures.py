@@ -24,8 +24,9 @@ from ..policies.memory.buffer import NDArray
 from ..policies.policy import NowaitPolicy, Policy
 
 P = ParamSpec("P")
-R = TypeVar("R")
+R = TypeVar("R", covariant=True)
 T = TypeVar("T")
+Keys = TypeVar("Keys")
 
 Count = SupportsIndex | Future[Any]
 
@@ -58,13 +59,13 @@ Several = TypeVar("Several", bound=tuple[object, ...])
 Shape = TypeVar("Shape", bound=tuple[Any, ...])
 Summed = TypeVar("Summed", bound=np.inexact[Any] | np.int64 | np.uint64)
 
-ForHost = TypeVar("ForHost")
-ForDevice = TypeVar("ForDevice")
-ForPlaced = TypeVar("ForPlaced")
-ForHostPair = TypeVar("ForHostPair")
-ForDevicePair = TypeVar("ForDevicePair")
-ForTuple = TypeVar("ForTuple")
-Otherwise = TypeVar("Otherwise")
+ForHost = TypeVar("ForHost", covariant=True)
+ForDevice = TypeVar("ForDevice", covariant=True)
+ForPlaced = TypeVar("ForPlaced", covariant=True)
+ForHostPair = TypeVar("ForHostPair", covariant=True)
+ForDevicePair = TypeVar("ForDevicePair", covariant=True)
+ForTuple = TypeVar("ForTuple", covariant=True)
+Otherwise = TypeVar("Otherwise", covariant=True)
 
 
 class ByInput(Generic[ForHost, ForDevice, ForPlaced, ForHostPair, ForDevicePair, ForTuple, Otherwise]):
@@ -176,7 +177,7 @@ class _ByKeys(Protocol[P, ForHost, ForDevice, Otherwise]):
         self, policy: NowaitPolicy, keys: Device, values: Plain, *a: P.args, **k: P.kwargs
     ) -> Future[ForDevice]: ...
     @overload
-    def __call__(self, policy: NowaitPolicy, keys: R, values: T, *a: P.args, **k: P.kwargs) -> Future[Otherwise]: ...
+    def __call__(self, policy: NowaitPolicy, keys: Keys, values: T, *a: P.args, **k: P.kwargs) -> Future[Otherwise]: ...
     @overload
     def __call__(self, policy: Policy, *a: Any, out: Given | Future[Given], **k: Any) -> Given: ...
     @overload
@@ -186,7 +187,7 @@ class _ByKeys(Protocol[P, ForHost, ForDevice, Otherwise]):
     @overload
     def __call__(self, policy: Policy, keys: Device, values: Plain, *a: P.args, **k: P.kwargs) -> ForDevice: ...
     @overload
-    def __call__(self, policy: Policy, keys: R, values: T, *a: P.args, **k: P.kwargs) -> Otherwise: ...
+    def __call__(self, policy: Policy, keys: Keys, values: T, *a: P.args, **k: P.kwargs) -> Otherwise: ...
 
 
 class _Total(Protocol[P]):
