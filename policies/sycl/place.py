@@ -40,6 +40,7 @@ class SyclPlace(DevicePlace):
         self.has_float64 = self.traits.has_float64
         self.wants_pinned = device.kind == "gpu"
         self.kernels: dict[Any, Any] = {}
+        self.spare_queues: list[Any] = []
         self.idle_mailboxes: list[Mailbox] = []
         self.abandoned = Abandoned()
         self.handle = self._in_order_queue()

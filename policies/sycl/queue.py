@@ -6,6 +6,7 @@ import functools
 import inspect
 import struct
 import time
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -71,9 +72,18 @@ class SyclQueue(Queue[Any]):
                 'Use an OpenCL or Level Zero device, or "cuda:0" for an NVIDIA GPU.'
             )
         self.place, self.kernels = place, place.kernels
-        properties = ["in_order", "enable_profiling"]
-        self.native = native or place.dpctl.SyclQueue(place.context, place.device._native, property=properties)
+        self.native = native or self._new_native()
         self._is_adopted, self._is_in_order = native is not None, self.native.is_in_order
+
+    def _new_native(self) -> Any:
+        """Reuse the queue of a policy that is gone, because Intel's CPU runtime keeps 11 KB of each for ever."""
+        place, properties = self.place, ["in_order", "enable_profiling"]
+        try:
+            native = place.spare_queues.pop()
+        except IndexError:
+            native = place.dpctl.SyclQueue(place.context, place.device._native, property=properties)
+        weakref.finalize(self, place.spare_queues.append, native).atexit = False
+        return native
 
     def __repr__(self) -> str:
         return f"dpl.device_policy({self.place.name!r})"
