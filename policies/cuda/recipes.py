@@ -1,24 +1,16 @@
 """For each primitive: its kernel's files, and the types and functions that those expect the glue to define."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ..analysis import element_of
 from ..compiler.types import BOOL, INT32, INT64, NONE, Tuple, Type, map_scalars, strong
+from ..fold_entries import FOLD_ENTRIES, Entry
 from ..jobs import Plan
 from .jobs import MergePass
 
 INDEX = "int64_t"
 _SINGLES: dict[str, Type] = {"Flag": BOOL, "Small": INT32, "Large": INT64}
 _LOOKING_BACK = ("slots", "warp", "look_back", "prefetch")
-
-
-class Entry(NamedTuple):
-    """A function of the job and some parameters. Types are named as in C."""
-
-    function: Callable[..., Any]
-    returns: str
-    parameters: tuple[str, ...] = ()
 
 
 class Recipe(NamedTuple):
@@ -30,46 +22,12 @@ class Recipe(NamedTuple):
     flags: tuple[tuple[str, bool], ...] = ()
 
 
-def _combine(job: Any, left: Any, right: Any) -> Any:
-    return job.fold.combine(left, right)
-
-
-def _chain(job: Any, left: Any, right: Any) -> Any:
-    return job.fold.chain(left, right)
-
-
-def _widen(job: Any, value: Any) -> Any:
-    return job.fold.widen(value)
-
-
-def _narrow(job: Any, value: Any) -> Any:
-    return job.fold.narrow(value)
-
-
-def _is_seeded(job: Any) -> Any:
-    return job.seeded
-
-
-def _seed(job: Any) -> Any:
-    return job.seed
-
-
 def _right_shift(job: Any) -> Any:
     return job.right_shift
 
 
 def _item_of(job: Any, judged: Any) -> Any:
     return judged[1]
-
-
-_FOLD_ENTRIES = {
-    "combine": Entry(_combine, "Value", ("Value", "Value")),
-    "chain": Entry(_chain, "Carry", ("Carry", "Carry")),
-    "widen": Entry(_widen, "Carry", ("Value",)),
-    "narrow": Entry(_narrow, "Value", ("Carry",)),
-    "is_seeded": Entry(_is_seeded, "Flag"),
-    "seed": Entry(_seed, "Carry"),
-}
 
 
 def recipe_for(plan: Plan) -> Recipe:
@@ -81,7 +39,7 @@ def _folding(plan: Plan) -> Recipe:
     job: Any = plan.type.cls
     value = plan.fold_type("accumulator")
     types = {"Value": value, "Carry": plan.fold_type("carry")}
-    entries = {**_FOLD_ENTRIES, "load": Entry(job.load, "Value", (INDEX,))}
+    entries = {**FOLD_ENTRIES, "load": Entry(job.load, "Value", (INDEX,))}
     if plan.primitive == "reduce_rows":
         entries["length_of_rows"] = Entry(job.length_of_rows, "Large")
         entries["emit"] = Entry(job.put, "void", (INDEX, "Value"))
@@ -123,7 +81,7 @@ def _within_runs(plan: Plan, types: dict[str, Type]) -> Recipe:
     value, key = types["Value"], strong(element_of(plan.type.field("keys")))
     assert isinstance(value, Tuple)
     entries = {
-        **_FOLD_ENTRIES,
+        **FOLD_ENTRIES,
         "load": Entry(job.load, "Item", (INDEX,)),
         "key": Entry(job.key, "Key", (INDEX,)),
         "key_at": Entry(job.key_at, "Key", (INDEX,)),

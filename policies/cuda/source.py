@@ -15,10 +15,11 @@ from ..compiler.program import Program
 from ..compiler.render_c import c_struct, c_type, members
 from ..compiler.types import PY_INT, Instance, Layout, scalar_type
 from ..errors import CompileError
+from ..fold_entries import Entry
 from ..jobs import Plan
 from ..slots import leaves_of_field, part_offsets, slots_of, specialise
 from . import tuning
-from .recipes import Entry, recipe_for
+from .recipes import recipe_for
 
 _MOST_ARGUMENT_BYTES = 4000
 _HEAVY_INSTRUCTIONS = 400
