@@ -61,7 +61,7 @@ class Station:
         self._room = -1
         self._epoch = 0
 
-    def _renew_scratch(self, slot_bytes: int, stream: int) -> None:
+    def _renew_scratch(self, slot_bytes: int) -> None:
         self._drop_scratch()
         needed = _CONTROL_BYTES + slot_bytes
         try:
@@ -71,7 +71,6 @@ class Station:
         except MemoryError:
             self.place.stations.append(self)
             raise
-        check(self.api.cuMemsetD8Async(scratch.address, 0, scratch.size, stream), "clearing memory")
         first, mailbox = scratch.address, self._mailbox.address
         self._addresses = first, first + 4, first + _CONTROL_BYTES, mailbox, mailbox + _RESULT_OFFSET
         self._scratch, self._room, self._epoch = scratch, scratch.size - _CONTROL_BYTES, 0
@@ -83,13 +82,16 @@ class Station:
         """Run a kernel to its end, and go back to the place. Return the number of its failure or 0, and its result."""
         name, configuration, stream, size, slot_bytes, result = launch
         if slot_bytes > self._room or self._epoch == _LAST_EPOCH:
-            self._renew_scratch(slot_bytes, stream.value or 0)
+            self._renew_scratch(slot_bytes)
         self._epoch += 1
         self._arguments.raw = _LAUNCH.pack(size, *self._addresses, self._epoch) + job
         library, is_timed = self._library, tracing.listeners()
         try:
             if is_timed:
                 library.cuEventRecord(self._timers[0], stream)
+            if self._epoch == 1:
+                clearing = self._addresses[0], 0, _CONTROL_BYTES + self._room, stream.value or 0
+                check(self.api.cuMemsetD8Async(*clearing), "clearing memory")
             require(library.cuLaunchKernel(*configuration, stream, self._pointers, None), "launching")
             if is_timed:
                 library.cuEventRecord(self._timers[1], stream)
