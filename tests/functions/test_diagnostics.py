@@ -1,7 +1,12 @@
 """Exceptions that functions raise, and the errors for those that cannot be compiled."""
 
+import collections
+import functools
+import itertools
 import math
+import re
 import time
+import typing
 
 import numpy as np
 import pytest
@@ -12,6 +17,7 @@ from pydpl.policies.capture import capture
 from pydpl.policies.compiler import render_c, render_llvm
 from pydpl.policies.compiler.program import Program
 from pydpl.policies.compiler.types import INT64
+from pydpl.policies.cuda.source import CUDA
 from pydpl.policies.slots import specialise
 from pydpl.policies.sycl.source import OPENCL
 
@@ -108,6 +114,12 @@ def test_a_variable_that_was_not_assigned_raises(backend):
         ("v = v.nothing", "nothing"),
         ("v = v + 'a'", "str"),
         ("v = v @ v", "matmul"),
+        ("v = str(v) == '1'", "not a constant"),
+        ("v = f'{v}' != '...'", "not a constant"),
+        ("v = bool('%d' % v)", "not a constant"),
+        ("v = v.dtype == 'int64'", "cannot be compared"),
+        ("v = type(v) == int", "cannot be compared"),
+        ("v = ord('ab')", "ord"),
         ("v = np.random.rand()", "rand"),
         ("v = np.zeros(3)", "zeros"),
         ("v = lookup[v]", "lookup"),
@@ -151,6 +163,7 @@ RUNAWAYS = {
     "deep calls": chain("{}(v)", 500),
     "doubling tuples": "def f(v):\n" + " v = (v, v)\n" * 60 + " return v",
     "doubling empty tuples": "def f(v):\n t = ()\n" + " t = (t, t)\n" * 60 + " return t",
+    "a long function": "def f(v):\n" + " v = v * v + 1\n" * 30_000 + " return v",
     "repeated tuples": "f = lambda v: (v,) * 1000 * 1000 * 1000",
     "growing tuples": "def f(v):\n t = ()\n for _ in range(v): t += (v,)\n return len(t)",
     "captured tuples": "t = (1,)\nfor _ in range(60): t = (t, t)\nf = lambda v: len(t)",
@@ -165,6 +178,56 @@ def test_runaway_functions_are_refused_quickly(name):
     assert time.process_time() - began < 5
 
 
+def doubled(pair, times):
+    return functools.reduce(lambda inner, _: pair(inner, inner), range(times), X)
+
+
+WIDE_OPERANDS = {
+    "fields": lambda: np.zeros(3, [(f"field{number}", "u1") for number in range(5000)]),
+    "a field that is an array": lambda: np.zeros(1, [("image", "u1", (1000, 1000))]),
+    "arrays": lambda: (X,) * 5000,
+    "doubling tuples": lambda: doubled(lambda *pair: pair, 60),
+    "doubling views": lambda: doubled(dpl.views.zip, 60),
+}
+
+
+@pytest.mark.parametrize("name", WIDE_OPERANDS)
+def test_operands_with_too_many_fields_are_refused(name):
+    with pytest.raises(dpl.CompileError, match="1,024 fields"):
+        dpl.copy(dpl.par, WIDE_OPERANDS[name]())
+
+
+def test_a_long_operator_is_not_copied_into_every_place_that_uses_it():
+    function = define("def f(a, b):\n" + " a = (a ^ 5) + b\n" * 600 + " return a")
+    entry = Program().entry(lambda f, v: f(v, v), specialise(capture(function).type, {}), INT64)
+    assert render_llvm.render(entry, "kernel", 1).count("noinline") == 1
+    assert dpl.inclusive_scan(dpl.seq, X, function).tolist() == list(itertools.accumulate(X.tolist(), function))
+
+
+class Money(typing.NamedTuple):
+    amount: int
+    rate: float = 1.0
+
+    def __add__(self, other):
+        return Money(self.amount + other.amount)
+
+    def __lt__(self, other):
+        return self.rate < other.rate
+
+
+def test_a_named_tuples_own_operators_are_never_ignored():
+    captured, fields = Money(2), Money(X, X / 2)
+    for x, f in [(X, lambda v: Money(v) + Money(v)), (X, lambda v: (v, 1) > captured), (fields, lambda m: m < m)]:
+        with pytest.raises(dpl.CompileError, match="has its own `__"):
+            dpl.transform(dpl.par, x, f)
+    assert dpl.transform(dpl.par, fields, lambda m: Money(m.amount)[0] + captured.amount).tolist() == (X + 2).tolist()
+
+
+def test_a_misspelt_field_is_shown_the_others():
+    with pytest.raises(dpl.CompileError, match="Its fields are `tag`, `weight`"):
+        dpl.transform(dpl.par, np.zeros(1, [("tag", "u1"), ("weight", "f4")]), lambda e: e.wieght)
+
+
 def call(function, v):
     return function(v)
 
@@ -173,11 +236,20 @@ def test_names_and_strings_stay_out_of_kernel_source(backend):
     source = """
 def secret_helper(double, secret_é):
     if double < 0:
-        raise ValueError('secret "); */ %s {0} \\n')
-    return double + secret_é + secret_global
+        raise SecretError('secret "); */ %s {0} \\n')
+    return SecretPair(double, secret_é).secret_left + secret_é + secret_global + secret_table[0]['secret */ "; }']
 f = lambda __kernel: secret_helper(__kernel, 1)
 """
-    function = define(source, {"secret_global": 2})
+    names = {
+        "secret_global": 2,
+        "secret_table": np.zeros(1, [('secret */ "; }', "i8")]),
+        "SecretError": type("secret_error", (Exception,), {}),
+        "SecretPair": collections.namedtuple("secret_pair", "secret_left secret_right"),
+    }
+    function = define(source, names)
     assert dpl.transform(backend, X[:2], function).tolist() == [3, 4]
+    with pytest.raises(names["SecretError"], match=re.escape('secret "); */ %s {0} \n')):
+        dpl.transform(backend, [-1], function)
     entry = Program().entry(call, specialise(capture(function).type, {}), INT64)
-    assert "secret" not in render_c.Source([entry], OPENCL).text + render_llvm.render(entry, "kernel", 1)
+    texts = [render_c.Source([entry], dialect).text for dialect in (OPENCL, CUDA)]
+    assert "secret" not in "".join(texts) + render_llvm.render(entry, "kernel", 1)

@@ -115,20 +115,24 @@ def modf(a: Any) -> Any:
     return np.copysign(machine.select(isinf(a), machine.like(a, 0), a - whole), a), whole
 
 
+def _two_to(power: int) -> Any:
+    """From its bits, because a device without float64 has no `exp2` of that width."""
+    bits = machine.shift_left(power + 1023, 52) if power > -1023 else machine.shift_left(1, power + 1074)
+    return machine.bitcast(bits, np.float64)
+
+
 def ldexp(a: Any, exponent: Any) -> Any:
     # Three factors reach every result, and the exact ones come first, so that only the last rounds.
     count = max(-2200, min(int(exponent), 2200))
     last = max(-1074, min(count, 1023))
     first = (count - last) // 2
-    return a.dtype.type(
-        np.float64(a) * np.exp2(float(first)) * np.exp2(float(count - last - first)) * np.exp2(float(last))
-    )
+    return a.dtype.type(np.float64(a) * _two_to(first) * _two_to(count - last - first) * _two_to(last))
 
 
 def frexp(a: Any) -> Any:
     if a == 0 or not isfinite(a):
         return a, 0
-    exponent = int(machine.cast(np.floor(np.log2(abs(np.float64(a)))), np.int64)) + 1
+    exponent = int(machine.cast(np.floor(np.log2(abs(a))), np.int64)) + 1
     fraction = ldexp(a, -exponent)
     # Near a power of two the logarithm may be off either way.
     if abs(fraction) >= 1:
