@@ -1,6 +1,6 @@
 """Partitions pieces of an array of plain numbers, each around its pivot: in place, in one pass, and not stably.
 
-A piece is seen as rows of blocks. Each item of work takes one block from every row, and partitions these as if they
+A piece is seen as rows of stripes. Each item of work takes one stripe from every row, and partitions these as if they
 were one array. All items see much the same numbers, so their boundaries fall within a few rows of each other, and only
 those rows are left for another round. What does not fill a row, the gap, is kept where they are expected. A piece with
 one item is finished by it.
@@ -24,6 +24,8 @@ from .sifting import GROUP, sift
 
 SAMPLE = 512
 _BLOCK = 1024
+_STRIPE = 8 * _BLOCK
+"""The processor prefetches beyond the end of a stripe, into memory that another thread is writing."""
 _SHORTEST_ITEM, _LONGEST_ITEM = 1 << 20, 1 << 22
 """A shorter one would save less than another round costs."""
 _GOLDEN = 0x9E3779B1
@@ -48,11 +50,12 @@ class _Sides(Node):
 _SIDES = _Sides.of()
 
 
-def _block_at(grid: Any, item: int, row: int) -> int:
+def _block_at(grid: Any, item: int, block: int) -> int:
     """Each row is rotated by a different amount, so that no pattern in the data lines up with the items."""
     start, _, items, rows_before_gap, gap = grid
+    row, within = divmod(block * _BLOCK, _STRIPE)
     column = machine.remainder(item + (row * row * _GOLDEN >> 11), items)
-    return start + (row * items + column) * _BLOCK + (0 if row < rows_before_gap else gap)
+    return start + (row * items + column) * _STRIPE + within + (0 if row < rows_before_gap else gap)
 
 
 def _move(table: Any, row: int, count: int, numbers: Any, first: int) -> None:
@@ -69,13 +72,14 @@ def _split_blocks(sides: Any, element: Any, grid: Any, item: int) -> int:
     numbers = sides.numbers
     firsts, lasts = stack_table(2 * _BLOCK + GROUP, element), stack_table(2 * _BLOCK + GROUP, element)
     first_count, last_count = 0, 0
-    written_left, read_left, read_right, written_right = 0, 0, int(grid[1]), int(grid[1])
+    written_left = read_left = 0
+    read_right = written_right = int(grid[1]) * (_STRIPE // _BLOCK)
     while read_left < read_right:
         if written_left == read_left:
-            row, following, read_left = read_left, read_left + 1, read_left + 1
+            block, following, read_left = read_left, read_left + 1, read_left + 1
         else:
-            row, following, read_right = read_right - 1, read_right - 2, read_right - 1
-        start, ahead = _block_at(grid, item, row), _block_at(grid, item, following)
+            block, following, read_right = read_right - 1, read_right - 2, read_right - 1
+        start, ahead = _block_at(grid, item, block), _block_at(grid, item, following)
         grown = sift(sides, start, _BLOCK, _BLOCK, firsts, first_count, lasts, last_count, ahead)
         first_count, last_count = grown, last_count + _BLOCK - (grown - first_count)
         while first_count >= _BLOCK and written_left < read_left:
@@ -98,7 +102,7 @@ def _split_item(numbers: Any, element: Any, descending: bool, with_equals: bool,
     sides = machine.instance(_SIDES, numbers, pivot, descending, with_equals)
     count = _split_blocks(sides, element, grid, item)
     if items == 1:
-        for i in range(start + rows * _BLOCK, start + rows * _BLOCK + gap):
+        for i in range(start + rows * _STRIPE, start + rows * _STRIPE + gap):
             is_first, number = sides.load(i)
             numbers.store(i, numbers.load(start + count))
             numbers.store(start + count, number)
@@ -127,7 +131,7 @@ class Splitter:
 
     def _round(self, starts: NDArray, stops: NDArray, pivots: NDArray, with_equals: bool, items: NDArray) -> NDArray:
         """Return the starts and stops of what is still mixed."""
-        rows, gaps = np.divmod(stops - starts, items * _BLOCK)
+        rows, gaps = np.divmod(stops - starts, items * _STRIPE)
         expected = rows
         if items.max() > 1:
             firsts = _goes_first(samples_of(self.numbers, starts, stops), pivots[:, None], self.descending, with_equals)
@@ -139,8 +143,8 @@ class Splitter:
         work = tabulated(len(piece), _split_item, self._data, *constants, with_equals, tasks)
         primitives.for_each(self.policy, work, ranges.as_output(counts))
         least, most = (extreme.reduceat(counts, first_tasks) for extreme in (np.minimum, np.maximum))
-        first_row, end_row = np.minimum(least // _BLOCK, expected), np.maximum(-(-most // _BLOCK), expected)
-        mixed = [first_row * items * _BLOCK, end_row * items * _BLOCK + gaps]
+        first_row, end_row = np.minimum(least // _STRIPE, expected), np.maximum(-(-most // _STRIPE), expected)
+        mixed = [first_row * items * _STRIPE, end_row * items * _STRIPE + gaps]
         return starts + np.where(items > 1, mixed, least)
 
     def split(self, starts: NDArray, stops: NDArray, pivots: NDArray, with_equals: bool) -> NDArray:
