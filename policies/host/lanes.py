@@ -93,6 +93,12 @@ class _Widening:
         return [self.emit("select", pair[0].machine, values[0], *pair) for pair in zip(*outcomes, strict=True)]
 
 
+def lanewise(builder: Builder, routine: Routine, arguments: Sequence[Operand], width: int) -> list[Operand]:
+    """Call a routine that qualifies on vectors, and on scalars that stand for every lane."""
+    widening = _Widening(builder, width)
+    return list(map(widening.vector, widening.call(routine, arguments)))
+
+
 def _combine(fold: Any, left: Any, right: Any) -> Any:
     return fold.combine(left, right)
 
@@ -100,8 +106,7 @@ def _combine(fold: Any, left: Any, right: Any) -> Any:
 def _combined(builder: Builder, fold: Value, left: Value, right: Value) -> Value:
     lanes = left.type
     operator = builder.program.entry(_combine, fold.type, lanes.element, lanes.element)
-    widening = _Widening(builder, lanes.width)
-    return Value(lanes, tuple(map(widening.vector, widening.call(operator, fold.parts + left.parts + right.parts))))
+    return Value(lanes, tuple(lanewise(builder, operator, fold.parts + left.parts + right.parts, lanes.width)))
 
 
 combine_lanes = Intrinsic(_combined)

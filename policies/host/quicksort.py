@@ -18,9 +18,10 @@ from .queue import HostQueue
 from .splitting import SAMPLE, Splitter, samples_of
 
 LONGEST_PIECE = 3 << 20
-_SHORTEST_PIECE = 3 << 16
+_WORTH_BALANCING = 3 << 18
+"""A shorter piece is cut only so that every thread has one."""
 _PIECES_PER_THREAD = 3
-_ELEMENTS_PER_THREAD = 1 << 17
+_ELEMENTS_PER_THREAD = 3 << 16
 _COMMON = SAMPLE // 64
 """A pivot that is this often in the sample has its equals set apart, which are then in place."""
 _MARGIN = SAMPLE // 16
@@ -31,9 +32,9 @@ _ITEMS_FOR_NTH = 32
 _LONGEST_FOR_NTH = 1 << 20
 
 
-def threads_for(policy: Policy, size: int) -> int:
+def threads_for(policy: Policy, size: int, share: int = _ELEMENTS_PER_THREAD) -> int:
     assert isinstance(policy._queue, HostQueue)
-    return policy._queue.workers(size // _ELEMENTS_PER_THREAD)
+    return policy._queue.workers(size // share)
 
 
 @contextlib.contextmanager
@@ -63,7 +64,8 @@ def sort_pieces(policy: Policy, numbers: NDArray, starts: NDArray, stops: NDArra
     size = int((stops - starts).sum())
     threads, longest = threads_for(policy, size), LONGEST_PIECE
     if threads > 1:
-        longest = min(longest, max(size // (_PIECES_PER_THREAD * threads), _SHORTEST_PIECE))
+        one_each = min(3 * size // (2 * threads), _WORTH_BALANCING)
+        longest = min(longest, max(size // (_PIECES_PER_THREAD * threads), one_each))
     splitter = Splitter(policy, numbers, descending, _ITEMS_PER_THREAD * threads if threads > 1 else 1)
     while (is_long := stops - starts > longest).any():
         ends, beginnings = _cut(splitter, starts[is_long], stops[is_long], SAMPLE // 2)

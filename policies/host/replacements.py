@@ -112,7 +112,7 @@ def _has_radix_key(data: Range, order: Captured) -> bool:
 
 
 def sort_rows(policy: Policy, data: Range, length: int, order: Captured) -> Any:
-    numbers, threads = _plain_numbers(policy, data, order), quicksort.threads_for(policy, data.size)
+    numbers, threads = _plain_numbers(policy, data, order), quicksort.threads_for(policy, data.size, _BATCH // 4)
     if numbers is not None and length > _BATCH:
         starts = np.arange(0, data.size, length)
         quicksort.sort_pieces(policy, numbers, starts, starts + length, _descends(order))
@@ -136,7 +136,7 @@ def sort_short_segments(policy: Policy, data: Range, offsets: Range, order: Capt
     numbers = None if data.size < _WORTH_A_CALL * offsets.size else _plain_numbers(policy, data, order)
     if numbers is None:
         return NotImplemented
-    longest, threads = policy._queue.worth_a_launch, quicksort.threads_for(policy, data.size)
+    longest, threads = policy._queue.worth_a_launch, quicksort.threads_for(policy, data.size, _BATCH // 4)
     bounds = workspace.downloaded(workspace.scratch_copy(policy, offsets))
     extents = np.column_stack([bounds[:-1], bounds[1:]])[np.diff(bounds) <= longest]
     elements_before = np.cumsum(extents[:, 1] - extents[:, 0])

@@ -14,7 +14,7 @@ from .lanes import shuffle
 from .native import has_feature, prefetch
 from .straightening import by_rows
 
-GROUP = 8
+_GROUP = 8
 """Elements packed at once. That many rows after the last one kept are overwritten."""
 _MOST_PARTS = 8
 _GATHER_LOW_BITS = 0x0102040810204080
@@ -27,27 +27,27 @@ def _orders(lanes: int, pieces: int) -> bytes:
     return bytes(lane * pieces + piece for order in orders for lane in order for piece in range(pieces))
 
 
-def _ones(builder: Builder, mask: Operand) -> Operand:
+def ones(builder: Builder, mask: Operand) -> Operand:
     return builder.emit("foreign", "int64", mask, detail="llvm.ctpop.i64")
 
 
-def _pack_vector(builder: Builder, source: Operand, target: Operand, mask: Operand, lanes: int, size: int) -> None:
+def packed(builder: Builder, source: Operand, mask: Operand, lanes: int, size: int) -> Operand:
+    """Load a vector, with the lanes whose bits are set in `mask` first and the others after them. It needs AVX2."""
     unit = "int32" if size >= 4 else "int8"
     pieces = size // size_of(unit)
     width = lanes * pieces
     orders = builder.emit("table", POINTER, detail=_orders(lanes, pieces))
-    order: Operand = builder.emit(
-        "load", f"uint8x{width}", builder.offset(orders, builder.compute("mul", mask, index(width)))
-    )
-    values: Operand = builder.emit("load", f"{unit}x{width}", source)
+    row = builder.offset(orders, builder.compute("mul", mask, index(width)))
+    order, values = builder.emit("load", f"uint8x{width}", row), builder.emit("load", f"{unit}x{width}", source)
     if unit == "int32":
-        packed = builder.emit(
-            "foreign", "int32x8", values, builder.cast(order, "int32x8"), detail="llvm.x86.avx2.permd"
-        )
-    else:
-        values, order = (shuffle(builder, each, each, range(16)) for each in (values, order))
-        packed = builder.emit("foreign", "int8x16", values, order, detail="llvm.x86.ssse3.pshuf.b.128")
-    builder.append("store", (), (target, shuffle(builder, packed, packed, range(width))))
+        return builder.emit("foreign", "int32x8", values, builder.cast(order, "int32x8"), detail="llvm.x86.avx2.permd")
+    filled = (shuffle(builder, each, each, range(16)) for each in (values, order))
+    moved = builder.emit("foreign", "int8x16", *filled, detail="llvm.x86.ssse3.pshuf.b.128")
+    return shuffle(builder, moved, moved, range(width))
+
+
+def _pack_vector(builder: Builder, source: Operand, target: Operand, mask: Operand, lanes: int, size: int) -> None:
+    builder.append("store", (), (target, packed(builder, source, mask, lanes, size)))
 
 
 @Intrinsic
@@ -60,13 +60,13 @@ def _pack_group(builder: Builder, source: Value, first: Value, mask: Value, targ
     for (origin, machine), (destination, _) in columns:
         size = size_of(machine)
         if size < 8:
-            _pack_vector(builder, origin, destination, bits, GROUP, size)
+            _pack_vector(builder, origin, destination, bits, _GROUP, size)
             continue
         low, high = builder.compute("and", bits, index(15)), builder.compute("shr", bits, index(4))
-        _pack_vector(builder, origin, destination, low, GROUP // 2, size)
-        destination = builder.offset(destination, builder.compute("mul", _ones(builder, low), index(size)))
-        _pack_vector(builder, builder.offset(origin, index(size * GROUP // 2)), destination, high, GROUP // 2, size)
-    return python_int(_ones(builder, bits))
+        _pack_vector(builder, origin, destination, low, _GROUP // 2, size)
+        destination = builder.offset(destination, builder.compute("mul", ones(builder, low), index(size)))
+        _pack_vector(builder, builder.offset(origin, index(size * _GROUP // 2)), destination, high, _GROUP // 2, size)
+    return python_int(ones(builder, bits))
 
 
 @Intrinsic
@@ -105,13 +105,13 @@ def sift(
                 dropped.store(rows + k - row, element)
             row += is_kept
         return row
-    flags, elements = stack_table(most + GROUP, BOOL), stack_table(most, kept.element)
+    flags, elements = stack_table(most + _GROUP, BOOL), stack_table(most, kept.element)
     by_rows(_judge_between, judged, start, start + count, flags, elements, start)
-    for k in range(GROUP):
+    for k in range(_GROUP):
         flags.store(count + k, False)
-    for group in range((count + GROUP - 1) // GROUP):
-        first = group * GROUP
-        prefetch(judged, ahead + first, GROUP)
+    for group in range((count + _GROUP - 1) // _GROUP):
+        first = group * _GROUP
+        prefetch(judged, ahead + first, _GROUP)
         mask = _mask_at(flags, first)
         if dropped is not None:
             _pack_group(elements, first, mask ^ 0xFF, dropped, rows + first - row)

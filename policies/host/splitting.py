@@ -15,12 +15,19 @@ import numpy as np
 
 from .. import primitives, ranges
 from ..compiler import machine
-from ..compiler.types import Node, Static
+from ..compiler.builder import Builder, Intrinsic, index
+from ..compiler.constants import literal
+from ..compiler.ir import Constant, Value, size_of
+from ..compiler.memory_access import cells_of_row
+from ..compiler.objects import python_int
+from ..compiler.types import Static
 from ..memory.buffer import NDArray
 from ..own import tabulated
 from ..policy import Policy
 from .cells import stack_table
-from .sifting import GROUP, sift
+from .lanes import lanewise, shuffle
+from .native import has_feature, prefetch
+from .sifting import ones, packed
 
 SAMPLE = 512
 _BLOCK = 1024
@@ -28,26 +35,59 @@ _STRIPE = 8 * _BLOCK
 """The processor prefetches beyond the end of a stripe, into memory that another thread is writing."""
 _SHORTEST_ITEM, _LONGEST_ITEM = 1 << 20, 1 << 22
 """A shorter one would save less than another round costs."""
+_VECTOR_BYTES = 32
+_TABLE_ROWS = 2 * _BLOCK + 16
 _GOLDEN = 0x9E3779B1
 
 
 def _goes_first(number: Any, pivot: Any, descending: bool, with_equals: bool) -> Any:
-    return (number > pivot if descending else number < pivot) | ((number == pivot) & with_equals)
+    left, right = (pivot, number) if descending else (number, pivot)
+    return left <= right if with_equals else left < right
 
 
-class _Sides(Node):
-    numbers: Any
-    pivot: Any
-    descending: bool
-    with_equals: bool
-    streamed = ("numbers",)
-
-    def load(self, i: int) -> Any:
-        number = self.numbers.load(i)
-        return bool(_goes_first(number, self.pivot, self.descending, self.with_equals)), number
+@Intrinsic
+def _lanes_for(builder: Builder, number: Value) -> Value:
+    return literal(_VECTOR_BYTES // size_of(number.parts[0].machine) if has_feature("avx2") else 1)
 
 
-_SIDES = _Sides.of()
+@Intrinsic
+def _separate_vector(builder: Builder, numbers: Value, test: Value, table: Value, rows: Value) -> Value:
+    """Store a vector at two rows, with the numbers that go first at its front. Return how many those are."""
+    pivot, *constants = test.items
+    size = size_of(pivot.parts[0].machine)
+    lanes, at = _VECTOR_BYTES // size, numbers.parts[0]
+    routine = builder.program.entry(_goes_first, pivot.type, pivot.type, *(Static(each.known) for each in constants))
+    vector = builder.emit("load", f"{pivot.parts[0].machine}x{lanes}", at)
+    (flags,) = lanewise(builder, routine, [vector, *pivot.parts], lanes)
+    byte = shuffle(builder, flags, Constant(flags.machine, False), range(8))
+    mask = builder.cast(builder.emit("bitcast", "uint8", byte), "int64")
+    separated = packed(builder, at, mask, lanes, size)
+    for row in rows.items:
+        builder.append("store", (), (cells_of_row(builder, table.items[0], row)[0][0], separated))
+    return python_int(ones(builder, mask))
+
+
+@Intrinsic
+def _from(builder: Builder, numbers: Value, start: Value) -> Value:
+    nbytes = builder.compute("mul", start.parts[0], index(numbers.type.dtype.itemsize))
+    return Value(numbers.type, (builder.offset(numbers.parts[0], nbytes),))
+
+
+def _separate(numbers: Any, following: Any, test: Any, table: Any, front: int, back: int) -> int:
+    """Add a block's numbers to a table, which fills from both ends. Return the new `front`."""
+    lanes = _lanes_for(test[0])
+    for step in range(_BLOCK // lanes):
+        i = step * lanes
+        prefetch(following, i, lanes)
+        if lanes > 1:
+            count = _separate_vector(_from(numbers, i), test, table, (front, back - lanes))
+        else:
+            number = numbers.load(i)
+            table.store(front, number)
+            table.store(back - 1, number)
+            count = int(_goes_first(number, *test))
+        front, back = front + count, back - lanes + count
+    return front
 
 
 def _block_at(grid: Any, item: int, block: int) -> int:
@@ -63,15 +103,13 @@ def _move(table: Any, row: int, count: int, numbers: Any, first: int) -> None:
         numbers.store(first + k, table.load(row + k))
 
 
-def _split_blocks(sides: Any, element: Any, grid: Any, item: int) -> int:
+def _split_blocks(numbers: Any, element: Any, test: Any, grid: Any, item: int) -> int:
     """Return how many of an item's numbers go first.
 
     Blocks are read from both ends, and one is written whenever a side has enough and an emptied block to put it in.
-    The next block is read from an end that has no emptied one. So the tables never hold more than two blocks.
+    The next block is read from an end that has no emptied one. So the table never holds more than two blocks.
     """
-    numbers = sides.numbers
-    firsts, lasts = stack_table(2 * _BLOCK + GROUP, element), stack_table(2 * _BLOCK + GROUP, element)
-    first_count, last_count = 0, 0
+    table, front, back = stack_table(_TABLE_ROWS, element), 0, _TABLE_ROWS
     written_left = read_left = 0
     read_right = written_right = int(grid[1]) * (_STRIPE // _BLOCK)
     while read_left < read_right:
@@ -80,33 +118,31 @@ def _split_blocks(sides: Any, element: Any, grid: Any, item: int) -> int:
         else:
             block, following, read_right = read_right - 1, read_right - 2, read_right - 1
         start, ahead = _block_at(grid, item, block), _block_at(grid, item, following)
-        grown = sift(sides, start, _BLOCK, _BLOCK, firsts, first_count, lasts, last_count, ahead)
-        first_count, last_count = grown, last_count + _BLOCK - (grown - first_count)
-        while first_count >= _BLOCK and written_left < read_left:
-            first_count -= _BLOCK
-            _move(firsts, first_count, _BLOCK, numbers, _block_at(grid, item, written_left))
-            written_left += 1
-        while last_count >= _BLOCK and read_right < written_right:
-            last_count, written_right = last_count - _BLOCK, written_right - 1
-            _move(lasts, last_count, _BLOCK, numbers, _block_at(grid, item, written_right))
+        grown = _separate(_from(numbers, start), _from(numbers, ahead), test, table, front, back)
+        front, back = grown, back - _BLOCK + grown - front
+        while front >= _BLOCK and written_left < read_left:
+            _move(table, front - _BLOCK, _BLOCK, numbers, _block_at(grid, item, written_left))
+            front, written_left = front - _BLOCK, written_left + 1
+        while back + _BLOCK <= _TABLE_ROWS and read_right < written_right:
+            _move(table, back, _BLOCK, numbers, _block_at(grid, item, written_right - 1))
+            back, written_right = back + _BLOCK, written_right - 1
     if written_left < written_right:
         start = _block_at(grid, item, written_left)
-        _move(firsts, 0, first_count, numbers, start)
-        _move(lasts, 0, last_count, numbers, start + first_count)
-    return written_left * _BLOCK + first_count
+        _move(table, 0, front, numbers, start)
+        _move(table, back, _BLOCK - front, numbers, start + front)
+    return written_left * _BLOCK + front
 
 
 def _split_item(numbers: Any, element: Any, descending: bool, with_equals: bool, tasks: Any, task: int) -> int:
     pivot, item, grid = tasks.load(task)
     start, rows, items, _, gap = grid
-    sides = machine.instance(_SIDES, numbers, pivot, descending, with_equals)
-    count = _split_blocks(sides, element, grid, item)
+    count = _split_blocks(numbers, element, (pivot, descending, with_equals), grid, item)
     if items == 1:
         for i in range(start + rows * _STRIPE, start + rows * _STRIPE + gap):
-            is_first, number = sides.load(i)
+            number = numbers.load(i)
             numbers.store(i, numbers.load(start + count))
             numbers.store(start + count, number)
-            count += is_first
+            count += int(_goes_first(number, pivot, descending, with_equals))
     return count
 
 
@@ -139,8 +175,11 @@ class Splitter:
         piece, first_tasks = np.repeat(np.arange(len(items)), items), np.cumsum(items) - items
         grids = tuple(each[piece] for each in (starts, rows, items, expected, gaps))
         tasks = ranges.as_input((pivots[piece], np.arange(len(piece)) - first_tasks[piece], grids))
-        counts, constants = np.empty(len(piece), np.int64), (Static(self._data.element), Static(self.descending))
-        work = tabulated(len(piece), _split_item, self._data, *constants, with_equals, tasks)
+        counts, constants = (
+            np.empty(len(piece), np.int64),
+            map(Static, (self._data.element, self.descending, with_equals)),
+        )
+        work = tabulated(len(piece), _split_item, self._data, *constants, tasks)
         primitives.for_each(self.policy, work, ranges.as_output(counts))
         least, most = (extreme.reduceat(counts, first_tasks) for extreme in (np.minimum, np.maximum))
         first_row, end_row = np.minimum(least // _STRIPE, expected), np.maximum(-(-most // _STRIPE), expected)

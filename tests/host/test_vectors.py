@@ -49,4 +49,5 @@ def test_kernels_work_on_the_oldest_processor(run_script):
         assert np.array_equal(dpl.inclusive_scan(dpl.par, x), np.cumsum(x))
         passed, failed = dpl.partition_copy(dpl.par, x, lambda v: v > 0)
         assert np.array_equal(passed, x[x > 0]) and np.array_equal(failed, x[x <= 0])
+        assert np.array_equal(dpl.sorted(dpl.par, x), np.sort(x))
     """)
