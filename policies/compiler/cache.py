@@ -13,6 +13,8 @@ import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+import numpy as np
+
 from .. import settings
 from ..tracing import log
 
@@ -39,31 +41,39 @@ def _remove(path: str) -> None:
 
 
 @functools.cache
-def _version() -> bytes:
-    """A digest of pydpl's own source, on which every kernel depends."""
-    digest = hashlib.sha256(sys.implementation.cache_tag.encode())
-    for folder, subfolders, files in os.walk(os.path.abspath(os.path.join(__file__, "../../..")), followlinks=True):
-        subfolders[:] = sorted(set(subfolders) - {"__pycache__"})
-        for name in sorted(files):
-            digest.update(_read(folder, name))
+def _version() -> bytes | None:
+    """A digest of pydpl's own source, on which every kernel depends, or None where that is not in plain files."""
+    digest = hashlib.sha256(f"{sys.implementation.cache_tag} {np.__version__}".encode())
+    try:
+        _read(__file__)
+        for folder, subfolders, files in os.walk(os.path.abspath(os.path.join(__file__, "../../..")), followlinks=True):
+            subfolders[:] = sorted(set(subfolders) - {"__pycache__"})
+            for name in sorted(files):
+                digest.update(_read(folder, name))
+    except OSError as error:
+        log.debug("not caching kernels on disk, because pydpl's source cannot be read: %s", error)
+        return None
     return digest.digest()
 
 
 def cached(key: tuple[Any, ...], build: Callable[[], T]) -> T:
     """Return what `build` gave for `key` in any process. `repr(key)` must say all that it depends on."""
-    name = hashlib.sha256(_version() + repr(key).encode()).hexdigest()
     with compiling:
-        folder = _private_folder()
-        if folder is not None:
-            with contextlib.suppress(OSError):
-                entry = _read(folder, name)
-                if entry[:32] == _seal(name, entry[32:]):
-                    stored: T = pickle.loads(entry[32:])
-                    return stored
+        if (version := _version()) is None or (folder := _private_folder()) is None:
+            return build()
+        name = hashlib.sha256(version + repr(key).encode()).hexdigest()
+        with contextlib.suppress(OSError), open(os.path.join(folder, name), "rb", buffering=0) as file:
+            # The file too, because whoever can write the folder's parent may have swapped the folder by now.
+            if _is_private(os.fstat(file.fileno())) and (entry := file.readall())[:32] == _seal(name, entry[32:]):
+                stored: T = pickle.loads(entry[32:])
+                return stored
         built = build()
-        if folder is not None:
-            _write(folder, name, pickle.dumps(built))
+        _write(folder, name, pickle.dumps(built))
         return built
+
+
+def _is_private(status: os.stat_result) -> bool:
+    return status.st_uid == os.getuid() and not status.st_mode & 0o022
 
 
 def _seal(name: str, payload: bytes) -> bytes:
@@ -80,12 +90,15 @@ def _private_folder() -> str | None:
     except OSError as error:
         log.debug("not caching kernels on disk: %s", error)
         return None
-    if status.st_uid != os.getuid() or status.st_mode & 0o022:
-        log.warning(
-            "Not caching kernels in %s: others can write there. Set PYDPL_CACHE_DIR to your own folder.", folder
-        )
+    if not _is_private(status):
+        _warn_of_shared(folder)
         return None
     return folder
+
+
+@functools.cache
+def _warn_of_shared(folder: str) -> None:
+    log.warning("Not caching kernels in %s: others can write there. Set PYDPL_CACHE_DIR to your own folder.", folder)
 
 
 def _write(folder: str, name: str, payload: bytes) -> None:
@@ -109,7 +122,10 @@ def _write(folder: str, name: str, payload: bytes) -> None:
 
 def trim(folder: str) -> None:
     """Delete the entries that were used longest ago, until the rest fit in MOST_BYTES."""
-    entries = [(entry.stat(), entry.path) for entry in os.scandir(folder)]
+    entries = []
+    for entry in os.scandir(folder):
+        with contextlib.suppress(FileNotFoundError):  # Another process has renamed or trimmed it.
+            entries.append((entry.stat(), entry.path))
     kept = 0
     for status, path in sorted(entries, key=lambda entry: -max(entry[0].st_atime, entry[0].st_mtime)):
         kept += status.st_size

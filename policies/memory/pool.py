@@ -47,7 +47,8 @@ class Allocation:
         self.exported = False
 
     def __del__(self, finalizing: Any = sys.is_finalizing) -> None:
-        if finalizing() or self.pool.place.is_inherited:
+        # Ctrl-C may have come before it was initialised.
+        if finalizing() or not hasattr(self, "exported") or self.pool.place.is_inherited:
             return
         if not self.exported or sys._getframe().f_back is not None:
             self.pool.release(self.block, self.exported)
