@@ -13,6 +13,7 @@ from ..own import own
 from ..policy import Policy
 from ..primitives import Folding
 from ..ranges import Range
+from ..restoring import finish
 from ..rounding import divide_up
 from .replaceable import launch, replaceable
 
@@ -84,8 +85,12 @@ def select(policy: Policy, judged: Range, kept: Range, dropped: Range) -> int:
 def partition(policy: Policy, judged: Range, data: Range) -> int:
     """Once all are read, store the kept elements in `data` and the others after them. Return how many are kept."""
     total, unpack = _pack(policy, judged)
-    with workspace.written_locally(policy, data.element, data) as local:
-        unpack(local[:total], local[total:])
+
+    def store() -> None:
+        with workspace.written_locally(policy, data.element, data) as local:
+            unpack(local[:total], local[total:])
+
+    finish(store)
     return total
 
 
