@@ -68,19 +68,25 @@ def publish(slot: Any, carry: Any, value: Any, word: int) -> None:
     release(slot, 0, word)
 
 
-def carry_before(fold: Any, memory: Any, workers: int, team: Any, block: int, worker: int) -> Any:
-    """Return the chain of the totals before `block`, or None if the job has failed."""
+def carry_before(fold: Any, memory: Any, workers: int, patience: int, team: Any, block: int, worker: int) -> Any:
+    """Return the chain of the totals before `block`, and the block that it reaches. None means that the job has failed.
+
+    It stops short of a total that has not come after `patience` spins, unless that is 0.
+    """
     own = cell(memory, 1 + worker, fold.carry)
-    carry = carry_in(own, fold.carry)
-    for earlier in range(acquire(own, 0), block):
-        slot = cell(memory, 1 + workers + earlier, fold.carry)
-        spins = 0
-        while not acquire(slot, 0):
-            spins += 1
-            if spins > _SPINS_BEFORE_YIELD:
-                if acquire(team, FAILURE):
-                    return None
-                call_c("sched_yield")
-        carry = fold.chain(carry, carry_in(slot, fold.carry)) if earlier else carry_in(slot, fold.carry)
-    publish(own, fold.carry, carry, block)
-    return carry
+    carry, reached, spins = carry_in(own, fold.carry), acquire(own, 0), 0
+    while reached < block:
+        slot = cell(memory, 1 + workers + reached, fold.carry)
+        if acquire(slot, 0):
+            carry = fold.chain(carry, carry_in(slot, fold.carry)) if reached else carry_in(slot, fold.carry)
+            reached, spins = reached + 1, 0
+            continue
+        spins += 1
+        if spins == patience:
+            break
+        if not patience and spins > _SPINS_BEFORE_YIELD:
+            if acquire(team, FAILURE):
+                return None
+            call_c("sched_yield")
+    publish(own, fold.carry, carry, reached)
+    return carry, reached

@@ -49,7 +49,7 @@ def blocks_in_turn(
     memory: Any,
     workers: int,
     count: int,
-    is_large: bool,
+    pace: Any,
     kernel: Any,
     constants: Any,
     team: Any,
@@ -58,11 +58,11 @@ def blocks_in_turn(
 ) -> None:
     """Run a kernel that has cells on `count` blocks. That is 1, unless the job is too small to need a team."""
     for each in range(block, block + count):
-        kernel(job, size, memory, workers, is_large, *constants, team, each, worker)
+        kernel(job, size, memory, workers, pace, *constants, team, each, worker)
 
 
 def serial_block(
-    job: Any, size: int, memory: Any, workers: int, is_large: bool, tuning: Any, team: Any, block: int, worker: int
+    job: Any, size: int, memory: Any, workers: int, pace: Any, tuning: Any, team: Any, block: int, worker: int
 ) -> None:
     """A reduce or scan strictly from left to right, by one thread."""
     block_size = tuning.block_size
@@ -115,7 +115,7 @@ def _fold_block(job: Any, start: int, stop: int, block_size: int) -> Any:
 
 
 def reduce_block(
-    job: Any, size: int, memory: Any, workers: int, is_large: bool, tuning: Any, team: Any, block: int, worker: int
+    job: Any, size: int, memory: Any, workers: int, pace: Any, tuning: Any, team: Any, block: int, worker: int
 ) -> None:
     fold, block_size = job.fold, tuning.block_size
     start = block * block_size

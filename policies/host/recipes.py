@@ -23,6 +23,7 @@ _LONGEST_MAP_GRAIN = 1 << 18
 """Prefetching starts afresh in each block."""
 _NANOSECONDS_PER_THREAD = 50_000
 """Less work than this is done sooner than a thread wakes."""
+_SPINS_PER_NANOSECOND_OF_WORK = 8
 _NEVER_SHARED = 1 << 12
 
 
@@ -55,7 +56,7 @@ def _tuning(plan: Plan, width: int) -> Instance:
 
 def _with_cells(function: Any, plan: Plan, element: Type, result: Type, *constants: Type) -> Recipe:
     tuning = _tuning(plan, sum(map(ir.size_of, element.parts)))
-    parameters = (ADDRESS, PY_INT, PY_INT, PY_BOOL, Static(function), Tuple((tuning, *constants)))
+    parameters = (ADDRESS, PY_INT, PY_INT, Tuple((PY_BOOL, PY_INT)), Static(function), Tuple((tuning, *constants)))
     return Recipe(kernels.blocks_in_turn, parameters, tuning.field("block_size").value, result)
 
 
@@ -87,6 +88,13 @@ def _elements_per_thread(plan: Plan, size: int) -> int:
     return size if size <= _NEVER_SHARED else max(1, int(_NANOSECONDS_PER_THREAD / nanoseconds_per_element(plan)))
 
 
+def _patience(plan: Plan, recipe: Recipe) -> int:
+    """Return the spins after which a block's thread counts as paused, or 0 if no other may read the block."""
+    if plan.loops or plan.can_fail or any(slot.captured for slot in plan.written):
+        return 0
+    return int(_SPINS_PER_NANOSECOND_OF_WORK * recipe.block_size * nanoseconds_per_element(plan))
+
+
 def divide(plan: Plan, recipe: Recipe, size: int, threads: Callable[[int], int]) -> Division:
     """`threads(most)` says how many threads the policy allows.
 
@@ -110,6 +118,7 @@ def divide(plan: Plan, recipe: Recipe, size: int, threads: Callable[[int], int])
     blocks = divide_up(size, recipe.block_size)
     workers = threads(min(blocks, size // share))
     if plan.primitive == "find_first":
-        return Division(blocks, workers, 1, (workers, 1, False))
+        return Division(blocks, workers, 1, (workers, 1, False, 0))
+    patience = _patience(plan, recipe) if workers > 1 else 0
     in_turn = blocks if is_brief else 1
-    return Division(blocks // in_turn, workers, 1 + workers + blocks, (workers, in_turn, is_large))
+    return Division(blocks // in_turn, workers, 1 + workers + blocks, (workers, in_turn, is_large, patience))

@@ -91,10 +91,11 @@ _SCANNING = _Scanning.of()
 
 
 def scan_block(
-    job: Any, size: int, memory: Any, workers: int, is_large: bool, tuning: Any, team: Any, block: int, worker: int
+    job: Any, size: int, memory: Any, workers: int, pace: Any, tuning: Any, team: Any, block: int, worker: int
 ) -> None:
+    is_large, patience = pace
     prefixes = stack_table(tuning.block_size, job.fold.accumulator)
     runs_before = stack_table(2 * tuning.block_size // tuning.chunk, job.fold.carry)
     spool = spool_for(job.sink, job.source, tuning.chunk, is_large & tuning.independent)
     stage = machine.instance(_SCANNING, job, tuning, prefixes, runs_before, spool)
-    run_pipeline(stage, job, size, memory, workers, tuning, team, block, worker)
+    run_pipeline(stage, job, size, memory, workers, patience, tuning, team, block, worker)

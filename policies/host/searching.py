@@ -63,7 +63,7 @@ def select_block(
     size: int,
     memory: Any,
     workers: int,
-    is_large: bool,
+    pace: Any,
     tuning: Any,
     shape: Any,
     team: Any,
@@ -71,12 +71,13 @@ def select_block(
     worker: int,
 ) -> None:
     element, keeps_dropped, chunk = shape[0], shape[1], tuning.chunk
+    is_large, patience = pace
     kept = stack_table(tuning.block_size, element)
     dropped = stack_table(tuning.block_size, element) if keeps_dropped else None
     kept_spool = spool_for(job.kept, job.source, chunk, is_large)
     dropped_spool = spool_for(job.dropped, job.source, chunk, is_large)
     stage = machine.instance(_SELECTING, job, tuning, kept, kept_spool, dropped, dropped_spool)
-    run_pipeline(stage, job, size, memory, workers, tuning, team, block, worker)
+    run_pipeline(stage, job, size, memory, workers, patience, tuning, team, block, worker)
 
 
 def _any_between(job: Any, start: int, stop: int) -> bool:
@@ -91,7 +92,7 @@ def find_first_block(
     size: int,
     memory: Any,
     workers: int,
-    is_large: bool,
+    pace: Any,
     tuning: Any,
     is_harmless: bool,
     team: Any,
