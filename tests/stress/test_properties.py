@@ -17,7 +17,7 @@ from trial import CHECKS, Trial
 import pydpl as dpl
 from pydpl.policies.memory import transfer
 
-HOST_POLICIES = ("seq", "par", "unseq", "par_unseq", "par")
+HOST_POLICIES = ("seq", "par", "unseq", "par_unseq", "par", "team")
 SYCL_EVERY = 4
 """Its compiler is slow, so each seed takes a share of the algorithms."""
 
@@ -49,14 +49,17 @@ def homes_for(policy, named_place):
 
 @pytest.mark.parametrize(("name", "policy_name", "seed"), list(cases()))
 def test_an_algorithm_agrees_with_its_oracle(named_policy, named_place, monkeypatch, name, policy_name, seed):
-    policy, chance = named_policy(policy_name), random.Random(f"{name} {seed}")
+    policy, chance = named_policy(policy_name.replace("team", "par")), random.Random(f"{name} {seed}")
     homes = homes_for(policy, named_place)
-    if chance.random() < 0.1:
+    if policy_name == "team":
+        policy = dpl.distributed_policy([policy, dpl.seq, dpl.unseq])
+    elif chance.random() < 0.1:
         policy = dpl.par  # The host works on a device's memory too.
     if chance.random() < 0.5:
         monkeypatch.setattr(transfer, "CHUNK_BYTES", 256 << 10)
-    for n in sizes(chance):
-        trial = Trial(name, policy, homes, seed, n)
+    # A call that comes again takes a shorter path, which has to see the new values.
+    for repetition, n in [*((0, n) for n in sizes(chance)), *enumerate([chance.randrange(1, 300)] * 6, 1)]:
+        trial = Trial(name, policy, homes, seed, n, repetition)
         try:
             CHECKS[name](trial)
         except Exception as error:

@@ -4,6 +4,7 @@ What decides the kernels (types, layouts, places, options) is drawn by `choose`,
 seed, so that one compile serves many sizes. The values are drawn from `rng`.
 """
 
+import itertools
 import math
 import random
 
@@ -63,7 +64,6 @@ class Operand:
     """An array or a tuple of arrays, perhaps behind a view."""
 
     def __init__(self, trial, values, is_writable, may_be_lazy):
-        self.shape = values.shape
         self.is_tuple = is_tuple(values.dtype)
         lazy = ["reverse", "permute", *["transform"] * (not is_writable)] * (may_be_lazy and values.ndim == 1)
         view = trial.choose("view", [None] * 12 + lazy)
@@ -83,13 +83,16 @@ class Operand:
 
 
 class Trial:
-    def __init__(self, name, policy, homes, seed, n):
+    def __init__(self, name, policy, homes, seed, n, repetition):
         """`homes` are the pairs of a policy and a kind of its memory where operands may be."""
         self.name, self.homes, self.n = name, homes, n
-        self._form, self.rng = random.Random(f"{name} {seed}"), np.random.default_rng((seed, n))
-        self.choices, self._inputs = [f"n={n}"], []
+        self._form, self.rng = random.Random(f"{name} {seed}"), np.random.default_rng((seed, n, repetition))
+        self._shapes = np.random.default_rng((seed, n))
+        self._team = policy if hasattr(policy, "policies") else None
+        self.choices, self._inputs = [f"n={n}", f"repetition={repetition}"], []
         self.policy = policy.nowait if self.choose("nowait", [False, False, True]) else policy
         self._is_plain = self.choose("plain", [False, False, True])
+        self._may_overlap = self.choose("overlap", [False, False, True])
 
     def choose(self, what, options):
         chosen = self._form.choice(options)
@@ -102,7 +105,7 @@ class Trial:
         return int(self.rng.choice([0, stop, distance, stop - distance, *self.rng.integers(stop + 1, size=2)]))
 
     def shape(self, ranks=(1, 1, 1, 2, 3)):
-        return layouts.shape_of(self.n, self.choose("rank", ranks), self.rng)
+        return layouts.shape_of(self.n, self.choose("rank", ranks), self._shapes)
 
     def dtype(self, options=elements.ALL):
         return self.choose("dtype", options)
@@ -160,10 +163,14 @@ class Trial:
         policy, memory = self.homes[0] if self._is_plain else self.choose("home", self.homes)
         options = layouts.ON_HOST if policy.device.backend == "host" else layouts.ANYWHERE
         layout = "dense" if self._is_plain else self.choose("layout", options)
-        return layouts.Guarded(values, layout, policy, memory, is_writable)
+        array = layouts.Guarded(values, layout, policy, memory, is_writable)
+        if self._team and values.ndim == 1 and self.choose("distributed", [True, True, True, False]):
+            cuts = [0, *sorted(self.position(len(values)) for _ in self._team.policies[1:]), len(values)]
+            array.given = dpl.from_segments([array.given[a:b] for a, b in itertools.pairwise(cuts)], self._team)
+        return array
 
     def input(self, values):
-        operand = Operand(self, values, False, not self._is_plain)
+        operand = Operand(self, values, self._may_overlap, not self._is_plain)
         self._inputs.append((operand, values))
         return operand.given
 
@@ -188,6 +195,8 @@ class Trial:
         if self.choose("out", [False, True]):
             before = self.values(expected.dtype, (len(expected) + self.position(9),) if has_room else expected.shape)
             out = self.writable(before, may_be_lazy=not has_room)
+            if self._may_overlap and self.rng.random() < 0.5 and (shared := self._input_to_hold(expected, has_room)):
+                out, before = shared
             result = self.call(*arguments, **keywords, out=out.given)
             whole = np.concatenate([expected, before[len(expected) :]]) if has_room else expected
             assert_same(out.contents(), whole, is_computed=is_computed)
@@ -197,6 +206,15 @@ class Trial:
         else:
             result = self.call(*arguments, **keywords)
         assert_same(fetched(result), expected, is_computed=is_computed)
+
+    def _input_to_hold(self, result, has_room):
+        """Return an input that the result can be written over, and its values. It is no longer expected to last."""
+        for position, (_, values) in enumerate(self._inputs):
+            fits = values.ndim == 1 and len(values) >= len(result) if has_room else values.shape == result.shape
+            if fits and values.dtype == result.dtype:
+                self.choices.append(f"out=input {position}")
+                return self._inputs.pop(position)
+        return None
 
     def leaves(self, expected, x, *arguments, **keywords):
         """Check what an algorithm that works in place makes of `x`, and return its result."""
