@@ -301,16 +301,22 @@ def _item(builder: Builder, value: Value, /) -> Value:
     )
 
 
+def _spread_for(function: Callable[..., Any], *arguments: Value) -> list[Value]:
+    return objects.spread(list(arguments), function.__code__.co_argcount - len(function.__defaults__ or ()))
+
+
 def _in_library(function: Callable[..., Any], prepare: Lowering | None = None) -> Lowering:
-    def lower(builder: Builder, first: Value, /, *others: Value, **keywords: Value) -> Value:
+    def lower(builder: Builder, x: Value, /, *more: Value, **keywords: Value) -> Value:
+        first, *others = _spread_for(function, x, *more)
         return builder.call(function, prepare(builder, first) if prepare else first, *others, keywords=keywords)
 
     return lower
 
 
 def _math_in_library(function: Callable[..., Any]) -> Lowering:
-    def lower(builder: Builder, x: Value, /, *others: Value) -> Value:
-        real = _real(builder, x)
+    def lower(builder: Builder, x: Value, /, *more: Value) -> Value:
+        first, *others = _spread_for(function, x, *more)
+        real = _real(builder, first)
         result = builder.call(function, Value(Scalar(real.type.name), real.parts), *others)
         return Value(
             map_scalars(result.type, lambda each: Scalar(each.name, each.weak or real.type.weak)), result.parts

@@ -212,6 +212,11 @@ def test_a_tuple_is_unpacked_for_several_required_parameters(function):
     assert np.transpose(dpl.transform(dpl.par, (X, y), function)).tolist() == np.array(expected).tolist()
 
 
+@pytest.mark.parametrize("function", [np.ldexp, math.ldexp])
+def test_a_tuple_is_unpacked_for_a_function_of_unlike_arguments(function):
+    assert dpl.transform(dpl.par, ([3, 5], [2, -1]), function).tolist() == [12, 2.5]
+
+
 def test_records(backend):
     point = np.dtype([("x", "f4"), ("y", "f4")])
     records = np.zeros(4, [("tag", "u1"), ("w", ">f8"), ("at", point), ("v", "i2", 3)])

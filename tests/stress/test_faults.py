@@ -12,6 +12,7 @@ import traceback
 import numpy as np
 import pytest
 from effort import STRESS
+from holdings import bytes_in_use
 
 import pydpl as dpl
 from pydpl.policies.asynchrony import ordering
@@ -69,7 +70,6 @@ every_call = pytest.mark.parametrize("call", [scan, select, chain_of_futures, *P
 class Rig:
     def __init__(self, policy, elsewhere, call):
         self.policy, self.elsewhere, self.call = dpl.device_policy(policy.device), elsewhere, call
-        self.pools = [each._queue.place.pool for each in (policy, elsewhere) if each.device.backend != "host"]
         for _ in range(5):  # Until a call takes the path that it will keep to.
             self.assert_works()
         self.held = self._bytes_held()
@@ -78,8 +78,8 @@ class Rig:
         assert np.array_equal(*self.call(self.policy, Operands(self.elsewhere)))
 
     def _bytes_held(self):
-        gc.collect(1)
-        return sum(sum(pool.used_bytes.values()) for pool in self.pools)
+        gc.collect()
+        return bytes_in_use(self.policy) + bytes_in_use(self.elsewhere)
 
     def fails(self, fault, error, keeps_permutation=True):
         """Make the call within `fault`, and check what is left. Return whether it failed."""
@@ -105,7 +105,6 @@ class Rig:
         return has_failed
 
     def assert_nothing_leaked(self):
-        gc.collect()
         assert self._bytes_held() <= self.held
 
 

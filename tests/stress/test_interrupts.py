@@ -22,12 +22,30 @@ DATA = np.arange(100_000)
 SECONDS_TO_ANSWER = 1
 
 
+def _host_flag(policy):
+    flag = dpl.zeros(1, np.int32, policy, memory="host")
+    return flag, np.asarray(flag).fill
+
+
+def _gpu_flag():
+    """A GPU's atomic on host memory would overwrite the host's store. A copy on a stream of its own gets through."""
+    cupy = pytest.importorskip("cupy")
+    flag, stream = cupy.zeros(1, np.int32), cupy.cuda.Stream(non_blocking=True)
+    cupy.cuda.Device().synchronize()
+
+    def store(value):
+        source = np.array([value], np.int32)
+        flag.data.copy_from_host_async(source.ctypes.data, source.nbytes, stream)
+        stream.synchronize()
+
+    return flag, store
+
+
 class Gate:
     """Functions that are slow while it is shut, and fail once it is open."""
 
     def __init__(self, policy):
-        flag = dpl.zeros(1, np.int32, policy, memory="host")
-        self._flag = np.asarray(flag)
+        flag, self._set = _gpu_flag() if policy.device.backend == "cuda" else _host_flag(policy)
 
         def passing(v):
             if dpl.atomic.fetch_add(flag, 0, 0):
@@ -61,14 +79,14 @@ class Gate:
         self.spinning, self.counting, self.nesting = spinning, counting, nesting
 
     def open(self):
-        self._flag[0] = 1
+        self._set(1)
 
     def rehearse(self, call):
         """Compile the kernels of a call, so that the signal finds it running."""
         self.open()
         with contextlib.suppress(StopIteration):
             call()
-        self._flag[0] = 0
+        self._set(0)
 
 
 @contextlib.contextmanager

@@ -10,6 +10,7 @@ import time
 import numpy as np
 import pytest
 from effort import STRESS
+from holdings import bytes_in_use
 
 import pydpl as dpl
 
@@ -29,7 +30,8 @@ def new_sizes(policy, x, number):
 
 def new_lambdas(policy, x, number):
     source = "\n" * (number % 500) + "lambda v: v < limit"
-    function = eval(compile(source, f"<cell {number}>", "eval"), {"limit": number % 100})
+    # The names repeat, because Python 3.12 itself keeps each for ever.
+    function = eval(compile(source, f"<cell {number % 500}>", "eval"), {"limit": number % 100})
     assert len(dpl.copy_if(policy, x, function)) == number % 100
 
 
@@ -86,20 +88,20 @@ def footprint(policy):
     gc.collect()
     with open("/proc/self/statm") as pages, open("/proc/self/maps") as maps:
         resident, mappings = int(pages.read().split()[1]) * os.sysconf("SC_PAGE_SIZE"), len(maps.readlines())
-    pool = getattr(policy._queue.place, "pool", None)
     return {
         "objects": sys.getallocatedblocks(),
         "resident bytes": resident,
         "mappings": mappings,
         "threads": len(os.listdir("/proc/self/task")),
         "files": len(os.listdir("/proc/self/fd")),
-        "device bytes": sum(pool.used_bytes.values()) if pool else 0,
+        "device bytes": bytes_in_use(policy),
     }
 
 
 def assert_flat(device_id, *names):
     policy = dpl.device_policy(device_id)
     x = dpl.asarray(X, policy)
+    excesses = []
     for name in names:
         allowed = {**ALLOWED, "objects": 100_000, "resident bytes": 12 << 20} if name in FILLS_A_TABLE else ALLOWED
         for number in range(600):
@@ -109,7 +111,8 @@ def assert_flat(device_id, *names):
             WORK[name](policy, x, number)
         growth = {what: amount - before[what] for what, amount in footprint(policy).items()}
         print(name, growth)
-        assert all(amount <= allowed.get(what, 0) for what, amount in growth.items()), (name, growth)
+        excesses += [(name, what, amount) for what, amount in growth.items() if amount > allowed.get(what, 0)]
+    assert not excesses, excesses
 
 
 @pytest.mark.timeout(1800)
