@@ -1,6 +1,7 @@
 """Many calls leave memory, threads and handles flat. Each test has a process of its own, in which nothing else runs."""
 
 import gc
+import itertools
 import os
 import subprocess
 import sys
@@ -30,7 +31,6 @@ def new_sizes(policy, x, number):
 
 def new_lambdas(policy, x, number):
     source = "\n" * (number % 500) + "lambda v: v < limit"
-    # The names repeat, because Python 3.12 itself keeps each for ever.
     function = eval(compile(source, f"<cell {number % 500}>", "eval"), {"limit": number % 100})
     assert len(dpl.copy_if(policy, x, function)) == number % 100
 
@@ -98,21 +98,32 @@ def footprint(policy):
     }
 
 
+def excess(policy, name):
+    """Return what grows too much in each of several rounds. A table that fills up does so in only some."""
+    x, numbers = dpl.asarray(X, policy), itertools.count()
+    allowed = {**ALLOWED, "objects": 100_000, "resident bytes": 12 << 20} if name in FILLS_A_TABLE else ALLOWED
+
+    def after(calls):
+        for number in itertools.islice(numbers, calls):
+            WORK[name](policy, x, number)
+        return footprint(policy)
+
+    before = after(200)
+    suspects = set(before)
+    for _ in range(5):
+        now = after(CALLS)
+        growth, before = {what: now[what] - before[what] for what in now}, now
+        print(name, growth)
+        suspects = {what for what in suspects if growth[what] > allowed.get(what, 0)}
+        if not suspects:
+            break
+    return suspects
+
+
 def assert_flat(device_id, *names):
     policy = dpl.device_policy(device_id)
-    x = dpl.asarray(X, policy)
-    excesses = []
-    for name in names:
-        allowed = {**ALLOWED, "objects": 100_000, "resident bytes": 12 << 20} if name in FILLS_A_TABLE else ALLOWED
-        for number in range(600):
-            WORK[name](policy, x, number)
-        before = footprint(policy)
-        for number in range(600, 600 + CALLS):
-            WORK[name](policy, x, number)
-        growth = {what: amount - before[what] for what, amount in footprint(policy).items()}
-        print(name, growth)
-        excesses += [(name, what, amount) for what, amount in growth.items() if amount > allowed.get(what, 0)]
-    assert not excesses, excesses
+    excesses = {name: excess(policy, name) for name in names}
+    assert not any(excesses.values()), excesses
 
 
 @pytest.mark.timeout(1800)
