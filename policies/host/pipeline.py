@@ -27,14 +27,11 @@ class Tuning(Node):
 
     block_size: int
     chunk: int
+    lead: int
+    """How many elements ahead to prefetch."""
     turns: int
     """The most blocks that one call does, so that Ctrl-C is noticed."""
     independent: bool
-
-    @property
-    def lead(self) -> int:
-        """How many elements ahead to prefetch."""
-        return 2 * self.chunk
 
 
 def run_pipeline(

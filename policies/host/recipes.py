@@ -13,7 +13,9 @@ from .pipeline import Tuning
 
 _BLOCK_BYTES = 128 << 10
 """Of accumulators. A block must stay in the second-level cache from its reading to its writing."""
-_CHUNK_BYTES = 1024
+_CHUNK_BYTES, _MAP_CHUNK_BYTES = 1024, 256
+"""Short chunks mix reads and writes better, but a scan or select has more to do for each."""
+_LEAD_BYTES = 4096
 _SHORTEST_CHUNK = 64
 _TURNS = 16
 LARGE_BYTES = 16 << 20
@@ -50,8 +52,10 @@ def _tuning(plan: Plan, width: int) -> Instance:
     """It depends on the job's type alone, and so do the bits of a fold. `width` is an element's, in bytes."""
     doublings = (max(width, 1) - 1).bit_length()
     block_size = _SLOW_BLOCK if plan.loops else max(_SLOW_BLOCK, _BLOCK_BYTES >> max(2, doublings))
-    chunk = min(block_size, max(_SHORTEST_CHUNK, _CHUNK_BYTES >> doublings))
-    return Tuning.of(*map(Literal, (block_size, chunk, 1 if plan.loops else _TURNS)), Static(plan.independent))
+    chunk_bytes = _MAP_CHUNK_BYTES if plan.primitive == "for_each" else _CHUNK_BYTES
+    chunk = min(block_size, max(_SHORTEST_CHUNK, chunk_bytes >> doublings))
+    lead, turns = max(chunk, _LEAD_BYTES >> doublings), 1 if plan.loops else _TURNS
+    return Tuning.of(*map(Literal, (block_size, chunk, lead, turns)), Static(plan.independent))
 
 
 def _with_cells(function: Any, plan: Plan, element: Type, result: Type, *constants: Type) -> Recipe:
@@ -111,9 +115,8 @@ def divide(plan: Plan, recipe: Recipe, size: int, threads: Callable[[int], int])
         elif is_brief:
             grain = size
         else:
-            grain = (
-                min(size // (8 * workers), 2 * share, recipe.block_size) // _SHORTEST_CHUNK * _SHORTEST_CHUNK or share
-            )
+            grain = min(size // (8 * workers), 2 * share, recipe.block_size)
+            grain = max(1, grain // _SHORTEST_CHUNK) * _SHORTEST_CHUNK
         return Division(divide_up(size, grain), workers, 0, (grain, is_large))
     blocks = divide_up(size, recipe.block_size)
     workers = threads(min(blocks, size // share))
