@@ -5,6 +5,7 @@ import ctypes
 import threading
 from collections.abc import Callable, Sequence
 
+_NAME = "pydpl-companion"
 _raise_in_thread = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_ulong, ctypes.py_object)(
     ("PyThreadState_SetAsyncExc", ctypes.pythonapi)
 )
@@ -12,6 +13,12 @@ _raise_in_thread = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_ulong, ctypes.py_obj
 
 def checkpoint() -> None:
     """Entering any Python function runs signal handlers, and raises what another thread has sent to this one."""
+
+
+def can_be_interrupted() -> bool:
+    """Whether Ctrl-C reaches this thread: as a signal, or passed on."""
+    thread = threading.current_thread()
+    return thread is threading.main_thread() or thread.name == _NAME
 
 
 class _Companion:
@@ -25,7 +32,7 @@ class _Companion:
 
     def start(self) -> bool:
         try:
-            threading.Thread(target=contextvars.copy_context().run, args=(self._run,), name="pydpl-companion").start()
+            threading.Thread(target=contextvars.copy_context().run, args=(self._run,), name=_NAME).start()
         except RuntimeError:  # The interpreter is shutting down, or is out of threads.
             return False
         self._is_awaited = True

@@ -130,7 +130,7 @@ def make_order(key: Any = None, comp: Any = None, reverse: bool = False) -> Capt
     return node(Order, *functions, Static(bool(reverse)))
 
 
-def sorting_order(key: Any, comp: Any, reverse: bool) -> Captured:
+def sorting_order(key: Any = None, comp: Any = None, reverse: bool = False) -> Captured:
     """As `make_order`, but a plain `<` or `>` becomes the default order, which can be sorted by radix.
 
     The two differ only on NaNs, where `<` is no consistent order.

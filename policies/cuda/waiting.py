@@ -1,13 +1,13 @@
-"""Waits that Ctrl-C can end. The driver's own cannot be interrupted, so the main thread polls instead.
+"""Waits that Ctrl-C can end. The driver's own cannot be interrupted, so a thread that it reaches polls instead.
 
 Streams and events are given as `handle`s, and the results are the driver's status codes.
 """
 
 import ctypes
-import threading
 import time
 from typing import Any
 
+from ..companions import can_be_interrupted
 from . import driver
 
 NOT_READY = 600
@@ -20,14 +20,10 @@ def handle(native: Any) -> ctypes.c_void_p:
     return ctypes.c_void_p(int(native))
 
 
-def _hears_signals() -> bool:
-    return threading.get_ident() == threading.main_thread().ident
-
-
 def for_event(event: ctypes.c_void_p, seconds: float | None = None) -> int:
     """Gives NOT_READY if `seconds` pass first."""
     library = driver.library()
-    if seconds is None and not _hears_signals():
+    if seconds is None and not can_be_interrupted():
         return library.cuEventSynchronize(event)
     began = time.perf_counter()
     while (status := library.cuEventQuery(event)) == NOT_READY:
@@ -42,7 +38,7 @@ def for_event(event: ctypes.c_void_p, seconds: float | None = None) -> int:
 def for_stream(stream: ctypes.c_void_p, event: ctypes.c_void_p) -> int:
     """Wait for what is on a stream now. Other threads may keep it busy for ever, so a long wait is on `event`."""
     library = driver.library()
-    if _hears_signals():
+    if can_be_interrupted():
         for _ in _QUICK_LOOKS:
             if (status := library.cuStreamQuery(stream)) != NOT_READY:
                 return status

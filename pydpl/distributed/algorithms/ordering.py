@@ -77,23 +77,19 @@ def sorted_scratch(policy: Policy, source: Range, order: Captured) -> Range:
     return joined(policy, element, [(bucket.member, bucket.size, runs.get(k)) for k, bucket in enumerate(buckets)])
 
 
-def _order(key: Any = None, comp: Any = None, reverse: bool = False) -> Captured:
-    return sorting_order(key, comp, reverse)
-
-
 def _sort(policy: Policy, data: Range, order: Captured) -> None:
     workspace.check_output(policy, data.element, data)
     primitives.copy(policy, sorted_scratch(policy, data, order), data)
 
 
 def stable_sort(policy: Policy, x: Operand, **order: Any) -> None:
-    _sort(policy, in_place(x), _order(**order))
+    _sort(policy, in_place(x), sorting_order(**order))
 
 
 def stable_sort_by_key(policy: Policy, keys: Operand, values: Operand, **order: Any) -> None:
     sorted_by, carried = in_place(keys, "keys"), in_place(values, "values")
     same_length(keys=sorted_by, values=carried)
-    _sort(policy, ranges.zipped([sorted_by, carried]), by_first_field(_order(**order)))
+    _sort(policy, ranges.zipped([sorted_by, carried]), by_first_field(sorting_order(**order)))
 
 
 sort, sort_by_key = stable_sort, stable_sort_by_key
@@ -124,7 +120,7 @@ def partial_sort_copy(policy: Policy, x: Operand, k: int, out: Operand | None = 
     source = ranges.as_input(x)
     count = min(not_negative(k, "k"), source.size)
     output = _output(policy, source, results.stored_type(source.element), count, out)
-    primitives.copy(policy, _smallest(policy, source, count, _order(**order)), output.range)
+    primitives.copy(policy, _smallest(policy, source, count, sorting_order(**order)), output.range)
     return output.result()
 
 
@@ -156,12 +152,12 @@ def _with_positions(source: Range) -> Range:
 def argsort(policy: Policy, x: Operand, out: Operand | None = None, **order: Any) -> Any:
     source = ranges.as_input(x)
     output = _output(policy, source, INT64, source.size, out)
-    pairs = sorted_scratch(policy, _with_positions(source), by_first_field(_order(**order)))
+    pairs = sorted_scratch(policy, _with_positions(source), by_first_field(sorting_order(**order)))
     primitives.copy(policy, ranges.mapped(pairs, field(1)), output.range)
     return output.result()
 
 
 def top_k(policy: Policy, x: Operand, k: int, key: Any = None, comp: Any = None, reverse: bool = False) -> Any:
-    source, order = ranges.as_input(x), by_first_field(_order(key, comp, not reverse))
+    source, order = ranges.as_input(x), by_first_field(sorting_order(key, comp, not reverse))
     best = _smallest(policy, _with_positions(source), min(not_negative(k, "k"), source.size), order)
     return tuple(stored(policy, ranges.mapped(best, field(position)), source) for position in (0, 1))
