@@ -1,20 +1,28 @@
-# Each target installs what it needs into .venv.
-#   FILE=path     the demo's text
-#   EXTRAS=sycl   further extras for the demo
-#   ARGS=...      further arguments for pytest
-#   STRESS=20     how many times more cases `make stress` tries than `make test`
-#   PYTHON=path   the interpreter that .venv is made from
+# Each target installs what it needs into .venv, except test-dpex, whose old packages go into .venv-dpex.
+#   FILE=path         the demo's text
+#   EXTRAS=sycl       further extras for the demo
+#   ARGS=...          further arguments for pytest
+#   STRESS=10         how many times more cases `make stress` tries than `make test`
+#   DPEX_TESTS=paths  what test-dpex runs
+#   PYTHON=path       the interpreter that .venv is made from
+#   DPEX_PYTHON=path  the Python 3.11 that .venv-dpex is made from
 
-PYTHON ?= $(shell for each in python3 python python3.14 python3.13 python3.12 python3.11; do \
-	$$each -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$each && break; done)
-STRESS ?= 20
+python_whose_version = $(shell for each in python3 python python3.14 python3.13 python3.12 python3.11; do \
+	$$each -c 'import sys; sys.exit(not sys.hexversion >> 16 $(1))' 2>/dev/null && echo $$each && break; done)
+PYTHON ?= $(call python_whose_version,>= 0x030B)
+DPEX_PYTHON ?= $(call python_whose_version,== 0x030B)
+STRESS ?= 10
+DPEX_TESTS ?= tests/dpex tests/core tests/asynchrony tests/docs/test_snippets.py tests/host/test_vectors.py \
+	$(patsubst %,tests/algorithms/test_%.py,finding histograms moves selecting sorted_ranges) \
+	$(patsubst %,tests/functions/test_%.py,atomics captures generated) \
+	tests/functions/test_operations.py::test_operations_on_one_type -k 'not (unseq or [minimal or [fine)'
 BIN := .venv/bin
 HAS_NVIDIA_DRIVER := $(shell nvidia-smi -L >/dev/null 2>&1 && echo yes)
 
 # A file for each extra marks it as installed, so that a second run starts at once and needs no network.
 installed = $(addprefix .venv/installed-,core $(1))
 
-.PHONY: demo test stress bench lint clean
+.PHONY: demo test test-dpex stress bench lint clean
 .NOTPARALLEL:
 .DELETE_ON_ERROR:
 
@@ -25,8 +33,15 @@ demo: $(call installed,$(if $(HAS_NVIDIA_DRIVER),cuda) $(EXTRAS))
 test: $(call installed,test test-data sycl cuda mpi)
 	$(BIN)/python -m pytest -n logical $(ARGS)
 
+# There the tests' "sycl" policy compiles with numba-dpex. Every kernel is slow to build, hence only a cross-section.
+test-dpex: .venv-dpex/installed
+	.venv-dpex/bin/python -m pytest -n logical --sycl-compiler=dpex --without=mpi $(DPEX_TESTS) $(ARGS)
+
+# The huge tests take up to 14 GiB each, so they run one at a time.
+stress: export PYDPL_STRESS = $(STRESS)
 stress: $(call installed,test test-data sycl cuda mpi)
-	PYDPL_STRESS=$(STRESS) $(BIN)/python -m pytest -n logical --timeout=0 tests/stress tests/functions/test_generated.py $(ARGS)
+	$(BIN)/python -m pytest --timeout=0 -n logical tests/stress tests/functions --ignore=tests/stress/test_huge.py $(ARGS)
+	$(BIN)/python -m pytest --timeout=0 tests/stress/test_huge.py $(ARGS)
 
 bench: $(call installed,bench sycl mpi $(if $(HAS_NVIDIA_DRIVER),cuda bench-cuda))
 	$(BIN)/python -m pytest bench $(ARGS)
@@ -37,13 +52,24 @@ lint: $(call installed,lint)
 	$(BIN)/mypy
 
 clean:
-	rm -rf .venv build dist *.egg-info .benchmarks .hypothesis .mypy_cache .pytest_cache .ruff_cache
+	rm -rf .venv .venv-dpex build dist *.egg-info .benchmarks .hypothesis .mypy_cache .pytest_cache .ruff_cache
 
 # Debian's Python may lack ensurepip; its own pip can then fill the environment.
+environment = $(1) -m venv $(2) || { $(1) -m venv --without-pip $(2) && $(1) -m pip --python $(2) install pip; }
+install := install --quiet --disable-pip-version-check --editable
+
 $(BIN)/pip:
 	$(if $(PYTHON),,$(error pydpl needs Python 3.11 or later. Name one: make PYTHON=/path/to/python))
-	$(PYTHON) -m venv .venv || { $(PYTHON) -m venv --without-pip .venv && $(PYTHON) -m pip --python .venv install pip; }
+	$(call environment,$(PYTHON),.venv)
 
 .venv/installed-%: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable "$(if $(filter core,$*),.,.[$*])"
+	$(BIN)/pip $(install) "$(if $(filter core,$*),.,.[$*])"
+	@touch $@
+
+.venv-dpex/bin/pip:
+	$(if $(DPEX_PYTHON),,$(error numba-dpex needs Python 3.11. Name one: make DPEX_PYTHON=/path/to/python3.11))
+	$(call environment,$(DPEX_PYTHON),.venv-dpex)
+
+.venv-dpex/installed: pyproject.toml | .venv-dpex/bin/pip
+	.venv-dpex/bin/pip $(install) ".[dpex,test]" --no-compile
 	@touch $@

@@ -5,6 +5,7 @@ import os
 
 import numpy as np
 import pytest
+from samples import compose
 
 import pydpl as dpl
 from pydpl import stl
@@ -12,11 +13,6 @@ from pydpl.policies.dpex import kernel
 from pydpl.policies.dpex.queues import DpexGpuQueue
 from pydpl.policies.dpex.render import SpirModule
 from pydpl.policies.policy import Policy
-
-
-def compose(left, right):
-    """Affine maps, which do not commute."""
-    return left[0] * right[0], left[1] * right[0] + right[1]
 
 
 def test_numba_dpex_compiles_each_primitive_once(sycl):
