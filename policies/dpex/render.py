@@ -26,7 +26,9 @@ class SpirModule(render_llvm.Module):
 
     def _open(self, routine: Routine, parameters: list[str]) -> None:
         outputs = [f"{self._type(each.machine)}* %out{at}" for at, each in enumerate(routine.returned)]
-        super()._open(routine, parameters + outputs)
+        head = f"i32 {self.names[routine]}({', '.join(parameters + outputs)})"
+        # However large: on a routine with many results that is left as a call, Intel's compiler exhausts the memory.
+        self.lines.append(f"define internal {head} alwaysinline #0 {{")
         results = (result for each in routine.instructions() if each.operation == "call" for result in each.results)
         self.lines += [f"  %{each.name}.slot = alloca {self._type(each.machine)}" for each in results]
 
