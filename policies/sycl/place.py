@@ -15,7 +15,7 @@ from ..memory.buffer import Buffer
 from ..memory.place import HOST, Device, DevicePlace
 from ..memory.transfer import PeerRefusedError
 from .traits import Traits, traits_of
-from .waiting import Abandoned
+from .waiting import Abandoned, wait_for_queue
 
 if TYPE_CHECKING:
     from .mailbox import Mailbox
@@ -152,7 +152,7 @@ class SyclPlace(DevicePlace):
 
     def wait_for_other_libraries(self) -> None:
         """Those that take pydpl's arrays adopt the queue that the interface names."""
-        self.exported_queue.wait()
+        wait_for_queue(self.exported_queue)
 
     @functools.cached_property
     def exported_queue(self) -> Any:

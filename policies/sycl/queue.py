@@ -26,7 +26,7 @@ from .building import build_kernel
 from .mailbox import Mailbox, mailbox
 from .place import SyclPlace
 from .traits import BACKENDS
-from .waiting import wait_for
+from .waiting import wait_for, wait_for_queue
 
 _BYTE = np.dtype(np.uint8)
 # OpenCL promises 1024 bytes for all of a kernel's arguments.
@@ -90,7 +90,7 @@ class SyclQueue(Queue[Any]):
 
     def wait(self) -> None:
         self.place.check_usable()
-        wait_for(self.native.submit_barrier())
+        wait_for_queue(self.native)
 
     def _build_items(self, plan: Plan, kind: Instance, function: Callable[..., None], *more: Type) -> Kernel:
         """Build a kernel in which each work-item calls `function(job, *more, an integer of the launch, item)`."""

@@ -27,6 +27,11 @@ def wait_for(event: Any) -> None:
             return _wait_on_another_thread(event)
 
 
+def wait_for_queue(queue: Any) -> None:
+    """Not by `queue.wait`: Intel's CPU runtime deadlocks when several threads do that on an out-of-order queue."""
+    wait_for(queue.submit_barrier())
+
+
 def _wait_on_another_thread(event: Any) -> None:
     try:
         worker = _idle_workers.pop()
