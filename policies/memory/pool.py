@@ -24,6 +24,7 @@ from .place import DevicePlace, Place
 
 KINDS = ("device", "host", "shared")
 DEBUG_PATTERN = 0xA5
+_FILLED_BETWEEN_SIGNALS = 16 << 20
 _MOST_IDLE_PINNED = 256 << 20
 _IDLE_SHARE_OF_DEVICE = 16
 
@@ -164,7 +165,9 @@ def allocate(place: Place, shape: tuple[int, ...], dtype: np.dtype[Any], kind: s
     if not isinstance(place, DevicePlace):
         buffer = Buffer.of_numpy(np.empty(shape, dtype))
         if settings.debug():
-            buffer.owner.reshape(-1).view(np.uint8).fill(DEBUG_PATTERN)
+            memory = buffer.owner.reshape(-1).view(np.uint8)
+            for start in range(0, len(memory), _FILLED_BETWEEN_SIGNALS):
+                memory[start : start + _FILLED_BETWEEN_SIGNALS] = DEBUG_PATTERN
         return buffer
     allocation = place.pool.allocate(math.prod(shape) * dtype.itemsize, kind)
     strides = dense_strides(shape, dtype.itemsize)

@@ -50,7 +50,8 @@ def expressions(rng, columns, how_many):
             forms += _CHOICES * 3
         candidate = rng.choice(forms).format(*operands)
         is_long_shift = "<<" in candidate and types[operands[0]] in (int, bool) and types[operands[1]] is int
-        is_wanted = candidate not in types and len(candidate) < 200 and not is_long_shift
+        is_unsigned_int = candidate.startswith("int(") and types[operands[0]].__name__ == "uint64"
+        is_wanted = candidate not in types and len(candidate) < 200 and not (is_long_shift or is_unsigned_int)
         if is_wanted and (found := _only_type(candidate, columns)):
             types[candidate] = found
             grown.append(candidate)

@@ -276,8 +276,7 @@ HUGE_CALLS = {
 @only_under_stress
 @pytest.mark.parametrize("name", HUGE_CALLS)
 @pytest.mark.parametrize("policy_name", ["seq", "par"])
-def test_a_host_call_on_two_gigabytes(named_policy, monkeypatch, policy_name, name):
-    monkeypatch.delenv("PYDPL_DEBUG")  # Which fills all scratch memory in one go.
+def test_a_host_call_on_two_gigabytes(named_policy, policy_name, name):
     policy, x = named_policy(policy_name), np.random.default_rng(0).integers(2**62, size=2**28)
     HUGE_CALLS[name](policy, x[: 2**22].copy())
     checksum = np.bitwise_xor.reduce(x), x.sum()
