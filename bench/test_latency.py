@@ -67,7 +67,8 @@ def test_gpu_small_scan(compare, gpu, cupy, library):
 
     ours = BackToBack(lambda: dpl.inclusive_scan(gpu, x, lambda a, b: a + b, out=out))
     theirs = BackToBack(lambda: (cupy.cumsum(numbers, out=expected), wait()))
-    compare(ours, {"CuPy": theirs}, floor=1, rounds=50)
+    as_usual = BackToBack(lambda: (cupy.cumsum(numbers), wait()))
+    compare(ours, {"CuPy": theirs, "CuPy, new result": as_usual}, floor=1, rounds=50)
 
     assert out.tolist() == expected.tolist()
 

@@ -4,6 +4,7 @@ dpctl's waits are deaf to signals. Polling would not do instead: on a CPU device
 those that run the kernel. So a wait that may be long is made on another thread.
 """
 
+import sys
 import threading
 import time
 from typing import Any
@@ -14,6 +15,8 @@ _SPIN_SECONDS = 50e-6
 # An exception that another thread sends to this one arrives only between waits.
 _LISTENING_SECONDS = 0.05
 _idle_workers: list[Worker] = []
+# Reentrant, because the garbage collector may release memory, which waits too.
+_turns = [threading.RLock() for _ in range(31)]
 
 
 def has_ended(event: Any) -> bool:
@@ -28,8 +31,15 @@ def wait_for(event: Any) -> None:
 
 
 def wait_for_queue(queue: Any) -> None:
-    """Not by `queue.wait`: Intel's CPU runtime deadlocks when several threads do that on an out-of-order queue."""
-    wait_for(queue.submit_barrier())
+    """Intel's CPU runtime can deadlock on a barrier in an out-of-order queue, and when two threads wait for one."""
+    if queue.is_in_order:
+        return wait_for(queue.submit_barrier())
+    # What dpnp has queued from this thread comes first, as those waits can be interrupted.
+    if (dpnp_orders := getattr(sys.modules.get("dpctl.utils"), "SequentialOrderManager", None)) is not None:
+        for event in dpnp_orders[queue].submitted_events:
+            wait_for(event)
+    with _turns[hash(queue) % len(_turns)]:
+        queue.wait()
 
 
 def _wait_on_another_thread(event: Any) -> None:

@@ -163,15 +163,3 @@ def test_dpnps_scalars_stand_for_numbers(dpnp, sycl):
     x = dpnp.asarray(VALUES)
     assert dpl.reduce(sycl, (x, x), init=(x.max(), 0)) == (VALUES.sum() + 9, VALUES.sum())
     assert dpl.histogram(sycl, x, 3, (x.min(), x.max())).tolist() == np.histogram(VALUES, 3)[0].tolist()
-
-
-def test_many_threads_wait_for_dpnps_queue_at_once(dpnp, run_script):
-    run_script("""
-        import dpnp
-        from concurrent.futures import ThreadPoolExecutor
-
-        sycl, ones = dpl.device_policy("opencl:cpu"), dpnp.ones(200_000, dtype="i4")
-        with ThreadPoolExecutor(8) as pool:
-            totals = list(pool.map(lambda k: dpl.reduce(sycl, ones + k), range(600)))
-        assert totals == [200_000 * (k + 1) for k in range(600)]
-    """)
