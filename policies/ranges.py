@@ -168,7 +168,7 @@ def permuted(base: Range, indices: Range) -> Range:
     if indices.size and not (isinstance(position, Scalar) and position.kind in "iu"):
         raise TypeError(f"Indices must be integers, not {position}.")
     if not indices.size:
-        indices = counting(range(0), indices.home)
+        indices = Range(PROGRESSION, [range(0)], 0, indices.shape, indices.home)
     kind = nodes.Permuted.of(base.type, PY_INT, indices.type)
     return Range(
         kind, [*base.leaves, base.size, *indices.leaves], indices.size, indices.shape, base.home or indices.home

@@ -73,3 +73,7 @@ def test_an_index_out_of_range_raises_and_nothing_outside_is_written(backend, in
     with pytest.raises(IndexError):
         dpl.scatter(backend, [0, 1], [0, index], out=memory[5:10])
     assert not np.asarray(memory).any()
+
+
+def test_a_gather_of_nothing_has_the_shape_of_its_indices(backend):
+    assert dpl.gather(backend, [1, 2], np.empty((0, 3), int)).shape == (0, 3)
