@@ -21,7 +21,7 @@ CALLS = {
     "copy_if": lambda p, x: dpl.copy_if(p, x, _odd),
     "partition": lambda p, x: dpl.stable_partition(p, dpl.copy(p, x), _odd),
     "sorted": lambda p, x: dpl.sorted(p, x),
-    "merge_sort": lambda p, x: dpl.sorted(p, x, comp=lambda a, b: a > b),
+    "merge_sort": lambda p, x: dpl.sorted(p, x, comp=lambda a, b: bool(a > b)),
     "top_k": lambda p, x: dpl.top_k(p, x, 1000),
     "run_length_encode": lambda p, x: dpl.run_length_encode(p, x, eq=lambda a, b: a % 8 != 0),
     "histogram": lambda p, x: dpl.histogram(p, x, 1000, (0, 2**31)),

@@ -11,6 +11,11 @@ def exceeds(a, b):
     return a > b
 
 
+def exceeds_in_disguise(a, b):
+    """A sort takes the plain one as the default order reversed, and only this one by merging."""
+    return bool(a > b)
+
+
 class Order:
     """An order, and elements `x` that it is strict and weak on."""
 
@@ -24,7 +29,7 @@ class Order:
         if self.key is not itself:
             self.keywords["key"] = self.key
         if kind == "comp":
-            self.keywords["comp"] = exceeds
+            self.keywords["comp"] = exceeds if t.choose("plain", [True, False, False]) else exceeds_in_disguise
         self.sign = -1 if self.keywords["reverse"] != (kind == "comp") else 1
 
     def ranks(self, x):

@@ -54,7 +54,7 @@ def sort(policy, given):
 
 
 def merge_sort(policy, given):
-    dpl.stable_sort(policy, given.x, comp=lambda a, b: a > b)
+    dpl.stable_sort(policy, given.x, comp=lambda a, b: bool(a > b))
     return given.x, np.arange(N)[::-1]
 
 

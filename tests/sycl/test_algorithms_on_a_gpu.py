@@ -39,7 +39,10 @@ CASES = {
     "stable_partition": (lambda p: after(dpl.stable_partition, p, lambda v: v > 0), np.r_[X[X > 0], X[X <= 0]]),
     "unique_copy": (lambda p: dpl.unique_copy(p, ASCENDING), KEYS),
     "sort": (lambda p: after(dpl.sort, p), ASCENDING),
-    "argsort by comparison": (lambda p: dpl.argsort(p, X, comp=lambda a, b: a > b), np.argsort(-X, kind="stable")),
+    "argsort by comparison": (
+        lambda p: dpl.argsort(p, X, comp=lambda a, b: bool(a > b)),
+        np.argsort(-X, kind="stable"),
+    ),
     "sort by a Python float": (lambda p: dpl.sorted(p, POSITIONS, key=lambda i: int(i) * -0.5), np.arange(N)[::-1]),
     "top_k": (lambda p: dpl.top_k(p, X, 9)[1], np.argsort(-X, kind="stable")[:9]),
     "merge": (lambda p: dpl.merge(p, ASCENDING, KEYS), np.sort(np.r_[X, KEYS])),
