@@ -26,7 +26,7 @@ def gpu(sycl_gpu, monkeypatch):
         assert group[0] <= LANES
         return native.submit_async(kernel, arguments, items, group)
 
-    strict = types.SimpleNamespace(submit_async=submit, submit_barrier=native.submit_barrier)
+    strict = types.SimpleNamespace(is_in_order=True, submit_async=submit, submit_barrier=native.submit_barrier)
     monkeypatch.setattr(sycl_gpu._queue, "native", strict)
     monkeypatch.setattr(sycl_gpu._queue, "most_chunks", 3)
     return sycl_gpu
