@@ -117,6 +117,8 @@ def lanes_of(builder: Builder, fold: Value) -> Value:
     """Return how many elements of each run the operator can work on at once, or 0 if it does not qualify."""
     element = fold.type.field("accumulator").value
     lanes = Lanes(element, 2 * _HALF_BYTES // max(map(size_of, element.parts)))
+    if lanes.width <= 4 and "bool" in element.parts:
+        return literal(0)  # Two flags to a half take more work to move than the lanes save.
     trial = Builder(builder.program, Routine(), None)
     try:
         _combined(trial, trial.fresh(fold.type), trial.fresh(lanes), trial.fresh(lanes))

@@ -23,6 +23,13 @@ def _store_after(sink: Any, start: int, stop: int, fold: Any, before: Any, prefi
         sink.store(start + k, fold.combine(left, prefix) if is_there else prefix)
 
 
+def _extend_run(source: Any, start: int, stop: int, fold: Any, prefixes: Any, shift: int) -> None:
+    prefix = prefixes.load(start + shift - 1)
+    for k in range(stop - start):
+        prefix = fold.combine(prefix, fold.narrow(source.load(start + k)))
+        prefixes.store(start + shift + k, prefix)
+
+
 class _Scanning(Node):
     job: Any
     tuning: Any
@@ -35,14 +42,8 @@ class _Scanning(Node):
         return self.tuning.chunk // 2
 
     def scan_runs(self, offset: int, count: int, ahead: int) -> None:
-        """In lanes, this goes on into rows that hold nothing, from which nothing reaches an earlier row."""
+        """This goes on into rows that hold nothing, from which nothing reaches an earlier row."""
         fold, table, width = self.job.fold, self.prefixes, lanes_of(self.job.fold)
-        if not width:
-            prefix = table.load(offset)
-            for row in range(offset + 1, offset + count):
-                prefix = table.load(row) if row == offset + self.run else fold.combine(prefix, table.load(row))
-                table.store(row, prefix)
-            return
         prefixes = scan_lanes(fold, load_lanes(table, (offset, offset + self.run), width))
         store_lanes(table, (offset, offset + self.run), prefixes)
         before = spread_last(prefixes)
@@ -56,10 +57,17 @@ class _Scanning(Node):
 
     def read(self, start: int, offset: int, count: int, total: Any) -> Any:
         fold = self.job.fold
-        load_rows(self.prefixes, offset, self.job, start + offset, count)
-        self.scan_runs(offset, count, start + offset + self.tuning.lead)
+        if lanes_of(fold):
+            load_rows(self.prefixes, offset, self.job, start + offset, count)
+            self.scan_runs(offset, count, start + offset + self.tuning.lead)
+        else:
+            prefetch(self.job.source, start + offset + self.tuning.lead, self.tuning.chunk)
         row = offset
         while row < offset + count:
+            if not lanes_of(fold):
+                first, stop = start + row, start + min(row + self.run, offset + count)
+                self.prefixes.store(row, fold.narrow(self.job.source.load(first)))
+                by_rows(_extend_run, self.job.source, first + 1, stop, fold, self.prefixes, -start)
             self.runs_before.store(row // self.run, total)
             own = fold.widen(self.prefixes.load(min(row + self.run, offset + count) - 1))
             total, row = fold.chain(total, own) if row else own, row + self.run
