@@ -59,7 +59,10 @@ def _with_marks(parameters: list[str], arguments: Arguments, sources: list[Any])
             raise UntraceableError
         return Captured(kind, list(map(mark, leaves)))
 
-    return _changed(parameters, arguments, snapshot)
+    with_marks = _changed(parameters, arguments, snapshot)
+    if numbers:
+        raise UntraceableError  # The snapshots left some out, so a mark may have gone to an equal neighbour.
+    return with_marks
 
 
 def _is_worth_watching(misses: dict[Any, int], key: Any) -> bool:

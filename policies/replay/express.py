@@ -52,7 +52,9 @@ def _compiled(source: str) -> types.CodeType:
 
 
 def _is_dense_vector(argument: Any) -> bool:
-    return type(argument) is np.ndarray and argument.ndim == 1 and argument.flags.c_contiguous
+    """Not of records, whose dtype stays the same object when its fields are renamed."""
+    is_vector = type(argument) is np.ndarray and argument.ndim == 1
+    return is_vector and argument.flags.c_contiguous and argument.dtype.names is None
 
 
 def express_for(

@@ -236,6 +236,18 @@ def test_an_array_may_change_in_place(backend, warm, x):
         dpl.transform(backend, np.ma.array(x), scaled, out=np.zeros_like(x))
 
 
+@host_only
+def test_the_fields_of_records_may_be_renamed_in_place(backend, warm):
+    records = np.array([(1, 2), (3, 4)], [("left", "i8"), ("right", "i8")])
+
+    def lefts():
+        return dpl.transform(backend, records, lambda record: record.left).tolist()
+
+    assert warm(lefts) == [1, 3]
+    records.dtype.names = ("right", "left")
+    assert lefts() == [2, 4]
+
+
 @on_devices
 def test_a_slice_that_is_not_aligned_as_the_last_one_was(backend, warm, x, numbers):
     warm(lambda: dpl.inclusive_scan(backend, x[:32], add))
