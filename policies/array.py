@@ -128,9 +128,7 @@ class Array(Fetchable):
             return np.asarray(buffer.as_numpy(), dtype)
         if copy is False:
             raise ValueError(f"This array is in the memory of {self._place}, so NumPy can only have a copy.")
-        fetched = np.empty(self.shape, self.dtype)
-        binding.deliver(buffer, Buffer.of_numpy(fetched))
-        return np.asarray(fetched, dtype)
+        return np.asarray(binding.fetched(buffer), dtype)
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self.__array__()) if self.ndim == 1 else (self[row] for row in range(len(self)))

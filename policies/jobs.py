@@ -1,4 +1,4 @@
-"""The three basic primitives, as descriptions of work that any queue can run."""
+"""The primitives, as descriptions of work for a queue."""
 
 import functools
 from typing import Any

@@ -140,10 +140,7 @@ def as_number(value: Any, name: str) -> Any:
         return value
     from . import binding  # Which is built on this module.
 
-    cell = as_buffer(value, f"`{name}`")
-    fetched = np.empty((), cell.dtype)
-    binding.deliver(cell, Buffer.of_numpy(fetched))
-    return fetched[()]
+    return binding.fetched(as_buffer(value, f"`{name}`"))[()]
 
 
 def as_element(value: Any, name: str) -> Captured:

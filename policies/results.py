@@ -6,7 +6,7 @@ from typing import Any
 
 from . import ranges
 from .asynchrony.freezing import original
-from .binding.staging import copied_to
+from .binding import copied_to
 from .compiler.types import NEVER, Maybe, Scalar, Tuple, Type, is_element, strong
 from .interop import tensors
 from .memory.buffer import Buffer

@@ -9,13 +9,10 @@ import sys
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
-import numpy as np
-
 from . import binding, primitives, ranges
 from .asynchrony import ordering
 from .asynchrony.freezing import may_write
-from .binding.bind import require_writable
-from .binding.staging import copied_to
+from .binding import copied_to, require_writable
 from .capture import Captured
 from .compiler.types import Instance, Scalar, Stream, Tuple, Type, scalars, strong
 from .memory.buffer import Buffer, NDArray
@@ -64,9 +61,7 @@ def uploaded(policy: Policy, array: NDArray) -> Range:
 def downloaded(table: Range) -> NDArray:
     """Return one plain array of scratch memory on the host."""
     (buffer,) = table.leaves
-    fetched = np.empty(buffer.shape, buffer.dtype)
-    binding.deliver(buffer, Buffer.of_numpy(fetched))
-    return fetched
+    return binding.fetched(buffer)
 
 
 def _arrays(operand: Range) -> list[Buffer]:

@@ -2,10 +2,12 @@
 
 from typing import Any
 
+import numpy as np
+
 from ..asynchrony import ordering
 from ..errors import AccessError
 from ..jobs import Job
-from ..memory.buffer import Buffer
+from ..memory.buffer import Buffer, NDArray
 from ..memory.overlap import in_step, overlap, same_view
 from ..memory.routes import route_of
 from ..memory.transfer import transfer
@@ -65,6 +67,13 @@ def deliver(source: Buffer, target: Buffer) -> None:
     ordering.settle(source, writing=False)
     ordering.settle(target, writing=True)
     transfer(snapshot(source) if overlap(source, target) else source, target, source.label)
+
+
+def fetched(buffer: Buffer) -> NDArray:
+    """Return a copy on the host."""
+    copy = np.empty(buffer.shape, buffer.dtype)
+    deliver(buffer, Buffer.of_numpy(copy))
+    return copy
 
 
 def unreachable(buffer: Buffer, place: Any) -> AccessError:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..policies import binding, folds, primitives, ranges, workspace
-from ..policies.binding.bind import require_writable
+from ..policies.binding import require_writable
 from ..policies.capture import capture
 from ..policies.compiler import ir
 from ..policies.compiler.types import PY_BOOL, Static, Stream, Type, scalars

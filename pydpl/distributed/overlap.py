@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..policies.asynchrony import ordering
-from ..policies.binding.staging import snapshot
+from ..policies.binding import snapshot
 from ..policies.jobs import Job
 from ..policies.memory.buffer import Buffer
 from ..policies.memory.overlap import in_step, overlap
