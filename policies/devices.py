@@ -1,11 +1,11 @@
 """Finds devices, makes policies for them, and says how data gets from one place to another."""
 
-import importlib
 from types import ModuleType
 from typing import Any
 
 from .errors import DeviceError
 from .host.queue import HostQueue
+from .lazy import imported
 from .memory.foreign import as_buffer
 from .memory.place import HOST, Device, Place
 from .memory.routes import route_between
@@ -17,7 +17,7 @@ BACKENDS = ("cuda", "sycl")
 
 def backend(name: str) -> ModuleType:
     """Return a back end's runtime, which has `devices()` and `queue_on(target)`. Importing it starts nothing."""
-    return importlib.import_module(f".{name}.runtime", __package__)
+    return imported(f"{__package__}.{name}.runtime")
 
 
 def survey() -> tuple[list[Device], dict[str, str]]:
@@ -72,7 +72,7 @@ def _dpex_policy(target: Any) -> Policy:
     if (is_policy and target._queue.is_team) or (target.device.backend if is_policy else _backend_of(target)) != "sycl":
         raise ValueError(f'numba-dpex compiles only for one SYCL device, such as "opencl:cpu", not for {target!r}.')
     plain = device_policy(target)
-    return Policy(dpex.queue_beside(plain._queue), plain._is_strict, plain._is_nowait)
+    return type(plain)(dpex.queue_beside(plain._queue), plain._is_strict, plain._is_nowait)
 
 
 def _best_device() -> Device:

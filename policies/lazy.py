@@ -2,7 +2,18 @@
 
 import importlib
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
+
+from . import forks
+
+
+def imported(name: str) -> ModuleType:
+    """Import a module, while other threads may be importing others or forking."""
+    with forks.held_off():
+        # Python locks a module before its package, and so deadlocks with a thread that is importing the package.
+        importlib.import_module(name.rpartition(".")[0])
+        return importlib.import_module(name)
 
 
 def importer(namespace: dict[str, Any], homes: dict[str, str]) -> Callable[[str], Any]:
@@ -21,7 +32,7 @@ def importer(namespace: dict[str, Any], homes: dict[str, str]) -> Callable[[str]
                 name=name,
                 obj=importlib.import_module(namespace["__name__"]),
             )
-        module = importlib.import_module(home_of[name], namespace["__package__"])
+        module = imported(namespace["__package__"] + home_of[name])
         found = namespace[name] = getattr(module, name) if homes[home_of[name]] else module
         return found
 
@@ -37,5 +48,5 @@ class LazyModule:
     def __getattr__(self, attribute: str) -> Any:
         if attribute.startswith("__"):  # Asked by whoever inspects the module that holds this.
             raise AttributeError(attribute)
-        found = vars(self)[attribute] = getattr(importlib.import_module(self._name), attribute)
+        found = vars(self)[attribute] = getattr(imported(self._name), attribute)
         return found

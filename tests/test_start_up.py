@@ -44,6 +44,42 @@ def test_any_public_name_may_be_the_first_that_is_used(run_script):
     )
 
 
+PAUSED_IMPORT = """
+    import os, signal, threading, time
+
+    class Pause:
+        def find_spec(self, name, *where):
+            if name == sys.argv[1]:
+                has_paused.set()
+                time.sleep(0.3)
+
+    has_paused, found = threading.Event(), []
+    sys.meta_path.insert(0, Pause())
+    thread = threading.Thread(target=lambda: found.append(getattr(dpl, sys.argv[2])))
+    thread.start()
+    assert has_paused.wait(60)
+"""
+
+
+def test_two_threads_may_be_the_first_to_use_one_package(run_script):
+    script = """
+    function = dpl.make_direct_iterator
+    thread.join()
+    assert found[0].make_direct_iterator is function
+    """
+    run_script(PAUSED_IMPORT + script, "pydpl.stl", "stl")
+
+
+def test_a_child_may_be_forked_while_another_thread_first_uses_a_name(run_script):
+    script = """
+    if not (child := os.fork()):
+        signal.alarm(30)
+        os._exit(int(dpl.reduce(dpl.par, [1, 2]) != 3))
+    assert os.waitpid(child, 0)[1] == 0
+    """
+    run_script(PAUSED_IMPORT + script, "pydpl.algorithms.folds", "reduce")
+
+
 def object_file(text):
     return jit._machine().emit_object(jit.optimise(text))
 

@@ -1,7 +1,6 @@
 """The array libraries whose type a new result takes: CuPy, PyTorch, JAX and dpnp."""
 
 import functools
-import importlib
 import math
 import sys
 from collections.abc import Callable
@@ -10,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..asynchrony import ordering
+from ..lazy import imported
 from ..memory.buffer import Buffer
 from .containers import refuse_gradients
 
@@ -41,7 +41,7 @@ def library_of(array_class: type) -> str | None:
 
 @functools.cache
 def arrays_of(backend: str) -> Any:
-    return importlib.import_module(f"..{backend}.arrays", __package__)
+    return imported(f"pydpl.policies.{backend}.arrays")
 
 
 def of_cupy(array: Any, label: str) -> Buffer:

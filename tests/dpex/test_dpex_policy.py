@@ -81,6 +81,7 @@ def test_policies_on_one_sycl_queue_share_its_order_and_its_errors():
     assert policy.queue is native
     assert policy == dpl.device_policy(plain, compiler="dpex") == dpl.device_policy(policy, compiler="dpex") != plain
     assert dpl.device_policy(plain.strict.nowait, compiler="dpex") == policy.strict.nowait
+    assert isinstance(dpl.device_policy(plain.nowait, compiler="dpex"), dpl.NowaitPolicy)
     assert "compiler='dpex'" in repr(policy)
 
     def refuse(v):
