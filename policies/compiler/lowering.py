@@ -87,7 +87,6 @@ class Lowering:
         parameters = {name: value for name, value in self.inputs.items() if not name.startswith("outside ")}
         self.edges: dict[int, list[_Edge]] = {0: [_Edge(0, parameters, builder.where)]}
         self.headers: dict[int, _Edge] = {}
-        self.rounds: dict[int, Operand] = {}
         try:
             for label, statements in self.flow.blocks.items():
                 if label in self.edges:
@@ -182,7 +181,7 @@ class Lowering:
             self.builder.routine.back_edges.add(edge.block)
             self.builder.routine.loops = True
             if self.outside is None:
-                self.builder.routine.user_loops[header.block] = self.rounds.get(header.block)
+                self.builder.routine.user_loops[header.block] = _most_rounds(self.flow.blocks[label][0], header)
 
     def _statement(self, statement: Statement, variables: Variables) -> Value | None:
         builder, detail = self.builder, statement.detail
@@ -220,7 +219,6 @@ class Lowering:
             case "getiter":
                 return objects.iterate(builder, operands[0])
             case "iternext":
-                self.rounds[builder.block] = operands[0].items[1].parts[0]
                 pair, variables[statement.operands[0]] = objects.step(builder, operands[0])
                 return pair
             case "setitem":
@@ -291,6 +289,11 @@ class Lowering:
         if not isinstance(raised, Raisable):
             raise RefusalError(f"`raise` needs an exception, not {raised}")
         raise self.builder.fail(raised.exception, raised.arguments, raised.keywords)
+
+
+def _most_rounds(first: Statement, header: _Edge) -> Operand | None:
+    """Return the length of a loop's sequence, given its first statement, or None if it is a `while` loop."""
+    return header.variables[first.operands[0]].items[1].parts[0] if first.operation == "iternext" else None
 
 
 def _implied(condition: Operand, outcome: bool, definitions: dict[Variable, Instruction]) -> Iterator[Operand]:

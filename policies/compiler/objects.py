@@ -80,11 +80,13 @@ def operate(builder: Builder, name: str, *operands: Value) -> Value:
         return python_bool(outcome if name == "is_" else builder.negate(outcome))
     if name in ("eq", "ne") and any(operand.type is NONE for operand in operands):
         return operate(builder, "is_" if name == "eq" else "is_not", *operands)
+    if name in ("eq", "ne") and any(isinstance(operand.type, Maybe) for operand in operands):
+        return builder.call(library.sequences.equality, literal(name == "eq"), *operands)
+    if name == "contains":
+        return _contains(builder, present(builder, operands[0]), operands[1])
     operands = tuple(present(builder, operand) for operand in operands)
     if name == "getitem":
         return subscript(builder, *operands)
-    if name == "contains":
-        return _contains(builder, *operands)
     if name not in UFUNC_OF_OPERATOR:
         raise RefusalError(f"`operator.{name}` is not supported")
     if name == "add" and all(map(messages.is_message, operands)):

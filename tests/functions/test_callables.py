@@ -117,6 +117,22 @@ def with_two_ways_round(v):
     return total
 
 
+def with_a_first_round_only(v):
+    total = 0
+    while True:
+        for step in range(v):
+            total += step + 1
+            break
+        v -= 1
+        if v <= 0:
+            return total
+
+
+def with_none_compared(v):
+    odd, positive = v if v % 2 else None, v if v > 0 else None
+    return int(odd == 1) + 2 * int(v != positive) + 4 * int(odd == positive) + 8 * (odd in (3, 9))
+
+
 def with_match(v):
     match v:
         case 0 | 3:
@@ -167,6 +183,8 @@ CALLABLES = {
     "named tuples": with_named_tuples,
     "none": with_none,
     "a type that changes on one path of a loop": with_two_ways_round,
+    "a `for` loop that never repeats, in a `while` loop": with_a_first_round_only,
+    "equality with what may be None": with_none_compared,
     "match": with_match,
     "tuple loops": with_tuple_loops,
     "bool as an index": lambda v: (5, 6)[bool(v > 0)],

@@ -75,6 +75,13 @@ def choose(condition: Any, chosen: Any, otherwise: Any) -> Any:
     return chosen if condition else otherwise
 
 
+def equality(wanted: bool, left: Any, right: Any) -> Any:
+    """`==` if `wanted`, else `!=`, for values that are None on some paths."""
+    if left is None or right is None:
+        return (left is None and right is None) == wanted
+    return left == right if wanted else left != right
+
+
 def clip(value: Any, low: Any = None, high: Any = None) -> Any:
     if low is not None:
         value = np.maximum(value, low)
