@@ -196,7 +196,7 @@ def set_element(builder: Builder, array: Value, subscript: Value, value: Value) 
 
 
 # Working memory holds values as they are in registers. Each part has a column, so loops over it vectorise.
-# A table has a multiple of 8 rows, or one row whose parts take 8 bytes each.
+# In a table of one row each part takes 8 bytes. Only the host, which needs no alignment, has longer ones.
 
 
 def cells_of_row(builder: Builder, table: Value, row: Value) -> list[tuple[Operand, str]]:

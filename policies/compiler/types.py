@@ -207,7 +207,7 @@ class Instance(Composite):
 
 
 class Cursor(Composite):
-    """The state of a `for` loop: the sequence, and the position in it."""
+    """The state of a `for` loop: the sequence, its length, and the position in it."""
 
 
 class Slice(Composite):

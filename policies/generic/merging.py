@@ -98,7 +98,7 @@ def _merge_piece(job: Any, grain: int, piece: int) -> None:
 
 @replaceable
 def run_merge(policy: Policy, job: Captured, size: int) -> None:
-    """Run a `Merge`. Its period is its whole size, or a multiple of `sort_tile`."""
+    """Run a `Merge`. Its period is its whole size, or twice the length of a sort's runs."""
     grain = policy._queue.grain
     launch(policy, divide_up(size, grain), _merge_piece, job, grain)
 

@@ -25,6 +25,14 @@ _FEWEST_PER_KEY_BYTE = 16
 """In a shorter segment, clearing the counters of a radix sort costs more than merging."""
 
 
+def pure_key_bytes(data: Range, order: Captured) -> int:
+    """Return the width of the keys, or 0 if segments cannot be sorted by their bits."""
+    # A key with a state of its own could raise halfway through a radix pass, which would lose elements.
+    if has_comparison(order) or may_write(order.type):
+        return 0
+    return radix_bytes(result_of(key_of, order.type, data.element)) or 0
+
+
 def _sort_those_starting_in(
     data: Any, spare: Any, order: Any, offsets: Any, ascending: Any, table: Any, limits: Any, grain: int, chunk: int
 ) -> None:
@@ -43,11 +51,9 @@ def _sort_those_starting_in(
 @replaceable
 def sort_short_segments(policy: Policy, data: Range, offsets: Range, order: Captured) -> int:
     """Sort the segments that one thread or work-group can, and return the greatest length of those."""
-    grain, key = policy._queue.grain, result_of(key_of, order.type, data.element)
+    grain = policy._queue.grain
     longest, chunks = 4 * grain, divide_up(data.size, grain)
-    # A key with a state of its own could raise halfway through a radix pass, which would lose elements.
-    must_merge = has_comparison(order) or may_write(order.type) or is_fine_grained(policy)
-    key_bytes = 0 if must_merge else radix_bytes(key) or 0
+    key_bytes = 0 if is_fine_grained(policy) else pure_key_bytes(data, order)
     table = workspace.scratch(policy, INT64, chunks * DIGITS) if key_bytes else Static(None)
     spare = workspace.scratch(policy, data.element, data.size)
     limits = (offsets.size - 1, _FEWEST_PER_KEY_BYTE * key_bytes, longest)

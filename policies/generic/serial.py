@@ -17,7 +17,7 @@ def map_independent_range(job: Any, start: int, stop: int) -> None:
         job.run(i)
 
 
-def first_carry(job: Any, start: int, carry: Any, has_carry: bool) -> tuple[Any, int]:
+def _first_carry(job: Any, start: int, carry: Any, has_carry: bool) -> tuple[Any, int]:
     """Return a carry and the position that it reaches up to. With none yet, the first element becomes it."""
     if has_carry:
         return carry, start
@@ -25,7 +25,7 @@ def first_carry(job: Any, start: int, carry: Any, has_carry: bool) -> tuple[Any,
 
 
 def fold_range(job: Any, start: int, stop: int, carry: Any, has_carry: bool) -> Any:
-    carry, start = first_carry(job, start, carry, has_carry)
+    carry, start = _first_carry(job, start, carry, has_carry)
     for i in range(start, stop):
         carry = job.fold.chain(carry, job.fold.widen(job.load(i)))
     return carry
@@ -33,7 +33,7 @@ def fold_range(job: Any, start: int, stop: int, carry: Any, has_carry: bool) -> 
 
 def scan_range(job: Any, start: int, stop: int, carry: Any, has_carry: bool) -> Any:
     fold = job.fold
-    carry, rest = first_carry(job, start, carry, has_carry)
+    carry, rest = _first_carry(job, start, carry, has_carry)
     if not has_carry:
         job.store(start, fold.narrow(carry))
     for i in range(rest, stop):

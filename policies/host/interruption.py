@@ -23,7 +23,7 @@ from ..compiler.memory_access import advance
 from ..compiler.objects import python_int
 from ..compiler.program import Program
 from ..compiler.types import ADDRESS, POINTER, PY_INT, Type
-from .native import acquire, as_address, call_c
+from .native import MONOTONIC, acquire, as_address, call_c
 from .team import FAILURE
 
 _FULL_TANK = 1 << 16
@@ -31,7 +31,6 @@ _FREE_ROUNDS = 1 << 10
 _PREPAID_ROUNDS = 1 << 18
 _COST_OF_YIELDING = _FULL_TANK // 4
 _NANOSECONDS_BETWEEN_CHECKS = 100_000_000
-_MONOTONIC = 1
 # The words of a block's state.
 _FUEL, _DUE, _TEAM, _WORDS = range(4)
 _STATE = Variable(POINTER, "interruption")
@@ -108,7 +107,7 @@ def _check(team: int, due: int) -> int:
     """Return when signals are next due for a look."""
     _stop_if(team != 0 and acquire(as_address(team), FAILURE) != 0)
     scratch = _three_words()
-    call_c("clock_gettime", np.int32(_MONOTONIC), scratch)
+    call_c("clock_gettime", np.int32(MONOTONIC), scratch)
     now = _get(scratch, 0) * 1_000_000_000 + _get(scratch, 1)
     if now < due:
         return due

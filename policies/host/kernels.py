@@ -56,7 +56,10 @@ def blocks_in_turn(
     block: int,
     worker: int,
 ) -> None:
-    """Run a kernel that has cells on `count` blocks. That is 1, unless the job is too small to need a team."""
+    """Run a kernel that has cells on `count` blocks. That is 1, unless the job is too small to need a team.
+
+    `pace` is a pair: whether the output is larger than the cache, and the patience of `carry_before`.
+    """
     for each in range(block, block + count):
         kernel(job, size, memory, workers, pace, *constants, team, each, worker)
 

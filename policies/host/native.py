@@ -9,6 +9,8 @@ from ..compiler.types import ADDRESS, POINTER, Instance, Stream, Tuple
 from . import jit
 
 CACHE_LINE = 64
+REALTIME, MONOTONIC = 0, 1
+"""Clocks, as `clock_gettime` numbers them."""
 
 
 def has_feature(name: str) -> bool:

@@ -1,6 +1,7 @@
 """The host's own derived primitives. The generic merge, radix passes and histogram already suit a CPU.
 
-Where equal elements are identical, stability means nothing, so plain numbers go to quicksort.py.
+Where equal elements are identical, stability means nothing, so plain numbers go to quicksort.py. Short rows of
+anything else go to row_sorting.py.
 """
 
 from typing import Any
@@ -8,16 +9,15 @@ from typing import Any
 import numpy as np
 
 from .. import ranges, workspace
-from ..analysis import result_of
 from ..asynchrony import ordering
-from ..asynchrony.freezing import may_write
 from ..capture import Captured
 from ..compiler.types import NONE, Instance, Stream
 from ..generic import ranking
+from ..generic.segment_sorting import pure_key_bytes
 from ..generic.sorting import first_descent
 from ..memory.buffer import NDArray
 from ..memory.crew import run_chunks
-from ..order import Order, has_comparison, key_of, radix_bytes
+from ..order import Order
 from ..own import own
 from ..policy import Policy
 from ..ranges import Range
@@ -106,18 +106,13 @@ def sort(policy: Policy, data: Range, order: Captured) -> Any:
     return None
 
 
-def _has_radix_key(data: Range, order: Captured) -> bool:
-    key = result_of(key_of, order.type, data.element)
-    return not (has_comparison(order) or may_write(order.type)) and radix_bytes(key) is not None
-
-
 def sort_rows(policy: Policy, data: Range, length: int, order: Captured) -> Any:
     numbers, threads = _plain_numbers(policy, data, order), quicksort.threads_for(policy, data.size, _BATCH // 4)
     if numbers is not None and length > _BATCH:
         starts = np.arange(0, data.size, length)
         quicksort.sort_pieces(policy, numbers, starts, starts + length, _descends(order))
         return None
-    if numbers is None and not (_SHORTEST_TO_PACK <= length <= _BATCH and _has_radix_key(data, order)):
+    if numbers is None and not (_SHORTEST_TO_PACK <= length <= _BATCH and pure_key_bytes(data, order)):
         return NotImplemented
     step = length * min(_BATCH // length, divide_up(data.size // length, threads))
 

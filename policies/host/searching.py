@@ -1,4 +1,4 @@
-"""The host's kernels for `select` and `find_first`."""
+"""The host's kernels for `select`, as a stage of the pipeline, and `find_first`."""
 
 from typing import Any
 

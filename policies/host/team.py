@@ -19,7 +19,7 @@ from ..compiler.program import Program
 from ..compiler.types import ADDRESS, Static
 from ..memory.buffer import address_of
 from . import jit
-from .native import acquire, as_address, call_c, compare_exchange, fetch_add, release
+from .native import MONOTONIC, REALTIME, acquire, as_address, call_c, compare_exchange, fetch_add, release
 
 # A team's memory, in words. Those that are written while a kernel runs have a cache line each.
 SELF, KERNEL, ARGUMENTS, BLOCKS, TO_WAKE, AWAKE, FAILURE, NOW = 0, 1, 2, 3, 4, 5, 6, 8
@@ -27,7 +27,6 @@ NEXT_BLOCK, NEXT_WORKER, START_SEMAPHORE, DONE_SEMAPHORE, _WORDS = 16, 24, 32, 4
 CANCELLED = -1
 _SLICE_NANOSECONDS = 50_000_000
 _SPINS_BEFORE_SLEEP = 2000
-_REALTIME, _MONOTONIC = 0, 1
 
 
 def _work_on_one_block(team: Any, worker: int) -> bool:
@@ -50,7 +49,7 @@ def _serve(team: Any) -> None:
 
 
 def _now(team: Any) -> int:
-    call_c("clock_gettime", np.int32(_MONOTONIC), advance(team, 8 * NOW))
+    call_c("clock_gettime", np.int32(MONOTONIC), advance(team, 8 * NOW))
     return acquire(team, NOW) * 1_000_000_000 + acquire(team, NOW + 1)
 
 
@@ -72,7 +71,7 @@ def _lead(team: Any) -> None:
         if acquire(team, AWAKE) and call_c("sem_trywait", done) == 0:
             fetch_add(team, AWAKE, -1)
     # The wall clock, as sem_timedwait wants.
-    call_c("clock_gettime", np.int32(_REALTIME), advance(team, 8 * NOW))
+    call_c("clock_gettime", np.int32(REALTIME), advance(team, 8 * NOW))
     seconds, nanoseconds = divmod(acquire(team, NOW + 1) + _SLICE_NANOSECONDS, 1_000_000_000)
     fetch_add(team, NOW, seconds)
     release(team, NOW + 1, nanoseconds)
@@ -95,6 +94,7 @@ class _Team:
     def __init__(self) -> None:
         self.words = np.zeros(_WORDS + 8, np.int64)
         self.words = self.words[-address_of(self.words) % 64 // 8 :]
+        # The words are also the packed arguments of `_lead` and `_serve`, which find `team` in the first.
         self.address = self.words[SELF] = address_of(self.words)
         self.threads = 0
         self._libc = ctypes.CDLL(None)
