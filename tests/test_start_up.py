@@ -77,7 +77,7 @@ def test_a_child_may_be_forked_while_another_thread_first_uses_a_name(run_script
         os._exit(int(dpl.reduce(dpl.par, [1, 2]) != 3))
     assert os.waitpid(child, 0)[1] == 0
     """
-    run_script(PAUSED_IMPORT + script, "pydpl.algorithms.folds", "reduce")
+    assert "Exception ignored" not in run_script(PAUSED_IMPORT + script, "pydpl.algorithms.folds", "reduce").stderr
 
 
 def object_file(text):

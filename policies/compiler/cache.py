@@ -9,24 +9,18 @@ import hashlib
 import os
 import pickle
 import sys
-import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
 
 from .. import settings
+from ..forks import compiling
 from ..tracing import log
 
 T = TypeVar("T")
 MOST_BYTES = 512 << 20
 _WRITES_BETWEEN_TRIMS = 128
-
-# One compile at a time: threads that need the same kernel wait for it, and a fork never splits one in two.
-compiling: Any = threading.RLock()
-os.register_at_fork(
-    before=compiling.acquire, after_in_parent=compiling.release, after_in_child=compiling._at_fork_reinit
-)
 
 
 def _read(*path: str) -> bytes:

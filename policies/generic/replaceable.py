@@ -1,11 +1,11 @@
 """Derived primitives are written here on `for_each`, `reduce` and `scan`. A back end may replace any of them."""
 
 import functools
-import importlib
 from collections.abc import Callable
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from .. import primitives
+from ..lazy import imported
 from ..own import tabulated
 from ..policy import Policy
 
@@ -16,7 +16,7 @@ Primitive = Callable[Concatenate[Policy, P], R]
 
 @functools.cache
 def _replacement(module: str | None, name: str) -> Any:
-    return module and getattr(importlib.import_module(module), name, None)
+    return module and getattr(imported(module), name, None)
 
 
 def replaceable(generic: Primitive[P, R]) -> Primitive[P, R]:

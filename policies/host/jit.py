@@ -8,8 +8,9 @@ from typing import Any
 
 import llvmlite
 
-from ..compiler.cache import cached, compiling
+from ..compiler.cache import cached
 from ..compiler.ir import Routine, failures_of
+from ..forks import compiling
 from ..queue import Binary
 from .linking import link
 
