@@ -19,9 +19,11 @@ def imported(name: str) -> ModuleType:
 def importer(namespace: dict[str, Any], homes: dict[str, str]) -> Callable[[str], Any]:
     """Return a module's `__getattr__`, given its globals and, for each relative module, the names that it has.
 
-    A module with no names is itself offered.
+    A module that is directly below is itself offered too.
     """
-    home_of = {name: home for home, names in homes.items() for name in names.split() or [home.lstrip(".")]}
+    home_of = {name: home for home, names in homes.items() for name in names.split()}
+    modules = {home[1:]: home for home in homes if "." not in home[1:]}
+    home_of = modules | home_of
 
     def find(name: str) -> Any:
         if name in namespace:
@@ -33,7 +35,7 @@ def importer(namespace: dict[str, Any], homes: dict[str, str]) -> Callable[[str]
                 obj=importlib.import_module(namespace["__name__"]),
             )
         module = imported(namespace["__package__"] + home_of[name])
-        found = namespace[name] = getattr(module, name) if homes[home_of[name]] else module
+        found = namespace[name] = getattr(module, name) if name in homes[home_of[name]].split() else module
         return found
 
     return find

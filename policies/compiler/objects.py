@@ -355,7 +355,11 @@ def make_range(builder: Builder, *arguments: Value) -> Value:
     if not 1 <= len(bounds) <= 3:
         raise RefusalError("`range` takes one to three arguments")
     start, stop, step = (literal(0), *bounds, literal(1)) if len(bounds) == 1 else (*bounds, literal(1))[:3]
-    count = builder.call(library.sequences.range_length, start, stop, step)
+    # From 0, and in pydpl's own kernels, the bounds cannot be far enough apart to overflow.
+    is_near = len(bounds) == 1 or builder.where is None
+    count = builder.call(
+        library.sequences.range_length if is_near else library.sequences.any_range_length, start, stop, step
+    )
     return Value(PROGRESSION, (*start.parts, *step.parts, *count.parts))
 
 

@@ -266,3 +266,18 @@ def test_branches_and_loop_variables_promote(backend):
     results = dpl.transform(backend, (np.int8([0, 3]), np.float32([0.5, 1.5])), promoted)
     assert [each.dtype for each in results] == ["float32", "float32", "int16", "float64"]
     assert [each.tolist() for each in results] == [[0, 4.5], [0.5, 3], [200, 3], [2.5, 1]]
+
+
+def test_a_range_may_span_more_than_63_bits(backend):
+    def last_of_five(start, stop, step):
+        last, rounds = 0, 0
+        for value in range(start, stop, step):
+            last, rounds = value, rounds + 1
+            if rounds == 5:
+                break
+        return last, rounds
+
+    low, high = -(2**63), 2**63 - 1
+    cases = [(-1, high, 1), (low, high, 1), (low, high, 2**62), (high, low, -1), (high, low, low), (3, 9, 4), (9, 3, 1)]
+    found = dpl.transform(backend, tuple(np.array(cases).T), last_of_five)
+    assert list(zip(*(each.tolist() for each in found), strict=True)) == [last_of_five(*case) for case in cases]

@@ -9,6 +9,21 @@ from .. import machine
 from ..types import Node
 
 
+def any_range_length(start: int, stop: int, step: int) -> int:
+    """For bounds that may be 2**63 or more apart. No loop lives to tell a longer range from the longest."""
+    if step > 0 and start < stop and stop - start < 0:
+        return _steps_within(stop - start, step)
+    if step < 0 and stop < start and start - stop < 0:
+        return _steps_within(start - stop, -step)
+    return range_length(start, stop, step)
+
+
+def _steps_within(wrapped_span: int, step: int) -> int:
+    return (
+        int(np.int64(min(np.uint64(np.int64(wrapped_span - 1)) // np.uint64(np.int64(step)), np.uint64(2**63 - 2)))) + 1
+    )
+
+
 def range_length(start: int, stop: int, step: int) -> int:
     if step == 1:
         return machine.select(start < stop, stop - start, 0)
