@@ -1,4 +1,7 @@
-"""Reduce and scan within runs, in one pass. Operands out of reach are left to the generic versions, which stream."""
+"""Reduce and scan within runs, in one pass.
+
+A scan of operands out of reach is left to the generic version, which streams them. A reduce brings them over whole.
+"""
 
 from typing import Any
 
