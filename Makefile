@@ -12,10 +12,10 @@ python_whose_version = $(shell for each in python3 python python3.14 python3.13 
 PYTHON ?= $(call python_whose_version,>= 0x030B)
 DPEX_PYTHON ?= $(call python_whose_version,== 0x030B)
 STRESS ?= 10
-DPEX_TESTS ?= tests/dpex tests/core tests/asynchrony tests/docs/test_snippets.py tests/host/test_vectors.py \
+DPEX_TESTS ?= tests/backends/dpex tests/operands tests/calls tests/docs/test_snippets.py tests/backends/host/test_vectors.py \
 	$(patsubst %,tests/algorithms/test_%.py,finding histograms moves selecting sorted_ranges) \
-	$(patsubst %,tests/functions/test_%.py,atomics captures generated) \
-	tests/functions/test_operations.py::test_operations_on_one_type -k 'not (unseq or [minimal or [fine)'
+	$(patsubst %,tests/compiler/test_%.py,atomics captures generated) \
+	tests/compiler/test_operations.py::test_operations_on_one_type -k 'not (unseq or [minimal or [fine)'
 BIN := .venv/bin
 HAS_NVIDIA_DRIVER := $(shell nvidia-smi -L >/dev/null 2>&1 && echo yes)
 
@@ -40,7 +40,7 @@ test-dpex: .venv-dpex/installed
 # The huge tests take up to 14 GiB each, so they run one at a time.
 stress: export PYDPL_STRESS = $(STRESS)
 stress: $(call installed,test test-data sycl cuda mpi)
-	$(BIN)/python -m pytest --timeout=0 -n logical tests/stress tests/functions --ignore=tests/stress/test_huge.py $(ARGS)
+	$(BIN)/python -m pytest --timeout=0 -n logical tests/stress tests/compiler --ignore=tests/stress/test_huge.py $(ARGS)
 	$(BIN)/python -m pytest --timeout=0 tests/stress/test_huge.py $(ARGS)
 
 bench: $(call installed,bench sycl mpi $(if $(HAS_NVIDIA_DRIVER),cuda bench-cuda))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import pydpl as dpl
-from pydpl.policies.settings import thread_count
+from pydpl.policies.support.settings import thread_count
 
 from .clocks import Wall
 from .inputs import ADDITIONS, CPU_SIZE, DTYPES, small_numbers

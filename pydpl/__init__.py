@@ -2,9 +2,9 @@
 
 import typing as _typing
 
-from .policies.dpex.libraries import preload_on_import as _preload_on_import
-from .policies.lazy import importer as _importer
-from .policies.sycl.bootstrap import announce_cpu_runtime as _announce_cpu_runtime
+from .policies.backends.dpex.libraries import preload_on_import as _preload_on_import
+from .policies.backends.sycl.bootstrap import announce_cpu_runtime as _announce_cpu_runtime
+from .policies.support.lazy import importer as _importer
 
 if _typing.TYPE_CHECKING:
     from . import atomic, stl, views
@@ -107,13 +107,13 @@ if _typing.TYPE_CHECKING:
         top_k,
     )
     from .distributed import DistributedArray, distributed_policy, from_segments, mpi_policy
-    from .policies.array import Array, asarray, empty, zeros
-    from .policies.asynchrony.future import Future
-    from .policies.devices import device_policy, devices, route
-    from .policies.errors import AccessError, CompileError, DeviceError, Error
+    from .policies.calls.array import Array, asarray, empty, zeros
+    from .policies.calls.devices import device_policy, devices, route
+    from .policies.calls.future import Future
+    from .policies.calls.policy import NowaitPolicy, Policy, par, par_unseq, seq, unseq
     from .policies.memory.place import Device
-    from .policies.policy import NowaitPolicy, Policy, par, par_unseq, seq, unseq
-    from .policies.records import Trace, trace
+    from .policies.support.errors import AccessError, CompileError, DeviceError, Error
+    from .policies.support.trace_records import Trace, trace
     from .stl import make_direct_iterator
 
     __version__: str
@@ -158,13 +158,13 @@ _HOMES = {
         "top_k"
     ),
     ".distributed": "DistributedArray distributed_policy from_segments mpi_policy",
-    ".policies.array": "Array asarray empty zeros",
-    ".policies.asynchrony.future": "Future",
-    ".policies.devices": "device_policy devices route",
-    ".policies.errors": "AccessError CompileError DeviceError Error",
+    ".policies.calls.array": "Array asarray empty zeros",
+    ".policies.calls.future": "Future",
+    ".policies.calls.devices": "device_policy devices route",
+    ".policies.support.errors": "AccessError CompileError DeviceError Error",
     ".policies.memory.place": "Device",
-    ".policies.policy": "NowaitPolicy Policy par par_unseq seq unseq",
-    ".policies.records": "Trace trace",
+    ".policies.calls.policy": "NowaitPolicy Policy par par_unseq seq unseq",
+    ".policies.support.trace_records": "Trace trace",
 }
 """The imports above, for when the program runs. Each module is imported when one of its names is first used."""
 

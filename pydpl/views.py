@@ -11,14 +11,15 @@ from typing import Any, SupportsIndex, overload
 import numpy as np
 
 from .algorithms.maps import copy
-from .policies import ranges, results
-from .policies.capture import capture_function
+from .policies.calls import results
+from .policies.calls.policy import par
 from .policies.compiler.types import scalar_type
 from .policies.memory.buffer import NDArray
 from .policies.memory.place import HOST
-from .policies.policy import par
+from .policies.operands import ranges
+from .policies.operands.capture import capture_function
+from .policies.operands.ranges import Range
 from .policies.primitives import converted
-from .policies.ranges import Range
 
 __all__ = [
     "View",

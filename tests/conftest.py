@@ -20,9 +20,9 @@ def pytest_addoption(parser):
 @functools.cache
 def _posing_as_gpu(has_float64):
     """The CPU device, in a context of its own, taken for a Level Zero GPU with the least that Intel's offer."""
-    from pydpl.policies.sycl import runtime
-    from pydpl.policies.sycl.place import SyclPlace
-    from pydpl.policies.sycl.traits import Traits
+    from pydpl.policies.backends.sycl import runtime
+    from pydpl.policies.backends.sycl.place import SyclPlace
+    from pydpl.policies.backends.sycl.traits import Traits
 
     dpctl, cpu = runtime.api(), _device_policy("sycl").device
     context, gpu = dpctl.SyclContext([cpu._native]), dataclasses.replace(cpu, kind="gpu")

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import pydpl as dpl
-from pydpl.policies.host import jit, linking
+from pydpl.policies.backends.host import jit, linking
 
 on_x86_64 = pytest.mark.skipif(platform.machine() != "x86_64", reason="LLVM links kernels on other processors")
 
@@ -126,4 +126,4 @@ def test_a_first_call_with_a_warm_cache_imports_no_compiler(run_script, tmp_path
     compilers = {"llvmlite.binding", "pydpl.policies.compiler.lowering"}
     cold, warm = (set(run_script(script).stdout.split()) for _ in range(2))
     assert compilers <= cold
-    assert not warm & {*compilers, "pydpl.distributed", "pydpl.stl", "pydpl.policies.derived"}
+    assert not warm & {*compilers, "pydpl.distributed", "pydpl.stl", "pydpl.policies.primitives.derived"}

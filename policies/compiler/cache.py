@@ -14,9 +14,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .. import settings
-from ..forks import compiling
-from ..tracing import log
+from ..support import settings
+from ..support.forks import compiling
+from ..support.tracing import log
 
 T = TypeVar("T")
 MOST_BYTES = 512 << 20

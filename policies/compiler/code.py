@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from types import CodeType
 from typing import Any, NamedTuple
 
-from ..errors import CompileError
+from ..support.errors import CompileError
 
 MOST_BYTECODE = 256 << 10
 _MOST_REMEMBERED = 4096

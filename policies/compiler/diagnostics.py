@@ -4,7 +4,7 @@ import builtins
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ..errors import CompileError
+from ..support.errors import CompileError
 from .code import Location
 
 

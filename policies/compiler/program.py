@@ -6,7 +6,7 @@ import types
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from ..lazy import LazyModule
+from ..support.lazy import LazyModule
 from . import messages, objects
 from .builder import Builder, Intrinsic, UnreachableError, compose, tuple_of
 from .code import Code, Location, code_of

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..asynchrony import ordering
-from ..lazy import imported
+from ..memory import ordering
 from ..memory.buffer import Buffer
+from ..support.lazy import imported
 from .containers import refuse_gradients
 
 _LIBRARIES = {
@@ -41,7 +41,7 @@ def library_of(array_class: type) -> str | None:
 
 @functools.cache
 def arrays_of(backend: str) -> Any:
-    return imported(f"pydpl.policies.{backend}.arrays")
+    return imported(f"pydpl.policies.backends.{backend}.arrays")
 
 
 def of_cupy(array: Any, label: str) -> Buffer:
@@ -87,7 +87,7 @@ def of_torch(tensor: Any, label: str) -> Buffer:
         buffer = _of_xpu_tensor(torch, tensor, label)
     if tensor.is_conj() or tensor.is_neg():
         # PyTorch reads it here, and knows nothing of pydpl's calls that have yet to write it.
-        ordering.settle(buffer, writing=False)
+        ordering.wait_for_access(buffer, writing=False)
         buffer = of_torch(tensor.resolve_conj().resolve_neg(), label)
         buffer.writable = False
     return buffer

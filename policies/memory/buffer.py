@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import CompileError
+from ..support.errors import CompileError
 from .place import HOST, Place
 
 MOST_OPERAND_FIELDS = 1024

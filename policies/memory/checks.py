@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from .. import settings
-from ..errors import AccessError
+from ..support import settings
+from ..support.errors import AccessError
 from .buffer import Buffer
 from .place import DevicePlace
 

@@ -8,11 +8,11 @@ import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from .. import forks
-from ..errors import DeviceError
+from ..support import forks
+from ..support.errors import DeviceError
 
 if TYPE_CHECKING:
-    from ..queue import Queue
+    from ..execution.queue import Queue
     from .buffer import Buffer
 
 

@@ -15,10 +15,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import settings
-from ..asynchrony.worker import Worker
-from ..rounding import divide_up
-from ..tracing import log
+from ..support import settings
+from ..support.sizes import divide_up
+from ..support.tracing import log
+from ..support.worker import Worker
 from .buffer import Buffer, dense_strides
 from .place import DevicePlace, Place
 

@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .. import settings, tracing
-from ..errors import DeviceError
-from ..rounding import divide_up
+from ..support import settings, tracing
+from ..support.crew import run_chunks
+from ..support.errors import DeviceError
+from ..support.sizes import divide_up
 from .buffer import Buffer, dense_strides
 from .checks import check_pointers
-from .crew import run_chunks
 from .place import HOST, DevicePlace, Place
 from .pool import allocate
 from .routes import Route, route_of
@@ -70,7 +70,7 @@ def _copy_locally(source: Buffer, target: Buffer) -> None:
     if isinstance(place, DevicePlace):
         place.queue.rearrange(source, target)
     elif source.nbytes >= _WORTH_THREADS and source.is_dense and target.is_dense:
-        from ..host.bulk_copy import copy_bytes  # The host's kernels are themselves built on this package.
+        from ..backends.host.bulk_copy import copy_bytes  # The host's kernels are themselves built on this package.
 
         copy_bytes(source.address, target.address, source.nbytes, min(_COPYING_THREADS, settings.thread_count()))
     else:

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from .. import settings
 from ..compiler.types import Stream
 from ..interop import tensors
+from ..interop.foreign import as_buffer
 from ..memory.buffer import Buffer, address_of
-from ..memory.foreign import as_buffer
 from ..memory.place import HOST
 from ..memory.pool import allocate
+from ..support import settings
 from .origins import Arrays, UntraceableError
 from .recording import Made
 

@@ -6,11 +6,11 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from ..asynchrony import ordering
-from ..asynchrony.freezing import FUNCTIONS
-from ..capture import Captured, capture
+from ..calls.freezing import FUNCTIONS
 from ..compiler.types import is_element
-from ..glance import UnusualError, glance
+from ..memory import ordering
+from ..operands.capture import Captured, capture
+from ..operands.glance import UnusualError, glance
 from . import recording
 from .express import Express, express_for
 from .origins import UntraceableError, marked

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ..asynchrony.freezing import RANGES
+from ..calls.freezing import RANGES
 from ..compiler.code import inner_code
 from . import signature
 from .shortcut import UNSUITED, Shortcut

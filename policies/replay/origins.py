@@ -7,7 +7,7 @@ was decided by the key, or by a number whose own mark is then missing from the j
 import itertools
 from typing import NamedTuple
 
-from ..jobs import Job
+from ..execution.jobs import Job
 from ..memory.buffer import Buffer
 
 Arrays = dict[int, Buffer]
@@ -58,7 +58,7 @@ def origins_of(job: Job, arrays: Arrays, count_of_values: int) -> Origins:
             found.varying[position] = leaf.index
         elif isinstance(leaf, Buffer) and leaf.size:
             found.varying[position] = index = _containing(leaf, arrays)
-            if position in job.plan.writes:
+            if position in job.info.writes:
                 found.written.add(index)
             if offset := leaf.address - arrays[index].address:
                 found.varying[position] = count_of_values + len(found.shifts)

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 if TYPE_CHECKING:
-    from ..jobs import Job
+    from ..calls.results import Output
+    from ..execution.jobs import Job
     from ..memory.buffer import Buffer
-    from ..results import Output
 
 T = TypeVar("T")
 MakeOutput = Callable[["Buffer | None"], "Output"]

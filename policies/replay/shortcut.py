@@ -3,11 +3,11 @@
 import struct
 from typing import Any
 
-from ..jobs import Job
+from ..execution.jobs import Job
+from ..execution.queue import Queue
 from ..memory.buffer import Buffer
 from ..memory.checks import check_pointers
 from ..memory.place import HOST
-from ..queue import Queue
 from .allocators import allocator_for, buffer_of
 from .origins import UntraceableError, distances, origins_of
 from .recording import Recording
@@ -35,7 +35,7 @@ def _only_job(recording: Recording, out: Any, result: Any) -> Job:
     """Return the call's kernel, if that and the recorded steps account for its result."""
     if len(recording.jobs) != 1 or len(recording.made) > 1 or not recording.is_complete:
         raise UntraceableError
-    if recording.jobs[0].plan.primitive in _WITHOUT_OUTCOME:
+    if recording.jobs[0].info.primitive in _WITHOUT_OUTCOME:
         is_explained = not recording.steps and (result is out or (out is None and bool(recording.made)))
     else:
         is_explained = bool(recording.steps) and result is recording.outcome
@@ -70,7 +70,7 @@ class Shortcut:
         self._is_bare = not (self._fixed_numbers or self._has_buffers or new or self._shifts or self._steps)
         self.express: Any = UNSUITED if queue.place is HOST else None
         """Its `Express`, or None if it has none. It is UNSUITED until the first replay has seen to that."""
-        self._launch = queue.prepare(Job(job.plan, list(map(_without_memory, job.leaves)), job.size), varying)
+        self._launch = queue.prepare(Job(job.info, list(map(_without_memory, job.leaves)), job.size), varying)
 
     def run(self, values: list[Any], sources: list[Any], kwargs: dict[str, Any]) -> Any:
         """Return the call's result, or else UNSUITED, with nothing done."""

@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from ..asynchrony.freezing import FUNCTIONS, RANGES
-from ..capture import Captured
+from ..calls.freezing import FUNCTIONS, RANGES
 from ..compiler.types import field_names
-from ..glance import UnusualError, glance, is_used_in_place
+from ..interop.foreign import as_buffer
 from ..memory.buffer import Buffer
-from ..memory.foreign import as_buffer
+from ..operands.capture import Captured
+from ..operands.glance import UnusualError, glance, is_used_in_place
 
 Reader = Callable[[Any, list[Any], list[Any]], None]
 NUMBERS = frozenset((int, float, bool))

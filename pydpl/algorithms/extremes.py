@@ -5,18 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from ..policies import derived, primitives, ranges, workspace
-from ..policies.analysis import result_of
-from ..policies.capture import Captured, capture_function
+from ..policies import primitives
+from ..policies.calls.policy import Policy
+from ..policies.calls.results import stored_type
 from ..policies.compiler import machine
 from ..policies.compiler.types import INT64, Static, Stream, Tuple
-from ..policies.order import has_comparison, is_unordered, key_of, make_order
-from ..policies.own import own, tabulated
-from ..policies.policy import Policy
-from ..policies.primitives import Folding
-from ..policies.ranges import Range
+from ..policies.operands import ranges
+from ..policies.operands.analysis import result_of
+from ..policies.operands.capture import Captured, capture_function
+from ..policies.operands.closures import closure, tabulated
+from ..policies.operands.order import has_comparison, is_unordered, key_of, make_order
+from ..policies.operands.ranges import Range
+from ..policies.primitives import Folding, workspace
 from ..policies.replay.recording import then
-from ..policies.results import stored_type
 from .finding import first_difference, first_pair
 from .operands import Comparison, Key, Operand, Predicate, numbered, twice
 from .signatures import algorithm
@@ -62,7 +63,7 @@ def _suits_two_passes(policy: Policy, source: Range, order: Captured) -> bool:
         return False
     is_real = isinstance(source.type, Stream) and source.type.dtype.kind in "iuf"
     is_default = order.type is make_order().type
-    return is_real and is_default and not derived.is_fine_grained(policy) and workspace.is_local(policy, source)
+    return is_real and is_default and not primitives.is_fine_grained(policy) and workspace.is_local(policy, source)
 
 
 def _extreme(policy: Policy, x: Operand, order: Captured, is_maximum: bool | None, last_maximum: bool = False) -> Any:
@@ -72,16 +73,18 @@ def _extreme(policy: Policy, x: Operand, order: Captured, is_maximum: bool | Non
         return None
     if is_maximum is not None and _suits_two_passes(policy, source, order):
         extreme = Folding(policy, source.element, np.maximum if is_maximum else np.minimum)
-        is_extreme = own(_equals_or_is_nan, primitives.reduce(policy, source, extreme))
-        return derived.find_first(policy, ranges.mapped(source, is_extreme))
-    candidates = ranges.mapped(numbered(source), own(_candidate, order))
+        is_extreme = closure(_equals_or_is_nan, primitives.reduce(policy, source, extreme))
+        return primitives.find_first(policy, ranges.mapped(source, is_extreme))
+    candidates = ranges.mapped(numbered(source), closure(_candidate, order))
     element = Tuple((stored_type(result_of(key_of, order.type, source.element)), INT64))
     if is_maximum is not None:
-        folding = Folding(policy, element, own(_better, order, Static(is_maximum), nan_wins, Static(False))).commuting()
+        folding = Folding(
+            policy, element, closure(_better, order, Static(is_maximum), nan_wins, Static(False))
+        ).commuting()
         return then(_position, primitives.reduce(policy, candidates, folding))
-    both_better = own(_both_better, order, nan_wins, Static(last_maximum))
+    both_better = closure(_both_better, order, nan_wins, Static(last_maximum))
     folding = Folding(policy, Tuple((element, element)), both_better).commuting()
-    both = primitives.reduce(policy, ranges.mapped(candidates, own(twice)), folding)
+    both = primitives.reduce(policy, ranges.mapped(candidates, closure(twice)), folding)
     return then(lambda both: tuple(map(_position, both)), both)
 
 
@@ -145,7 +148,7 @@ def is_sorted_until(
     3
     """
     source = ranges.as_input(x)
-    found = first_pair(policy, source, own(_descends, make_order(key, comp, reverse)))
+    found = first_pair(policy, source, closure(_descends, make_order(key, comp, reverse)))
     return then(functools.partial(_prefix_length, source.size), found)
 
 
@@ -173,9 +176,9 @@ def is_heap_until(
     >>> is_heap_until(dpl.par, [9, 5, 8, 6])
     3
     """
-    heap = workspace.settled(policy, ranges.as_input(x))
+    heap = workspace.within_reach(policy, ranges.as_input(x))
     children = tabulated(max(0, heap.size - 1), _exceeds_parent, heap, make_order(key, comp, reverse))
-    found = derived.find_first(policy, children)
+    found = primitives.find_first(policy, children)
     return then(functools.partial(_prefix_length, heap.size), found)
 
 
@@ -204,10 +207,10 @@ def lexicographical_compare(
     True
     """
     left, right, order = ranges.as_input(x), ranges.as_input(y, "y"), make_order(key, comp, reverse)
-    at = first_difference(policy, left, right, own(_differs, order))
+    at = first_difference(policy, left, right, closure(_differs, order))
     if at is None:
         return left.size < right.size
-    return first_difference(policy, right[at : at + 1], left[at : at + 1], own(_descends, order)) is not None
+    return first_difference(policy, right[at : at + 1], left[at : at + 1], closure(_descends, order)) is not None
 
 
 def _bisect(data: Any, size: int, pred: Any, _: int) -> int:

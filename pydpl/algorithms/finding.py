@@ -3,13 +3,14 @@
 import operator
 from typing import Any, cast
 
-from ..policies import derived, primitives, ranges, workspace
-from ..policies.capture import Captured, capture_function
+from ..policies import primitives
+from ..policies.calls.policy import Policy
 from ..policies.compiler.types import BOOL
-from ..policies.own import own, tabulated
-from ..policies.policy import Policy
-from ..policies.primitives import Folding
-from ..policies.ranges import Range
+from ..policies.operands import ranges
+from ..policies.operands.capture import Captured, capture_function
+from ..policies.operands.closures import closure, tabulated
+from ..policies.operands.ranges import Range
+from ..policies.primitives import Folding, workspace
 from ..policies.replay.recording import then
 from .operands import Equality, Operand, Predicate, equal_to, negated, pairwise, unequal
 from .signatures import Count, algorithm
@@ -20,7 +21,7 @@ def _is_none(found: int | None) -> bool:
 
 
 def _find(policy: Policy, x: Operand, pred: Captured) -> int | None:
-    return derived.find_first(policy, ranges.mapped(ranges.as_input(x), pred))
+    return primitives.find_first(policy, ranges.mapped(ranges.as_input(x), pred))
 
 
 @algorithm(replayable=True)
@@ -110,7 +111,7 @@ def count_if(policy: Policy, x: Operand, pred: Predicate) -> int:
 
 def first_pair(policy: Policy, source: Range, test: Captured) -> int | None:
     """Return the first position that passes `test` together with the next one."""
-    return derived.find_first(policy, pairwise(source[:-1], source[1:], test))
+    return primitives.find_first(policy, pairwise(source[:-1], source[1:], test))
 
 
 @algorithm(replayable=True)
@@ -134,13 +135,13 @@ def is_partitioned(policy: Policy, x: Operand, pred: Predicate) -> bool:
     >>> is_partitioned(dpl.par, [2, 4, 1], lambda v: v % 2 == 0)
     True
     """
-    return then(_is_none, first_pair(policy, ranges.as_input(x), own(_rises, capture_function(pred, "pred"))))
+    return then(_is_none, first_pair(policy, ranges.as_input(x), closure(_rises, capture_function(pred, "pred"))))
 
 
 def first_difference(policy: Policy, left: Range, right: Range, differs: Captured) -> int | None:
     """Search as far as the shorter range goes."""
     common = min(left.size, right.size)
-    return derived.find_first(policy, pairwise(left[:common], right[:common], differs)) if common else None
+    return primitives.find_first(policy, pairwise(left[:common], right[:common], differs)) if common else None
 
 
 @algorithm(replayable=True)
@@ -181,8 +182,8 @@ def find_first_of(policy: Policy, x: Operand, y: Operand, eq: Equality = operato
     >>> find_first_of(dpl.par, [5, 7, 8], [8, 7])
     1
     """
-    source, wanted = ranges.as_input(x), workspace.settled(policy, ranges.as_input(y, "y"))
-    is_wanted = own(_is_among, wanted, wanted.size, capture_function(eq, "eq"))
+    source, wanted = ranges.as_input(x), workspace.within_reach(policy, ranges.as_input(y, "y"))
+    is_wanted = closure(_is_among, wanted, wanted.size, capture_function(eq, "eq"))
     return _find(policy, source, is_wanted) if source.size and wanted.size else None
 
 
@@ -195,7 +196,7 @@ def _matches_at(text: Any, pattern: Any, size: int, eq: Any, start: int) -> bool
 
 def _matches(policy: Policy, x: Operand, y: Operand, eq: Equality) -> tuple[Range, int]:
     """Return whether `y` occurs at each position of `x` that leaves it room, and its length."""
-    text, pattern = (workspace.settled(policy, each) for each in (ranges.as_input(x), ranges.as_input(y, "y")))
+    text, pattern = (workspace.within_reach(policy, each) for each in (ranges.as_input(x), ranges.as_input(y, "y")))
     starts = max(0, text.size - pattern.size + 1)
     return tabulated(starts, _matches_at, text, pattern, pattern.size, capture_function(eq, "eq")), pattern.size
 
@@ -210,7 +211,7 @@ def search(policy: Policy, x: Operand, y: Operand, eq: Equality = operator.eq) -
     matches, length = _matches(policy, x, y, eq)
     if not length:
         return 0
-    return derived.find_first(policy, matches) if matches.size else None
+    return primitives.find_first(policy, matches) if matches.size else None
 
 
 @algorithm()
@@ -221,7 +222,7 @@ def find_end(policy: Policy, x: Operand, y: Operand, eq: Equality = operator.eq)
     4
     """
     matches, length = _matches(policy, x, y, eq)
-    found = derived.find_first(policy, matches[::-1]) if length and matches.size else None
+    found = primitives.find_first(policy, matches[::-1]) if length and matches.size else None
     return None if found is None else matches.size - 1 - found
 
 
@@ -246,8 +247,8 @@ def search_n(policy: Policy, x: Operand, count: Count, value: Any, eq: Equality 
     >>> search_n(dpl.par, [7, 1, 7, 7], 2, 7)
     2
     """
-    text, count = workspace.settled(policy, ranges.as_input(x)), operator.index(cast(int, count))
+    text, count = workspace.within_reach(policy, ranges.as_input(x)), operator.index(cast(int, count))
     if count <= 0 or count > text.size:
         return 0 if count <= 0 else None
     arguments = (text, count, ranges.as_element(value, "value"), capture_function(eq, "eq"))
-    return derived.find_first(policy, tabulated(text.size - count + 1, _starts_long_run, *arguments))
+    return primitives.find_first(policy, tabulated(text.size - count + 1, _starts_long_run, *arguments))

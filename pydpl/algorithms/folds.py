@@ -6,27 +6,22 @@
 import math
 import operator
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from ..policies import primitives, ranges
-from ..policies.lazy import LazyModule
-from ..policies.policy import Policy
+from ..policies import primitives
+from ..policies.calls.policy import Policy
+from ..policies.operands import ranges
+from ..policies.operands.ranges import Range
 from ..policies.primitives import Folding
-from ..policies.ranges import Range
 from .operands import Operand, Operator, axis_of, folded_output, transformed
 from .signatures import Computed, Count, Elements, Out, Total, algorithm
 
-if TYPE_CHECKING:
-    from ..policies import derived
-else:
-    derived = LazyModule("pydpl.policies.derived")  # Only `axis=` needs it.
 
-
-def _grid(shape: tuple[int, ...], axis: int) -> tuple["derived.Grid", tuple[int, ...]]:
+def _grid(shape: tuple[int, ...], axis: int) -> tuple["primitives.Grid", tuple[int, ...]]:
     """Return the shape as seen from an axis, and the shape without that axis."""
     axis = axis_of(shape, axis)
     outer, inner = shape[:axis], shape[axis + 1 :]
-    return derived.Grid(math.prod(outer), shape[axis], math.prod(inner)), outer + inner
+    return primitives.Grid(math.prod(outer), shape[axis], math.prod(inner)), outer + inner
 
 
 def _reduce(policy: Policy, source: Range, op: Operator, init: Any, dtype: Any, axis: Any, out: Any) -> Any:
@@ -35,7 +30,7 @@ def _reduce(policy: Policy, source: Range, op: Operator, init: Any, dtype: Any, 
         return primitives.reduce(policy, source, Folding(policy, source.element, op, init, dtype))
     folding, output = folded_output(policy, source, op, init, dtype, out, shape, source)
     if grid is not None and shape:
-        derived.reduce_axis(policy, source, grid, folding, output.range)
+        primitives.reduce_axis(policy, source, grid, folding, output.range)
     else:
         primitives.check_store(policy, folding.types.result, output.range)
         primitives.fill(policy, output.range, primitives.reduce(policy, source, folding))
@@ -50,7 +45,7 @@ def _scan(
     if axis is None:
         primitives.scan(policy, source, folding, output.range, exclusive=exclusive)
     else:
-        derived.scan_axis(policy, source, _grid(shape, axis)[0], folding, output.range, exclusive)
+        primitives.scan_axis(policy, source, _grid(shape, axis)[0], folding, output.range, exclusive)
     return output.result()
 
 

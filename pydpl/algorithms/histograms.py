@@ -4,15 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from ..policies import derived, primitives, ranges, results, workspace
+from ..policies import primitives
+from ..policies.calls import results
+from ..policies.calls.policy import Policy
 from ..policies.compiler import machine
 from ..policies.compiler.types import FLOAT64, INT64, UINT8, UINT64, Scalar, Static, Tuple, Type
 from ..policies.memory.buffer import NDArray
-from ..policies.order import make_order, upper_bound
-from ..policies.own import own
-from ..policies.policy import Policy
-from ..policies.primitives import Folding
-from ..policies.ranges import Range
+from ..policies.operands import ranges
+from ..policies.operands.closures import closure
+from ..policies.operands.order import make_order, upper_bound
+from ..policies.operands.ranges import Range
+from ..policies.primitives import Folding, workspace
 from .operands import Operand, new_like, same_length, twice, with_home
 from .signatures import Numbers, Out, algorithm
 
@@ -50,8 +52,8 @@ def as_reals(source: Range) -> Range:
 
 def extent(policy: Policy, reals: Range) -> Any:
     """Return the least and the greatest element, in one pass."""
-    folding = Folding(policy, Tuple((results.stored_type(reals.element),) * 2), own(_wider)).commuting()
-    return primitives.reduce(policy, ranges.mapped(reals, own(twice)), folding)
+    folding = Folding(policy, Tuple((results.stored_type(reals.element),) * 2), closure(_wider)).commuting()
+    return primitives.reduce(policy, ranges.mapped(reals, closure(twice)), folding)
 
 
 def _is_small_integer(number: Any) -> bool:
@@ -111,9 +113,9 @@ def count_in_bins(
         working = np.promote_types(edges.dtype, np.float32).type
         with np.errstate(all="ignore"):
             scale = working(count / (np.float64(edges[-1]) - np.float64(edges[0])))
-        bin_of = own(_even_bin, table, count, Static(closed), working(edges[0]), scale)
+        bin_of = closure(_even_bin, table, count, Static(closed), working(edges[0]), scale)
     else:
-        bin_of = own(_listed_bin, table, count, Static(closed), make_order())
+        bin_of = closure(_listed_bin, table, count, Static(closed), make_order())
     amounts = None if weights is None else ranges.as_input(weights, "weights")
     element, total = _total_type(INT64 if amounts is None else amounts.element)
     if amounts is not None:
@@ -125,7 +127,7 @@ def count_in_bins(
         element = UINT64  # Counts have no sign of their own.
     workspace.check_output(policy, element, output.range)
     sums = workspace.scratch(policy, total, count)
-    derived.histogram(policy, ranges.mapped(source, bin_of), amounts, sums)
+    primitives.histogram(policy, ranges.mapped(source, bin_of), amounts, sums)
     primitives.copy(policy, primitives.converted(sums, element), output.range)
     return output.result()
 

@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
-from ..policies import primitives, ranges
+from ..policies import primitives
+from ..policies.calls.policy import Policy
 from ..policies.compiler.types import NEVER, NONE, Maybe
-from ..policies.policy import Policy
-from ..policies.ranges import Range
+from ..policies.operands import ranges
+from ..policies.operands.ranges import Range
 from .operands import Operand, stored, transformed
 from .signatures import Computed, Elements, Out, algorithm
 

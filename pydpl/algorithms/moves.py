@@ -2,11 +2,14 @@
 
 import operator
 
-from ..policies import primitives, ranges, results, workspace
+from ..policies import primitives
+from ..policies.calls import results
+from ..policies.calls.policy import Policy
 from ..policies.compiler.promotion import NoCommonTypeError, join
 from ..policies.compiler.types import NEVER
-from ..policies.policy import Policy
-from ..policies.ranges import Range
+from ..policies.operands import ranges
+from ..policies.operands.ranges import Range
+from ..policies.primitives import workspace
 from . import slabs
 from .maps import materialise
 from .operands import (

@@ -8,17 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from ..policies import primitives, ranges, results
-from ..policies.asynchrony.freezing import original
-from ..policies.capture import Captured, capture_function
+from ..policies import primitives
+from ..policies.calls import results
+from ..policies.calls.freezing import original
+from ..policies.calls.policy import Policy
+from ..policies.calls.results import Output
 from ..policies.compiler.types import Type
-from ..policies.folds import as_operator
-from ..policies.own import own
-from ..policies.policy import Policy
+from ..policies.operands import ranges
+from ..policies.operands.capture import Captured, capture_function
+from ..policies.operands.closures import closure
+from ..policies.operands.folds import as_operator
+from ..policies.operands.ranges import Range
 from ..policies.primitives import Folding
-from ..policies.ranges import Range
 from ..policies.replay import recording
-from ..policies.results import Output
 
 Operand = Any
 """An array of any library, a list, a range, a view, or a tuple of those."""
@@ -92,7 +94,7 @@ def _apply_to_pair(f: Any, pair: Any) -> Any:
 
 def pairwise(left: Range, right: Range, f: Captured) -> Range:
     """Return `f` of the elements at each position."""
-    return ranges.mapped(ranges.zipped([left, right]), own(_apply_to_pair, f))
+    return ranges.mapped(ranges.zipped([left, right]), closure(_apply_to_pair, f))
 
 
 def twice(value: Any) -> Any:
@@ -104,7 +106,7 @@ def _equals(value: Any, element: Any) -> bool:
 
 
 def equal_to(value: Any, name: str = "value") -> Captured:
-    return own(_equals, ranges.as_element(value, name))
+    return closure(_equals, ranges.as_element(value, name))
 
 
 def _fails(pred: Any, *arguments: Any) -> bool:
@@ -112,7 +114,7 @@ def _fails(pred: Any, *arguments: Any) -> bool:
 
 
 def negated(pred: Captured) -> Captured:
-    return own(_fails, pred)
+    return closure(_fails, pred)
 
 
 def unequal(eq: Any) -> Captured:

@@ -14,10 +14,10 @@ from typing import Any, Concatenate, Protocol, TypeVar, overload
 
 import numpy as np
 
-from ..policies.array import Array, PlacedArray
-from ..policies.asynchrony.future import Future
+from ..policies.calls.array import Array, PlacedArray
+from ..policies.calls.future import Future
+from ..policies.calls.policy import NowaitPolicy, Policy
 from ..policies.memory.buffer import NDArray
-from ..policies.policy import NowaitPolicy, Policy
 from .signatures import (
     ByInput,
     ByKeys,

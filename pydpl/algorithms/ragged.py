@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..policies import derived, primitives, ranges, workspace
+from ..policies import primitives
+from ..policies.calls.policy import Policy
 from ..policies.compiler.types import INT64, Scalar, Tuple
-from ..policies.order import sorting_order
-from ..policies.own import own
-from ..policies.policy import Policy
-from ..policies.primitives import Folding
-from ..policies.ranges import Range
+from ..policies.operands import ranges
+from ..policies.operands.closures import closure
+from ..policies.operands.order import sorting_order
+from ..policies.operands.ranges import Range
+from ..policies.primitives import Folding, workspace
 from .operands import (
     Comparison,
     Key,
@@ -46,9 +47,9 @@ def _segments(policy: Policy, given: Operand, size: int, *outputs: Range) -> _Se
         raise ValueError("`offsets` is empty, but m segments have m + 1 offsets.")
     if not isinstance(offsets.element, Scalar) or offsets.element.kind not in "iu":
         raise TypeError(f"`offsets` must be integers, not {offsets.element}.")
-    offsets = workspace.settled(policy, primitives.converted(offsets, INT64), *outputs)
+    offsets = workspace.within_reach(policy, primitives.converted(offsets, INT64), *outputs)
     starts, stops = (offsets[:-1], offsets[1:]) if offsets.size > 1 else (offsets, offsets)
-    bounds = pairwise(starts, stops, own(_negated_bounds))
+    bounds = pairwise(starts, stops, closure(_negated_bounds))
     worst_step, low, high = map(int, primitives.reduce(policy, bounds, Folding(policy, Tuple((INT64,) * 3), max)))
     if worst_step > 0:
         raise ValueError("`offsets` must ascend, but one is less than the one before it.")
@@ -78,7 +79,7 @@ def segmented_reduce(
     source, offsets = ranges.as_input(x), ranges.as_input(offsets, "offsets")
     segments, like = _segments(policy, offsets, source.size), with_home(source, offsets)
     folding, output = folded_output(policy, source, op, init, dtype, out, (segments.offsets.size - 1,), like)
-    derived.reduce_segments(policy, source, *segments, folding, output.range)
+    primitives.reduce_segments(policy, source, *segments, folding, output.range)
     return output.result()
 
 
@@ -104,8 +105,8 @@ def segmented_scan(
     source, offsets = ranges.as_input(x), ranges.as_input(offsets, "offsets")
     bounds, span, _ = _segments(policy, offsets, source.size)
     folding, output = folded_output(policy, source, op, init, dtype, out, (source.size,), with_home(source, offsets))
-    heads, inside = derived.heads_of(policy, bounds, span.start, len(span)), slice(span.start, span.stop)
-    derived.scan_by_heads(policy, heads, source[inside], folding, output.range[inside], bool(exclusive))
+    heads, inside = primitives.heads_of(policy, bounds, span.start, len(span)), slice(span.start, span.stop)
+    primitives.scan_by_heads(policy, heads, source[inside], folding, output.range[inside], bool(exclusive))
     if out is None and len(span) < source.size:
         for outside in (slice(span.start), slice(span.stop, None)):
             primitives.copy(policy, primitives.converted(source[outside], folding.types.result), output.range[outside])
@@ -125,6 +126,6 @@ def segmented_sort(
     """
     data = in_place(x)
     bounds = _segments(policy, offsets, data.size, data).offsets
-    order = workspace.settled(policy, sorting_order(key, comp, reverse), data)
+    order = workspace.within_reach(policy, sorting_order(key, comp, reverse), data)
     with workspace.changed_locally(policy, data) as local:
-        derived.sort_segments(policy, local, bounds, order)
+        primitives.sort_segments(policy, local, bounds, order)

@@ -3,10 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
-from ..policies import primitives, ranges, results
-from ..policies.capture import Captured, capture_function
-from ..policies.own import own
-from ..policies.policy import Policy
+from ..policies import primitives
+from ..policies.calls import results
+from ..policies.calls.policy import Policy
+from ..policies.operands import ranges
+from ..policies.operands.capture import Captured, capture_function
+from ..policies.operands.closures import closure
 from .maps import materialise
 from .operands import Operand, Predicate, equal_to, in_place
 from .signatures import Computed, Elements, Out, algorithm
@@ -26,7 +28,7 @@ def transform_if(policy: Policy, x: Operand, f: Callable[..., Any], pred: Predic
     array([10,  0, 30])
     """
     source = ranges.mapped(
-        ranges.as_input(x), own(_mapped_if, capture_function(f, "f"), capture_function(pred, "pred"))
+        ranges.as_input(x), closure(_mapped_if, capture_function(f, "f"), capture_function(pred, "pred"))
     )
     output = results.given_output(out, source.size)
     primitives.for_each(policy, source, output.range, skipping_none=True)
@@ -39,7 +41,7 @@ def _replaced_if(pred: Any, new: Any, element: Any) -> Any:
 
 def _replace_copy(policy: Policy, x: Operand, pred: Captured, new: Any, out: Operand | None) -> Any:
     return materialise(
-        policy, ranges.mapped(ranges.as_input(x), own(_replaced_if, pred, ranges.as_element(new, "new"))), out
+        policy, ranges.mapped(ranges.as_input(x), closure(_replaced_if, pred, ranges.as_element(new, "new"))), out
     )
 
 
@@ -66,7 +68,7 @@ def replace_copy_if(policy: Policy, x: Operand, pred: Predicate, new: Any, *, ou
 def _replace(policy: Policy, x: Operand, pred: Captured, new: Any) -> None:
     data = in_place(x)
     primitives.for_each(
-        policy, ranges.mapped(data, own(_replaced_if, pred, primitives.storable(new, data, "new"))), data
+        policy, ranges.mapped(data, closure(_replaced_if, pred, primitives.storable(new, data, "new"))), data
     )
 
 

@@ -3,13 +3,15 @@
 import operator
 from typing import Any
 
-from ..policies import derived, ranges, results, workspace
-from ..policies.capture import capture_function
-from ..policies.order import by_first_field, make_order, precedes
-from ..policies.own import field, own
-from ..policies.policy import Policy
-from ..policies.primitives import Folding
-from ..policies.ranges import Range
+from ..policies import primitives
+from ..policies.calls import results
+from ..policies.calls.policy import Policy
+from ..policies.operands import ranges
+from ..policies.operands.capture import capture_function
+from ..policies.operands.closures import closure, field
+from ..policies.operands.order import by_first_field, make_order, precedes
+from ..policies.operands.ranges import Range
+from ..policies.primitives import Folding, workspace
 from .operands import (
     Equality,
     Operand,
@@ -47,7 +49,7 @@ def _reduce_runs(policy: Policy, keys: Range, values: Range, like: Range, foldin
     for given, selection, element in ((out[0], firsts, keys.element), (out[1], totals, folding.types.result)):
         if given is not None:
             workspace.check_output(policy, results.stored_type(element), selection.sink)
-    count = derived.reduce_by_keys(policy, keys, unequal(eq), values, folding, firsts.sink, totals.sink)
+    count = primitives.reduce_by_keys(policy, keys, unequal(eq), values, folding, firsts.sink, totals.sink)
     return firsts.result(count), totals.result(count)
 
 
@@ -89,9 +91,9 @@ def reduce_by_key(
     """
     labels, items, like = keyed(keys, values, op=op)
     labels, items = workspace.scratch_copy(policy, labels), workspace.scratch_copy(policy, items)
-    derived.sort(policy, ranges.zipped([labels, items]), by_first_field(make_order()))
+    primitives.sort(policy, ranges.zipped([labels, items]), by_first_field(make_order()))
     folding = folding_of_runs(policy, items, op, dtype, None)
-    return _reduce_runs(policy, labels, items, like, folding, own(in_one_class), (None, None))
+    return _reduce_runs(policy, labels, items, like, folding, closure(in_one_class), (None, None))
 
 
 @algorithm()
@@ -113,7 +115,7 @@ def run_length_encode(policy: Policy, x: Operand, *, eq: Equality = operator.eq)
     (array([7, 2]), array([2, 1]))
     """
     source = with_home(ranges.as_input(x), capture_function(eq, "eq"))
-    firsts, offsets = derived.find_runs(policy, source, unequal(eq))
+    firsts, offsets = primitives.find_runs(policy, source, unequal(eq))
     lengths = pairwise(offsets[1:], offsets[:-1], binary(operator.sub))
     return both(stored(policy, firsts, source), stored(policy, lengths, source))
 
@@ -131,7 +133,7 @@ def _scan_runs(
 ) -> Any:
     labels, items, like = keyed(keys, values, op=op, eq=eq)
     folding, output = folded_output(policy, items, op, init, dtype, out, (items.size,), like)
-    derived.scan_by_keys(policy, labels, unequal(eq), items, folding, output.range, exclusive)
+    primitives.scan_by_keys(policy, labels, unequal(eq), items, folding, output.range, exclusive)
     return output.result()
 
 

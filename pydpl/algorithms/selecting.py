@@ -5,11 +5,14 @@ import operator
 from collections.abc import Sized
 from typing import Any
 
-from ..policies import derived, primitives, ranges, results, workspace
-from ..policies.capture import Captured, capture_function
+from ..policies import primitives
+from ..policies.calls import results
+from ..policies.calls.policy import Policy
 from ..policies.compiler.types import Tuple, Type
-from ..policies.policy import Policy
-from ..policies.ranges import Range
+from ..policies.operands import ranges
+from ..policies.operands.capture import Captured, capture_function
+from ..policies.operands.ranges import Range
+from ..policies.primitives import workspace
 from ..policies.replay.recording import then
 from .maps import copy
 from .operands import (
@@ -87,24 +90,24 @@ def _selection(policy: Policy, judged: Range, out: Operand | None) -> Selection:
 def select(policy: Policy, judged: Range, out: Operand | None) -> Any:
     """Return the elements of pairs of (is kept, element) that are kept."""
     selection = _selection(policy, judged, out)
-    return selection.result(derived.select(policy, judged, selection.sink, ranges.discarded(0)))
+    return selection.result(primitives.select(policy, judged, selection.sink, ranges.discarded(0)))
 
 
 def select_run_heads(policy: Policy, source: Range, key: Captured | None, eq: Equality, out: Operand | None) -> Any:
     """Return the first element of each run whose keys are equal."""
     selection = Selection(policy, source, source.element, out)
     sink = selection.sink
-    source = workspace.settled(policy, source, sink)
+    source = workspace.within_reach(policy, source, sink)
     keys = source if key is None else ranges.mapped(source, key)
     judged = ranges.zipped([pairwise(keys[:-1], keys[1:], unequal(eq)), source[1:]])
-    count = min(source.size, 1) + derived.select(policy, judged, sink[1:], ranges.discarded(0))
+    count = min(source.size, 1) + primitives.select(policy, judged, sink[1:], ranges.discarded(0))
     first = slice(min(count, sink.size, 1))
     primitives.copy(policy, source[first], sink[first])
     return selection.result(count)
 
 
 def with_verdicts(x: Operand, pred: Captured) -> Range:
-    return derived.judged_by(pred, ranges.as_input(x))
+    return primitives.judged_by(pred, ranges.as_input(x))
 
 
 @algorithm(replayable=True)
@@ -199,7 +202,7 @@ def partition_copy(policy: Policy, x: Operand, pred: Predicate, *, out: Out | No
     """
     judged = with_verdicts(x, capture_function(pred, "pred"))
     passed, failed = (_selection(policy, judged, each) for each in two_outputs(out, "the true part and the false part"))
-    count = derived.select(policy, judged, passed.sink, failed.sink)
+    count = primitives.select(policy, judged, passed.sink, failed.sink)
     return both(passed.result(count), failed.result(judged.size - count))
 
 
@@ -215,7 +218,7 @@ def stable_partition(policy: Policy, x: Operand, pred: Predicate) -> int:
     """
     data = in_place(x)
     workspace.check_output(policy, data.element, data)
-    return derived.partition(policy, data, capture_function(pred, "pred"))
+    return primitives.partition(policy, data, capture_function(pred, "pred"))
 
 
 @algorithm("x")

@@ -7,11 +7,11 @@ decorator's type then adds the overloads: for `out`, for each kind of input, and
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, SupportsIndex, TypeVar, cast
 
-from ..policies import policy as policies
-from ..policies.array import Array, PlacedArray
-from ..policies.asynchrony.future import Future
+from ..policies.calls import policy as policies
+from ..policies.calls.array import Array, PlacedArray
+from ..policies.calls.future import Future
+from ..policies.calls.policy import Policy
 from ..policies.memory.buffer import NDArray
-from ..policies.policy import Policy
 
 if TYPE_CHECKING:
     from .overloads import Decorator, Deferrable

@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
-from ..policies import primitives, ranges, workspace
-from ..policies.nodes import checked
-from ..policies.own import own
-from ..policies.policy import Policy
-from ..policies.ranges import Range
+from ..policies import primitives
+from ..policies.calls.policy import Policy
+from ..policies.operands import ranges
+from ..policies.operands.closures import closure
+from ..policies.operands.nodes import checked
+from ..policies.operands.ranges import Range
+from ..policies.primitives import workspace
 
 
 def _is_staged(policy: Policy, table: Range) -> bool:
@@ -37,7 +39,7 @@ def _store(slab: Any, start: int, stop: int, size: int, pair: Any) -> None:
 
 
 def _through_slab(access: Callable[..., Any], table: Range, slab: range, requests: Range) -> Range:
-    return ranges.mapped(requests, own(access, table[slab.start : slab.stop], slab.start, slab.stop, table.size))
+    return ranges.mapped(requests, closure(access, table[slab.start : slab.stop], slab.start, slab.stop, table.size))
 
 
 def gather(policy: Policy, table: Range, indices: Range, sink: Range) -> None:

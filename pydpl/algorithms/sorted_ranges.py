@@ -8,17 +8,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..policies import derived, primitives, ranges, results, workspace
-from ..policies import order as orders
-from ..policies.analysis import result_of
-from ..policies.asynchrony.freezing import original
-from ..policies.capture import Captured
+from ..policies import primitives
+from ..policies.calls import results
+from ..policies.calls.freezing import original
+from ..policies.calls.policy import Policy
 from ..policies.compiler.promotion import NoCommonTypeError, join
 from ..policies.compiler.types import Tuple, Type
-from ..policies.order import make_order
-from ..policies.own import own
-from ..policies.policy import Policy
-from ..policies.ranges import Range
+from ..policies.operands import order as orders
+from ..policies.operands import ranges
+from ..policies.operands.analysis import result_of
+from ..policies.operands.capture import Captured
+from ..policies.operands.closures import closure
+from ..policies.operands.order import make_order
+from ..policies.operands.ranges import Range
+from ..policies.primitives import workspace
 from .operands import Comparison, Key, Operand, in_place, new_like, position_in, stored, two_inputs, with_home
 from .selecting import require_room
 from .signatures import Count, Elements, Numbers, Out, algorithm
@@ -44,10 +47,10 @@ def _prepared(
     except NoCommonTypeError as mismatch:
         raise TypeError(f"`x` and `y` cannot be combined: {mismatch}.") from None
     left, right = (
-        workspace.settled(policy, primitives.converted(each, element), *outputs)
+        workspace.within_reach(policy, primitives.converted(each, element), *outputs)
         for each in (with_home(left, right, order), right)
     )
-    return left, right, element, workspace.settled(policy, order, *outputs)
+    return left, right, element, workspace.within_reach(policy, order, *outputs)
 
 
 @algorithm()
@@ -70,7 +73,7 @@ def merge(
     size = left.size + right.size
     output = new_like(policy, left, element, (size,)) if out is None else results.given_output(out, size)
     with workspace.written_locally(policy, element, output.range) as sink:
-        derived.merge(policy, left, right, sink, order)
+        primitives.merge(policy, left, right, sink, order)
     return output.result()
 
 
@@ -88,13 +91,13 @@ def inplace_merge(
     data = in_place(x)
     middle, merged = position_in(data.size, middle, "middle"), workspace.scratch(policy, data.element, data.size)
     workspace.check_output(policy, data.element, data)
-    derived.merge(policy, data[:middle], data[middle:], merged, make_order(key, comp, reverse))
+    primitives.merge(policy, data[:middle], data[middle:], merged, make_order(key, comp, reverse))
     primitives.copy(policy, merged, data)
 
 
 def _set_operation(policy: Policy, x: Operand, y: Operand, keeps: _Keeps, order: Captured, out: Operand | None) -> Any:
     left, right, element, order = _prepared(policy, x, y, order, out)
-    size, store = derived.combine_sets(policy, left, right, order, keeps)
+    size, store = primitives.combine_sets(policy, left, right, order, keeps)
     output = new_like(policy, left, element, (size,)) if out is None else results.given_output(out, 0, at_least=True)
     require_room(output.range, size)
     with workspace.written_locally(policy, element, output.range[:size]) as sink:
@@ -189,9 +192,9 @@ def includes(
     >>> includes(dpl.par, [1, 2, 2], [2, 2])
     True
     """
-    left, right = (workspace.settled(policy, each) for each in two_inputs(x, y))
-    order = workspace.settled(policy, make_order(key, comp, reverse))
-    return derived.combine_sets(policy, left, right, order, _Keeps(right_only=True))[0] == 0
+    left, right = (workspace.within_reach(policy, each) for each in two_inputs(x, y))
+    order = workspace.within_reach(policy, make_order(key, comp, reverse))
+    return primitives.combine_sets(policy, left, right, order, _Keeps(right_only=True))[0] == 0
 
 
 def _lower(data: Any, size: int, order: Any, value: Any) -> Any:
@@ -216,7 +219,7 @@ def _is_one_key(values: Any, order: Captured, data: Range) -> bool:
 
 def _bisect(policy: Policy, x: Operand, values: Any, search: Any, order: Captured, out: Operand | None) -> Any:
     data = ranges.as_input(x)
-    find = own(search, data, data.size, order)
+    find = closure(search, data, data.size, order)
     if out is None and _is_one_key(original(values), order, data):
         answer = ranges.mapped(ranges.repeated(ranges.as_element(original(values), "values"), 1), find)
         return workspace.downloaded(workspace.scratch_copy(policy, answer)).item()

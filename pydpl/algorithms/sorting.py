@@ -7,15 +7,18 @@ gives plain numbers to NumPy's SIMD quicksort.
 import math
 from typing import Any
 
-from ..policies import derived, primitives, ranges, results, workspace
-from ..policies.analysis import result_of
-from ..policies.capture import Captured
+from ..policies import primitives
+from ..policies.calls import results
+from ..policies.calls.policy import Policy
 from ..policies.compiler import machine
 from ..policies.compiler.types import INT64, UINT32
-from ..policies.order import by_first_field, comes_before, key_of, sorting_order
-from ..policies.own import field, own, tabulated
-from ..policies.policy import Policy
-from ..policies.ranges import Range
+from ..policies.operands import ranges
+from ..policies.operands.analysis import result_of
+from ..policies.operands.capture import Captured
+from ..policies.operands.closures import closure, field, tabulated
+from ..policies.operands.order import by_first_field, comes_before, key_of, sorting_order
+from ..policies.operands.ranges import Range
+from ..policies.primitives import workspace
 from .operands import (
     Comparison,
     Key,
@@ -47,13 +50,13 @@ def _axis_last(data: Range, shape: tuple[int, ...], axis: Count) -> Range:
 
 
 def _sort(policy: Policy, data: Range, order: Captured, shape: tuple[int, ...] = (), axis: Any = None) -> None:
-    order = workspace.settled(policy, order, data)
+    order = workspace.within_reach(policy, order, data)
     lines = data if axis is None else _axis_last(data, shape, axis)
     with workspace.changed_locally(policy, lines) as local:
         if axis is None or shape[axis] == data.size or not data.size:
-            derived.sort(policy, local, order)
+            primitives.sort(policy, local, order)
         else:
-            derived.sort_rows(policy, local, shape[axis], order)
+            primitives.sort_rows(policy, local, shape[axis], order)
 
 
 @algorithm("x")
@@ -154,13 +157,13 @@ def sorted(
     if source.size > 1:
         result_of(comes_before, order.type, element, element)  # Refused now, if at all, before `out` is written.
     sink = output.range
-    order = workspace.settled(policy, order, sink)
+    order = workspace.within_reach(policy, order, sink)
     if out is not None:
         workspace.check_output(policy, element, sink)
     is_direct = workspace.is_local(policy, sink) and workspace.is_plain(sink.type) and sink.element is element
     local = sink if is_direct else workspace.scratch(policy, element, source.size)
     if axis is None:
-        derived.sort_into(policy, source, local, order)
+        primitives.sort_into(policy, source, local, order)
     else:
         primitives.copy(policy, source, local)
         _sort(policy, local, order, source.shape, axis)
@@ -205,8 +208,8 @@ def argsort(
     if axis is not None:
         axis = axis_of(source.shape, axis)
         inner = math.prod(source.shape[axis + 1 :])
-        positions = ranges.mapped(positions, own(_position_along, source.shape[axis], inner))
-    keys = workspace.scratch_copy(policy, ranges.mapped(source, own(key_of, order)))
+        positions = ranges.mapped(positions, closure(_position_along, source.shape[axis], inner))
+    keys = workspace.scratch_copy(policy, ranges.mapped(source, closure(key_of, order)))
     carried = workspace.scratch_copy(policy, positions)
     _sort(
         policy, ranges.zipped([keys, carried]), by_first_field(sorting_order(None, comp, reverse)), source.shape, axis
@@ -230,10 +233,10 @@ def nth_element(
     """
     data = in_place(x)
     k = position_in(data.size - 1, k, "k") if data.size or k else 0
-    order = workspace.settled(policy, sorting_order(key, comp, reverse), data)
+    order = workspace.within_reach(policy, sorting_order(key, comp, reverse), data)
     with workspace.changed_locally(policy, data) as local:
         if data.size:
-            derived.place_nth(policy, local, k, order)
+            primitives.place_nth(policy, local, k, order)
 
 
 @algorithm("x")
@@ -250,16 +253,16 @@ def partial_sort(
     array([1, 3])
     """
     data = in_place(x)
-    k, order = position_in(data.size, k, "k"), workspace.settled(policy, sorting_order(key, comp, reverse), data)
+    k, order = position_in(data.size, k, "k"), workspace.within_reach(policy, sorting_order(key, comp, reverse), data)
     with workspace.changed_locally(policy, data) as local:
         if 0 < k < data.size:
-            derived.place_nth(policy, local, k, order)
-        derived.sort(policy, local[:k], order)
+            primitives.place_nth(policy, local, k, order)
+        primitives.sort(policy, local[:k], order)
 
 
 def _smallest(policy: Policy, source: Range, k: Count, order: Captured) -> Range:
-    source, order = workspace.settled(policy, source), workspace.settled(policy, order)
-    return derived.smallest(policy, source, min(not_negative(k, "k"), source.size), order)
+    source, order = workspace.within_reach(policy, source), workspace.within_reach(policy, order)
+    return primitives.smallest(policy, source, min(not_negative(k, "k"), source.size), order)
 
 
 @algorithm()

@@ -4,7 +4,7 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from ..policies.errors import Error
+from ..policies.support.errors import Error
 from .info import show_info
 
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from ..policies import settings
-from ..policies.devices import survey
+from ..policies.calls.devices import survey
+from ..policies.support import settings
 from .probes import Probe, places_on, probe
 
 

@@ -7,12 +7,12 @@ import numpy as np
 
 from ..algorithms.folds import inclusive_scan
 from ..algorithms.maps import copy
-from ..policies import settings
-from ..policies.array import asarray, zeros
-from ..policies.devices import backend, device_policy, route
-from ..policies.errors import Error
+from ..policies.calls.array import asarray, zeros
+from ..policies.calls.devices import backend, device_policy, route
+from ..policies.calls.policy import Policy
 from ..policies.memory.place import Device
-from ..policies.policy import Policy
+from ..policies.support import settings
+from ..policies.support.errors import Error
 
 # Several staging chunks, so that they overlap as in a large transfer.
 PROBE_BYTES = 64 << 20

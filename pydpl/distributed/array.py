@@ -8,16 +8,17 @@ from typing import TYPE_CHECKING, Any, SupportsIndex, overload
 import numpy as np
 
 from ..algorithms.maps import copy
-from ..policies import ranges, results
-from ..policies.asynchrony.freezing import resolved
-from ..policies.fetchable import Fetchable
+from ..policies.calls import results
+from ..policies.calls.freezing import resolved
+from ..policies.calls.host_copies import HostCopies
 from ..policies.interop.containers import of_list
+from ..policies.interop.foreign import as_buffer
 from ..policies.memory.buffer import NDArray
-from ..policies.memory.foreign import as_buffer
 from ..policies.memory.place import HOST
 from ..policies.memory.pool import allocate
+from ..policies.operands import ranges
+from ..policies.operands.ranges import Range
 from ..policies.primitives import converted
-from ..policies.ranges import Range
 from .placement import collected
 from .spread import Part, Spread
 from .team import Team
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
     from .policy import TeamPolicy
 
 
-class DistributedArray(Fetchable):
+class DistributedArray(HostCopies):
     """A 1-d array with a segment for each member of a team.
 
     Make one with `asarray`, `empty`, `zeros` or `from_segments`. A slice is a view. Under MPI, whatever reads or

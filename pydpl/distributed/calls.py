@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from ..algorithms.maps import copy
-from ..policies import array as arrays
-from ..policies.errors import AccessError, DistributedOperandError
+from ..policies.calls import array as arrays
+from ..policies.calls.policy import Policy
 from ..policies.memory.buffer import Buffer
-from ..policies.policy import Policy
-from ..policies.ranges import Range
-from ..policies.slots import Slot
+from ..policies.operands.ranges import Range
+from ..policies.operands.slots import Slot
+from ..policies.support.errors import AccessError, DistributedOperandError
 from . import creation
 from .algorithms import TEAM_VERSIONS
 from .collecting import run_collected

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from ..policies import binding
-from ..policies.array import Array
-from ..policies.asynchrony.freezing import Frozen
+from ..policies.calls.array import Array
+from ..policies.calls.freezing import Frozen
+from ..policies.calls.policy import Policy
+from ..policies.execution import binding
+from ..policies.interop.foreign import as_buffer
 from ..policies.memory.buffer import Buffer
-from ..policies.memory.foreign import as_buffer
-from ..policies.policy import Policy
-from ..policies.slots import Slot
+from ..policies.operands.slots import Slot
 from .operands import Arguments, changed, is_written
 from .placement import collected
 from .spread import Spread

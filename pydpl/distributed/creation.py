@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from ..policies import array as arrays
-from ..policies import primitives, ranges
-from ..policies.asynchrony.freezing import original, resolved
+from ..policies import primitives
+from ..policies.calls import array as arrays
+from ..policies.calls.freezing import original, resolved
+from ..policies.calls.policy import Policy
 from ..policies.compiler.types import Scalar, Tuple, Type, strong
 from ..policies.interop.containers import of_list
-from ..policies.memory.foreign import as_buffer, check_dtype, is_array
+from ..policies.interop.foreign import as_buffer, check_dtype, is_array
 from ..policies.memory.place import HOST
-from ..policies.policy import Policy
-from ..policies.ranges import Range
+from ..policies.operands import ranges
+from ..policies.operands.ranges import Range
 from .array import DistributedArray, allocated
 from .faults import DisagreementError
 from .operands import streamed_spreads

@@ -5,7 +5,7 @@ import pickle
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ..policies.errors import Error
+from ..policies.support.errors import Error
 
 
 class DisagreementError(Error, ValueError, TypeError):

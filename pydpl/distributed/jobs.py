@@ -7,16 +7,19 @@ So the carry is always on the left, and `init` is applied once.
 from collections.abc import Sequence
 from typing import Any
 
-from ..policies import binding, folds, primitives, ranges, workspace
-from ..policies.binding import require_writable
-from ..policies.capture import capture
+from ..policies import primitives
+from ..policies.calls.policy import seq
 from ..policies.compiler import ir
 from ..policies.compiler.types import PY_BOOL, Static, Stream, Type, scalars
-from ..policies.generic.segments import OfCarries
-from ..policies.jobs import Copy, Job, Plan, Reduce, Scan, plan_of
+from ..policies.execution import binding
+from ..policies.execution.binding import require_writable
+from ..policies.execution.jobs import Copy, Job, JobInfo, Reduce, Scan, job_info
 from ..policies.memory.buffer import Buffer
-from ..policies.policy import seq
-from ..policies.slots import part_offsets
+from ..policies.operands import folds, ranges
+from ..policies.operands.capture import capture
+from ..policies.operands.slots import part_offsets
+from ..policies.primitives import workspace
+from ..policies.primitives.segments import OfCarries
 from .overlap import with_inputs_read_first
 from .placement import Placement, cut, with_tables_collected
 from .spread import Part, Spread
@@ -28,7 +31,7 @@ Carry = Sequence[Any]
 
 def run(team: Team, job: Job, strict: bool) -> Any:
     """Stands for `binding.run`."""
-    for slot in job.plan.written:
+    for slot in job.info.written:
         _require_writable(job.leaves[slot.position])
     if not job.size:
         return None
@@ -36,7 +39,7 @@ def run(team: Team, job: Job, strict: bool) -> Any:
         source, target = with_inputs_read_first(job)
         return _copy(team, source, target, strict)
     work = _Work(team, job, strict)
-    return getattr(work, job.plan.primitive)()
+    return getattr(work, job.info.primitive)()
 
 
 def _require_writable(leaf: Buffer) -> None:
@@ -47,7 +50,7 @@ def _require_writable(leaf: Buffer) -> None:
 
 
 def _is_plain_copy(job: Job) -> bool:
-    kind = job.plan.type
+    kind = job.info.type
     if kind.cls is not Copy or type(kind.items[0]) is not Stream:
         return False
     return kind.items[0] is kind.items[1] and isinstance(job.leaves[1], Spread)
@@ -85,25 +88,25 @@ def _leaf_count(*kinds: Type) -> int:
 
 class _Work:
     def __init__(self, team: Team, job: Job, strict: bool) -> None:
-        self.team, self.plan, self.strict = team, job.plan, strict
-        plan = job.plan
-        self.leaves = with_tables_collected(plan.slots, with_inputs_read_first(job), strict)
+        self.team, self.info, self.strict = team, job.info, strict
+        info = job.info
+        self.leaves = with_tables_collected(info.slots, with_inputs_read_first(job), strict)
         # A map runs where its output lives, so nothing is sent back. A fold runs where its input does.
-        slots = [*plan.written, *plan.used] if plan.primitive == "for_each" else plan.used
+        slots = [*info.written, *info.used] if info.primitive == "for_each" else info.used
         spreads = [leaf for slot in slots if isinstance(leaf := self.leaves[slot.position], Spread)]
         self.pieces = cut(team, job.size, spreads)
-        self.step = f"a {plan.primitive} of {job.size} elements"
-        self.step += "".join(f", into {self.leaves[slot.position].dtype}" for slot in plan.written)
-        self.placement = Placement(team, plan.slots, self.leaves, self.pieces)
-        self.placement.fetch({slot.position for slot in plan.used} - plan.overwritten)
+        self.step = f"a {info.primitive} of {job.size} elements"
+        self.step += "".join(f", into {self.leaves[slot.position].dtype}" for slot in info.written)
+        self.placement = Placement(team, info.slots, self.leaves, self.pieces)
+        self.placement.fetch({slot.position for slot in info.used} - info.overwritten)
 
-    def _run(self, plan: Plan, number: int, leaves: list[Any]) -> Any:
+    def _run(self, info: JobInfo, number: int, leaves: list[Any]) -> Any:
         policy = self.team.local(self.pieces[number].member, self.strict)
-        return binding.run(policy._queue, Job(plan, leaves, self.pieces[number].size), policy._is_strict)
+        return binding.run(policy._queue, Job(info, leaves, self.pieces[number].size), policy._is_strict)
 
     def for_each(self) -> None:
         self.team.agree(self.step)
-        self.team.each(self.pieces, lambda number: self._run(self.plan, number, self.placement.leaves[number]))
+        self.team.each(self.pieces, lambda number: self._run(self.info, number, self.placement.leaves[number]))
         self._deliver()
 
     def reduce(self) -> Carry:
@@ -117,33 +120,33 @@ class _Work:
             leaves = self.placement.leaves[number]
             if number:
                 leaves[: 1 + len(seeds[0])] = True, *seeds[number - 1]
-            return self._run(self.plan, number, leaves)
+            return self._run(self.info, number, leaves)
 
         carries, last = self.team.each(self.pieces, scan_piece), len(self.pieces) - 1
         self._deliver()
         return self._shared({last: carries[last]} if last in carries else {})[0]
 
     def _shared(self, carries: dict[int, Carry]) -> list[Carry]:
-        carry = self.plan.fold_type("carry")
+        carry = self.info.fold_type("carry")
         return self.team.shared(f"{self.step}, in {carry}", carries, sum(map(ir.size_of, carry.parts)))
 
     def _prefixes(self, pieces: Sequence[Piece]) -> list[Carry]:
         """Return the carry after each piece."""
-        fields = self.plan.type.items[: len(Reduce.field_names)]
-        plan, count = plan_of(Reduce.of(*fields)), _leaf_count(*fields)
+        fields = self.info.type.items[: len(Reduce.field_names)]
+        info, count = job_info(Reduce.of(*fields)), _leaf_count(*fields)
 
         def total(number: int) -> Carry:
             seeded, *rest = self.placement.leaves[number][:count]
-            return self._run(plan, number, [seeded and not number, *rest])
+            return self._run(info, number, [seeded and not number, *rest])
 
         totals = self._shared(self.team.each(pieces, total))
-        fold = plan.type.field("fold")
-        return _chained(totals, fold, plan.fold_type("carry"), self.leaves[count - _leaf_count(fold) : count])
+        fold = info.type.field("fold")
+        return _chained(totals, fold, info.fold_type("carry"), self.leaves[count - _leaf_count(fold) : count])
 
     def _deliver(self) -> None:
-        self.placement.send_back(self.plan.writes)
+        self.placement.send_back(self.info.writes)
         transport = self.team.transport
-        plain = [leaf for slot in self.plan.written if not isinstance(leaf := self.leaves[slot.position], Spread)]
+        plain = [leaf for slot in self.info.written if not isinstance(leaf := self.leaves[slot.position], Spread)]
         if not plain or not transport.spans_processes:
             return
         # Each rank has its own copy of a plain output, and has written only its own pieces of it.
@@ -167,7 +170,7 @@ def _chained(totals: list[Carry], fold: Type, carry: Type, captured: list[Any]) 
     for column, field in zip(columns, scalars(carry), strict=True):
         column[:] = [folds.decode(field, reader) for reader in readers]
     chain = OfCarries.of(fold, Static(carry), Static(carry), Static(False))
-    plan = plan_of(Scan.of(PY_BOOL, carry, table.type, chain, table.type, Static(False)))
+    info = job_info(Scan.of(PY_BOOL, carry, table.type, chain, table.type, Static(False)))
     leaves = [False, *totals[0], *table.leaves, *captured, *table.leaves]
-    binding.run(seq._queue, Job(plan, leaves, table.size), False)
+    binding.run(seq._queue, Job(info, leaves, table.size), False)
     return [[part for field in row for part in capture(field).leaves] for row in zip(*columns, strict=True)]

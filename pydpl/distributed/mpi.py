@@ -19,12 +19,13 @@ from typing import Any, TypeVar
 import numpy as np
 from mpi4py import MPI
 
-from ..policies import binding, tracing
-from ..policies.asynchrony import ordering
-from ..policies.errors import DeviceError
+from ..policies.execution import binding
+from ..policies.memory import ordering
 from ..policies.memory.buffer import Buffer
 from ..policies.memory.place import HOST
 from ..policies.memory.pool import allocate
+from ..policies.support import tracing
+from ..policies.support.errors import DeviceError
 from .faults import Fault, disagreement
 from .transport import Move, Transport
 
@@ -157,7 +158,7 @@ class MpiTransport(Transport):
     @staticmethod
     def _packed(source: Buffer) -> Buffer:
         if _mpi_takes(source):
-            ordering.settle(source, writing=False)
+            ordering.wait_for_access(source, writing=False)
             return source
         packed = allocate(HOST, source.shape, source.dtype).labelled(source.label)
         binding.deliver(source, packed)
@@ -165,7 +166,7 @@ class MpiTransport(Transport):
 
     @staticmethod
     def _landing(target: Buffer) -> Buffer:
-        ordering.settle(target, writing=True)
+        ordering.wait_for_access(target, writing=True)
         return target if _mpi_takes(target) else allocate(HOST, target.shape, target.dtype)
 
     def _record(self, route: str, nbytes: int, began: float, target: str, what: str) -> None:

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from ..policies import ranges
-from ..policies.asynchrony.freezing import FUNCTIONS, RANGES, Frozen, original
-from ..policies.capture import Captured, capture_function
+from ..policies.calls.freezing import FUNCTIONS, RANGES, Frozen, original
 from ..policies.memory.buffer import Buffer
-from ..policies.ranges import Range
-from ..policies.slots import Slot, slots_of
+from ..policies.operands import ranges
+from ..policies.operands.capture import Captured, capture_function
+from ..policies.operands.ranges import Range
+from ..policies.operands.slots import Slot, slots_of
 from .spread import Spread
 
 Arguments = dict[str, Any]

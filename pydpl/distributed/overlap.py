@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ..policies.asynchrony import ordering
-from ..policies.binding import snapshot
-from ..policies.jobs import Job
+from ..policies.execution.binding import snapshot
+from ..policies.execution.jobs import Job
+from ..policies.memory import ordering
 from ..policies.memory.buffer import Buffer
 from ..policies.memory.overlap import in_step, overlap
-from ..policies.ranges import Range
-from ..policies.slots import slots_of
+from ..policies.operands.ranges import Range
+from ..policies.operands.slots import slots_of
 from .operands import with_leaves
 from .spread import Spread
 
@@ -29,7 +29,7 @@ def _safe(leaf: Buffer, is_streamed: bool, writes: list[_Write]) -> Buffer:
         others = (each for at, each in writes if not (is_streamed and at == start and in_step(buffer, each)))
         if not any(overlap(buffer, each) for each in others):
             return buffer
-        ordering.settle(buffer, writing=False)
+        ordering.wait_for_access(buffer, writing=False)
         return snapshot(buffer)
 
     return leaf.with_buffers(safe) if isinstance(leaf, Spread) else safe(0, leaf)
@@ -37,10 +37,10 @@ def _safe(leaf: Buffer, is_streamed: bool, writes: list[_Write]) -> Buffer:
 
 def with_inputs_read_first(job: Job) -> list[Any]:
     """Return a job's leaves, safe from its own writes."""
-    plan, leaves = job.plan, list(job.leaves)
-    writes = [write for slot in plan.written for write in _writes(leaves[slot.position], slot.streamed)]
-    for slot in plan.used if writes else ():
-        if slot.position not in plan.writes:
+    info, leaves = job.info, list(job.leaves)
+    writes = [write for slot in info.written for write in _writes(leaves[slot.position], slot.streamed)]
+    for slot in info.used if writes else ():
+        if slot.position not in info.writes:
             leaves[slot.position] = _safe(leaves[slot.position], slot.streamed, writes)
     return leaves
 

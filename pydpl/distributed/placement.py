@@ -4,15 +4,15 @@ import itertools
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
-from ..policies import workspace
+from ..policies.calls.policy import Policy, seq
 from ..policies.compiler.types import Type
-from ..policies.errors import AccessError
 from ..policies.memory.buffer import Buffer
 from ..policies.memory.place import HOST
 from ..policies.memory.pool import allocate
-from ..policies.policy import Policy, seq
-from ..policies.ranges import Range
-from ..policies.slots import Slot, slots_of
+from ..policies.operands.ranges import Range
+from ..policies.operands.slots import Slot, slots_of
+from ..policies.primitives import workspace
+from ..policies.support.errors import AccessError
 from .operands import streamed_spreads, with_leaves
 from .spread import Part, Spread, even_sizes
 from .team import Piece, Team, team_of

@@ -5,12 +5,12 @@ import os
 from collections.abc import Callable, Collection, Iterable
 from typing import Any, NoReturn, Self, TypeVar, overload
 
-from ..policies.asynchrony.freezing import FrozenCall, ready
-from ..policies.asynchrony.future import Future
-from ..policies.errors import DeviceError
-from ..policies.host.queue import HostQueue
+from ..policies.backends.host.queue import HostQueue
+from ..policies.calls.freezing import FrozenCall, ready
+from ..policies.calls.future import Future
+from ..policies.calls.policy import NowaitPolicy, Policy, par, require_policy, unseq
 from ..policies.memory.place import Device
-from ..policies.policy import NowaitPolicy, Policy, par, require_policy, unseq
+from ..policies.support.errors import DeviceError
 from . import calls, creation
 from .array import DistributedArray
 from .operands import Arguments, described, frozen

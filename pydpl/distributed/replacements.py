@@ -1,12 +1,12 @@
 """A team's own versions of derived primitives."""
 
 from ..algorithms.operands import pairwise
-from ..policies import derived, primitives
-from ..policies.capture import Captured
+from ..policies import primitives
+from ..policies.calls.policy import Policy
 from ..policies.compiler.types import BOOL
-from ..policies.policy import Policy
+from ..policies.operands.capture import Captured
+from ..policies.operands.ranges import Range
 from ..policies.primitives import Folding
-from ..policies.ranges import Range
 from .placement import brought, local_policy, pieces_of, scratch_like
 from .team import team_of
 
@@ -22,7 +22,7 @@ def find_first(policy: Policy, tests: Range) -> int | None:
 
     def search(number: int) -> int | None:
         part = local[number][window.start : window.stop]
-        found = derived.find_first(local_policy(policy, pieces[number]), part) if part.size else None
+        found = primitives.find_first(local_policy(policy, pieces[number]), part) if part.size else None
         return None if found is None else pieces[number].start + window.start + found
 
     while any(piece.size > window.start for piece in pieces):
@@ -46,4 +46,4 @@ def scan_by_keys(
     policy: Policy, keys: Range, differ: Captured, values: Range, folding: Folding, sink: Range, exclusive: bool
 ) -> None:
     """The generic version indexes the keys, which would collect them."""
-    derived.scan_by_heads(policy, run_boundaries(policy, keys, differ)[:-1], values, folding, sink, exclusive)
+    primitives.scan_by_heads(policy, run_boundaries(policy, keys, differ)[:-1], values, folding, sink, exclusive)

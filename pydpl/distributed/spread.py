@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from ..policies.errors import DistributedOperandError
 from ..policies.memory.buffer import Buffer
+from ..policies.support.errors import DistributedOperandError
 
 if TYPE_CHECKING:
     from .team import Team

@@ -4,12 +4,12 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from ..policies.asynchrony.submission import Lane
-from ..policies.companions import run_together
-from ..policies.jobs import Job
+from ..policies.calls.policy import Policy
+from ..policies.calls.submission import Lane
+from ..policies.execution.jobs import Job
 from ..policies.memory.place import HOST
-from ..policies.policy import Policy
-from ..policies.ranges import Range
+from ..policies.operands.ranges import Range
+from ..policies.support.threads import run_together
 from .spread import Part, Spread
 from .transport import Transport
 

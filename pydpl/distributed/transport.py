@@ -4,8 +4,8 @@ import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from ..policies import binding
-from ..policies.asynchrony.submission import Lane
+from ..policies.calls.submission import Lane
+from ..policies.execution import binding
 from ..policies.memory.buffer import Buffer
 
 T = TypeVar("T")

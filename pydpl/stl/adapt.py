@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from ..policies.asynchrony.future import Future, then
+from ..policies.calls.future import Future, then
 from .iterators import Position, as_iterator
 
 Function = Callable[..., Any]

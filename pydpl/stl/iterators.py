@@ -7,13 +7,13 @@ from collections.abc import Callable
 from typing import Any, SupportsIndex, overload
 
 from ..algorithms.maps import fill
-from ..policies import ranges
-from ..policies.asynchrony.future import Future
-from ..policies.capture import capture_function
+from ..policies.calls.future import Future
+from ..policies.calls.policy import Policy, par
+from ..policies.calls.raw_memory import typed_memory
 from ..policies.memory.buffer import Buffer
-from ..policies.policy import Policy, par
-from ..policies.ranges import Range
-from ..policies.raw_memory import typed_memory
+from ..policies.operands import ranges
+from ..policies.operands.capture import capture_function
+from ..policies.operands.ranges import Range
 from ..views import View, described
 
 _ENDLESS = 2**62

@@ -5,7 +5,7 @@ from typing import Any
 from .. import views
 from ..algorithms import maps, replacing
 from ..algorithms.signatures import Count, deferrable
-from ..policies.policy import Policy
+from ..policies.calls.policy import Policy
 from .adapt import Function, ending_at, not_below_zero, on_pairs, returning
 from .iterators import Iterator, Position, as_iterator, span, take
 

@@ -2,7 +2,7 @@
 
 from ..algorithms import moves
 from ..algorithms.signatures import Count, deferrable
-from ..policies.policy import Policy
+from ..policies.calls.policy import Policy
 from .adapt import ending_at, not_below_zero, returning
 from .iterators import Iterator, Position, as_iterator, distance, span, take
 

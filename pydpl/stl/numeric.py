@@ -7,7 +7,7 @@ from typing import Any
 from .. import views
 from ..algorithms import folds, histograms, moves
 from ..algorithms.signatures import deferrable
-from ..policies.policy import Policy
+from ..policies.calls.policy import Policy
 from .adapt import Function, ending_at, on_pairs
 from .iterators import Iterator, Position, distance, span, take
 

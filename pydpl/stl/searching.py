@@ -5,8 +5,8 @@ from typing import Any
 
 from ..algorithms import extremes, finding
 from ..algorithms.signatures import Count, deferrable
-from ..policies.asynchrony.future import then
-from ..policies.policy import Policy
+from ..policies.calls.future import then
+from ..policies.calls.policy import Policy
 from .adapt import Comparison, Function, position_or
 from .iterators import Iterator, Position, as_iterator, span, take
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from ..algorithms import runs
 from ..algorithms.signatures import deferrable
-from ..policies.policy import Policy
+from ..policies.calls.policy import Policy
 from .adapt import Function, both_ending_at, ending_at
 from .iterators import Iterator, Position, span, take, take_at_most
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..algorithms import selecting
 from ..algorithms.signatures import deferrable
-from ..policies.policy import Policy
+from ..policies.calls.policy import Policy
 from .adapt import Function, both_ending_at, ending_at, position_or
 from .iterators import Iterator, Position, span, take_at_most
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from ..algorithms import sorted_ranges
 from ..algorithms.signatures import deferrable
-from ..policies.policy import Policy
+from ..policies.calls.policy import Policy
 from .adapt import Comparison, ending_at
 from .iterators import Iterator, Position, distance, span, take, take_at_most
 

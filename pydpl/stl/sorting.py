@@ -2,7 +2,7 @@
 
 from ..algorithms import sorting
 from ..algorithms.signatures import deferrable
-from ..policies.policy import Policy
+from ..policies.calls.policy import Policy
 from .adapt import Comparison, ending_at
 from .iterators import Iterator, Position, distance, span, take
 

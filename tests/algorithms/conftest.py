@@ -3,7 +3,7 @@
 import pytest
 from minimal_back_end import FineGrainedQueue, MinimalQueue
 
-from pydpl.policies.policy import Policy
+from pydpl.policies.calls.policy import Policy
 
 MINIMAL = {"minimal": Policy(MinimalQueue()), "fine": Policy(FineGrainedQueue())}
 

@@ -1,8 +1,8 @@
 """A serial back end with only `for_each`, `reduce` and `scan`. Every algorithm must work on it."""
 
-from pydpl.policies.host.queue import host_queue
+from pydpl.policies.backends.host.queue import host_queue
+from pydpl.policies.execution.queue import Queue
 from pydpl.policies.memory.place import HOST
-from pydpl.policies.queue import Queue
 
 _ONE_THREAD = host_queue("unseq", None)
 
@@ -20,8 +20,8 @@ class MinimalQueue(Queue):
     def scan(self, job):
         return _ONE_THREAD.scan(_of_primitive("scan", job))
 
-    def build(self, plan, kind):
-        raise AssertionError(f"The minimal back end was asked to build a {plan.primitive} kernel.")
+    def build(self, info, kind):
+        raise AssertionError(f"The minimal back end was asked to build a {info.primitive} kernel.")
 
 
 class FineGrainedQueue(MinimalQueue):
@@ -33,5 +33,5 @@ class FineGrainedQueue(MinimalQueue):
 
 
 def _of_primitive(name, job):
-    assert job.plan.primitive == name, f"The minimal back end was asked for {job.plan.primitive}."
+    assert job.info.primitive == name, f"The minimal back end was asked for {job.info.primitive}."
     return job

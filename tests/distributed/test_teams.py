@@ -12,7 +12,7 @@ from team_checks import CHECKS, ON_DEVICES, Cutter, same
 import pydpl as dpl
 from pydpl.distributed import calls
 from pydpl.distributed.algorithms import ordering
-from pydpl.policies.host.queue import HostQueue
+from pydpl.policies.backends.host.queue import HostQueue
 
 HOSTS = [dpl.par, dpl.seq, dpl.par.with_threads(2), dpl.unseq]
 # Collecting gives right results too, so values alone would not show an algorithm that had fallen back to it.

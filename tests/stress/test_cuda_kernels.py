@@ -11,7 +11,7 @@ import cuda_kernels
 import pytest
 
 import pydpl as dpl
-from pydpl.policies.cuda.queue import CudaQueue
+from pydpl.policies.backends.cuda.queue import CudaQueue
 
 SPIN = """extern "C" __global__ void spin(long long cycles) {
     for (const long long start = clock64(); clock64() - start < cycles * (1 + blockIdx.x % 7);) {}

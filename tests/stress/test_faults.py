@@ -15,8 +15,7 @@ from effort import STRESS
 from holdings import bytes_in_use
 
 import pydpl as dpl
-from pydpl.policies.asynchrony import ordering
-from pydpl.policies.memory import transfer
+from pydpl.policies.memory import ordering, transfer
 from pydpl.policies.memory.pool import Pool
 
 N = 3000

@@ -98,12 +98,12 @@ def test_every_kind_of_entry_may_be_damaged(backend, tmp_path):
 
 
 OTHER_PROCESSOR = """
-from pydpl.policies.host import jit
+from pydpl.policies.backends.host import jit
 jit._processor = lambda: ["another"]
 jit._ask_for_target = lambda ask=jit._ask_for_target: (ask()[0], "generic", "")
 """
 OTHER_COMPILER = """
-from pydpl.policies.cuda import driver
+from pydpl.policies.backends.cuda import driver
 driver.compiler_version = lambda: (99, 0)
 """
 

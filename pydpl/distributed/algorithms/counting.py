@@ -6,11 +6,13 @@ import numpy as np
 
 from ...algorithms import histograms
 from ...algorithms.operands import Operand, same_length
-from ...policies import primitives, ranges, results
-from ...policies.asynchrony.freezing import Frozen
+from ...policies import primitives
+from ...policies.calls import results
+from ...policies.calls.freezing import Frozen
+from ...policies.calls.policy import Policy
 from ...policies.compiler.types import FLOAT64, Scalar
 from ...policies.memory.pool import allocate
-from ...policies.policy import Policy
+from ...policies.operands import ranges
 from ..operands import streamed_spreads
 from ..placement import brought, cut, local_policy, whole
 from ..team import Piece, team_of

@@ -7,14 +7,17 @@ import numpy as np
 
 from ...algorithms import moves
 from ...algorithms.operands import Operand, output_for, same_length
-from ...policies import derived, primitives, ranges, results, workspace
+from ...policies import primitives
+from ...policies.calls import results
+from ...policies.calls.policy import Policy
 from ...policies.compiler.types import INT64, Tuple
-from ...policies.nodes import checked
-from ...policies.order import by_first_field, make_order
-from ...policies.own import field, own
-from ...policies.policy import Policy
-from ...policies.ranges import Range
-from ...policies.slots import slots_of
+from ...policies.operands import ranges
+from ...policies.operands.closures import closure, field
+from ...policies.operands.nodes import checked
+from ...policies.operands.order import by_first_field, make_order
+from ...policies.operands.ranges import Range
+from ...policies.operands.slots import slots_of
+from ...policies.primitives import workspace
 from ..operands import streamed_spreads
 from ..placement import Placement, brought, joined, local_policy, pieces_of, scratch_like, segments_of
 from ..spread import Spread
@@ -32,7 +35,7 @@ def _index_from(start: int, pair: Any) -> Any:
 
 def _routed(policy: Policy, indices: Range, payload: Range, owners: Sequence[Piece], size: int) -> dict[int, Range]:
     """Return, for each of `owners` in this process, the pairs of (index, payload) whose index is its own."""
-    team, pairs = team_of(policy), ranges.mapped(ranges.zipped([indices, payload]), own(_addressed, size))
+    team, pairs = team_of(policy), ranges.mapped(ranges.zipped([indices, payload]), closure(_addressed, size))
     pieces, ascending = segments_of(policy, pairs), make_order()
     local, starts = brought(policy, pairs, pieces), np.array([*(owner.start for owner in owners), size])
     runs: dict[int, Range] = {}
@@ -40,7 +43,7 @@ def _routed(policy: Policy, indices: Range, payload: Range, owners: Sequence[Pie
     def cuts(k: int) -> list[int]:
         executor = local_policy(policy, pieces[k])
         runs[k] = workspace.scratch_copy(executor, local[k])
-        derived.sort(executor, runs[k], by_first_field(ascending))
+        primitives.sort(executor, runs[k], by_first_field(ascending))
         return bounds_in(executor, ranges.of_buffer(runs[k].leaves[0]), ranges.as_input(starts), ascending)[0].tolist()
 
     element, receivers = results.stored_type(pairs.element), [owner.member for owner in owners]
@@ -56,7 +59,7 @@ def _scatter(policy: Policy, source: Range, indices: Range, target: Range) -> No
 
     def store(k: int) -> None:
         part = Range(target.type, placement.leaves[k], owners[k].size, (owners[k].size,), None)
-        sink = ranges.permuted(part, ranges.mapped(received[k], own(_index_from, owners[k].start)))
+        sink = ranges.permuted(part, ranges.mapped(received[k], closure(_index_from, owners[k].start)))
         primitives.for_each(local_policy(policy, owners[k]), ranges.mapped(received[k], field(1)), sink)
 
     team.each(owners, store)
@@ -96,7 +99,7 @@ def gather(policy: Policy, x: Operand, indices: Operand, out: Operand | None = N
     local = brought(policy, table, owners)
 
     def answer(k: int) -> Range:
-        pairs = ranges.mapped(asked[k], own(_answer, local[k], owners[k].start))
+        pairs = ranges.mapped(asked[k], closure(_answer, local[k], owners[k].start))
         return workspace.scratch_copy(local_policy(policy, owners[k]), pairs)
 
     answers = team.each(owners, answer)

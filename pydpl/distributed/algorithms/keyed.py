@@ -5,12 +5,14 @@ from typing import Any
 
 from ...algorithms.operands import Operand, binary, pairwise, two_outputs, unequal
 from ...algorithms.runs import folding_of_runs, in_one_class, keyed
-from ...policies import derived, ranges, results
-from ...policies.order import by_first_field, make_order
-from ...policies.own import field, own
-from ...policies.policy import Policy
+from ...policies import primitives
+from ...policies.calls import results
+from ...policies.calls.policy import Policy
+from ...policies.operands import ranges
+from ...policies.operands.closures import closure, field
+from ...policies.operands.order import by_first_field, make_order
+from ...policies.operands.ranges import Range
 from ...policies.primitives import Folding
-from ...policies.ranges import Range
 from ..placement import scratch_like
 from ..replacements import run_boundaries
 from .ordering import sorted_scratch
@@ -21,7 +23,7 @@ def _reduce_runs(policy: Policy, keys: Range, values: Range, like: Range, foldin
     check_out(policy, results.stored_type(keys.element), out[0])
     check_out(policy, folding.types.result, out[1])
     boundaries, prefixes = run_boundaries(policy, keys, unequal(eq)), scratch_like(policy, folding.types.result, keys)
-    derived.scan_by_heads(policy, boundaries[:-1], values, folding, prefixes, False)
+    primitives.scan_by_heads(policy, boundaries[:-1], values, folding, prefixes, False)
     firsts = split(policy, flagged(boundaries[:-1], keys))[0]
     totals = split(policy, flagged(boundaries[1:], prefixes))[0]
     return delivered(policy, firsts, like, out[0]), delivered(policy, totals, like, out[1], cut_as=firsts)
@@ -46,7 +48,7 @@ def reduce_by_key(policy: Policy, keys: Operand, values: Operand, op: Any = oper
     pairs = sorted_scratch(policy, both, by_first_field(make_order()))
     labels, items = (ranges.mapped(pairs, field(position)) for position in (0, 1))
     folding = folding_of_runs(policy, items, op, dtype, None)
-    return _reduce_runs(policy, labels, items, both, folding, own(in_one_class), (None, None))
+    return _reduce_runs(policy, labels, items, both, folding, closure(in_one_class), (None, None))
 
 
 def unique_by_key(policy: Policy, keys: Operand, values: Operand, eq: Any = operator.eq) -> Any:

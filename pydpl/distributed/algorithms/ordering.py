@@ -12,14 +12,17 @@ from typing import Any
 import numpy as np
 
 from ...algorithms.operands import Operand, in_place, new_like, not_negative, position_in, same_length, stored
-from ...policies import derived, primitives, ranges, results, workspace
-from ...policies.capture import Captured
+from ...policies import primitives
+from ...policies.calls import results
+from ...policies.calls.policy import Policy, unseq
 from ...policies.compiler.types import INT64, Type
 from ...policies.memory.buffer import NDArray
-from ...policies.order import by_first_field, sorting_order
-from ...policies.own import field
-from ...policies.policy import Policy, unseq
-from ...policies.ranges import Range
+from ...policies.operands import ranges
+from ...policies.operands.capture import Captured
+from ...policies.operands.closures import field
+from ...policies.operands.order import by_first_field, sorting_order
+from ...policies.operands.ranges import Range
+from ...policies.primitives import workspace
 from ..placement import brought, joined, local_policy, segments_of
 from ..team import Piece, team_of
 from .sampling import bounds_in, columns_of, exchanged, table_of
@@ -42,7 +45,7 @@ def _splitters(
     origins = np.concatenate([np.full(len(each[0]), k) for k, each in enumerate(samples)])
     positions = np.concatenate([np.arange(len(each[0])) * stride for each in samples])
     ranked = np.arange(len(origins))
-    derived.sort(unseq, ranges.zipped([table_of(element, columns), ranges.as_output(ranked)]), by_first_field(order))
+    primitives.sort(unseq, ranges.zipped([table_of(element, columns), ranges.as_output(ranked)]), by_first_field(order))
     chosen = [piece.start * len(ranked) // size for piece in pieces[1:]]
     return table_of(element, [column[chosen] for column in columns]), origins[ranked[chosen]], positions[ranked[chosen]]
 
@@ -54,7 +57,7 @@ def sorted_scratch(policy: Policy, source: Range, order: Captured) -> Range:
 
     def sort_run(k: int, run: Range) -> Range:
         executor = local_policy(policy, pieces[k])
-        derived.sort(executor, run, workspace.settled(executor, order))
+        primitives.sort(executor, run, workspace.within_reach(executor, order))
         return run
 
     runs = team.each(
@@ -133,8 +136,8 @@ def _smallest(policy: Policy, source: Range, k: int, order: Captured) -> Range:
 
     def best(number: int) -> Range:
         executor = local_policy(policy, pieces[number])
-        part, settled = workspace.settled(executor, local[number]), workspace.settled(executor, order)
-        return derived.smallest(executor, part, min(k, part.size), settled)
+        part, settled = workspace.within_reach(executor, local[number]), workspace.within_reach(executor, order)
+        return primitives.smallest(executor, part, min(k, part.size), settled)
 
     found = team.each(pieces, best)
     parts = [(piece.member, min(k, piece.size), found.get(number)) for number, piece in enumerate(pieces)]

@@ -6,14 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from ...policies import ranges, results, workspace
-from ...policies.capture import Captured
+from ...policies.calls import results
+from ...policies.calls.policy import Policy, seq
 from ...policies.compiler.types import Type
 from ...policies.memory.buffer import Buffer, NDArray
-from ...policies.order import lower_bound, upper_bound
-from ...policies.own import own
-from ...policies.policy import Policy, seq
-from ...policies.ranges import Range
+from ...policies.operands import ranges
+from ...policies.operands.capture import Captured
+from ...policies.operands.closures import closure
+from ...policies.operands.order import lower_bound, upper_bound
+from ...policies.operands.ranges import Range
+from ...policies.primitives import workspace
 from ..placement import brought, joined, local_policy, segments_of
 from ..team import Piece, team_of
 
@@ -36,7 +38,7 @@ def _bounds(run: Any, size: int, order: Any, element: Any) -> Any:
 
 def bounds_in(policy: Policy, run: Range, elements: Range, order: Captured) -> list[NDArray]:
     """Return where the equals of each of some elements on the host start in a sorted run, and where they stop."""
-    return columns_of(Policy(policy._queue), ranges.mapped(elements, own(_bounds, run, run.size, order)))
+    return columns_of(Policy(policy._queue), ranges.mapped(elements, closure(_bounds, run, run.size, order)))
 
 
 def exchanged(

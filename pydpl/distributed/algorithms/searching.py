@@ -6,11 +6,11 @@ from typing import Any
 
 from ...algorithms import extremes, finding, sorted_ranges
 from ...algorithms.operands import Operand
-from ...policies import ranges
-from ...policies.order import make_order
-from ...policies.own import own
-from ...policies.policy import Policy
-from ...policies.ranges import Range
+from ...policies.calls.policy import Policy
+from ...policies.operands import ranges
+from ...policies.operands.closures import closure
+from ...policies.operands.order import make_order
+from ...policies.operands.ranges import Range
 from ..placement import brought, local_policy, pieces_of, whole
 from ..spread import Spread
 from ..team import Piece, team_of
@@ -54,7 +54,7 @@ def _precedes(order: Any, parent: Any, child: Any) -> bool:
 
 
 def is_heap_until(policy: Policy, x: Operand, **order: Any) -> int:
-    heap, exceeds = ranges.as_input(x), own(_precedes, make_order(**order))
+    heap, exceeds = ranges.as_input(x), closure(_precedes, make_order(**order))
     found = {first: finding.first_difference(policy, heap, heap[first::2], exceeds) for first in (1, 2)}
     return min((first + 2 * parent for first, parent in found.items() if parent is not None), default=heap.size)
 

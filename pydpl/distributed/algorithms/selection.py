@@ -14,12 +14,15 @@ from ...algorithms.operands import (
     unequal,
 )
 from ...algorithms.selecting import require_room, with_verdicts
-from ...policies import derived, primitives, ranges, results, workspace
-from ...policies.capture import capture_function
+from ...policies import primitives
+from ...policies.calls import results
+from ...policies.calls.policy import Policy
 from ...policies.compiler.types import NEVER, Tuple, Type
-from ...policies.own import own
-from ...policies.policy import Policy
-from ...policies.ranges import Range
+from ...policies.operands import ranges
+from ...policies.operands.capture import capture_function
+from ...policies.operands.closures import closure
+from ...policies.operands.ranges import Range
+from ...policies.primitives import workspace
 from ..creation import new_array
 from ..operands import streamed_spreads
 from ..placement import brought, joined, local_policy, pieces_of
@@ -42,7 +45,7 @@ def split(policy: Policy, judged: Range, *, keeps_dropped: bool = False) -> tupl
     def select(k: int) -> int:
         executor, size = local_policy(policy, pieces[k]), pieces[k].size
         spare = workspace.scratch(executor, element, size)
-        count = derived.select(executor, local[k], spare, spare[::-1] if keeps_dropped else ranges.discarded(0))
+        count = primitives.select(executor, local[k], spare, spare[::-1] if keeps_dropped else ranges.discarded(0))
         kept[k], dropped[k] = spare[:count], spare[count:][::-1]
         return count
 
@@ -119,7 +122,7 @@ def _position_if(pred: Any, pair: Any) -> Any:
 
 
 def indices_if(policy: Policy, x: Operand, pred: Any, out: Operand | None = None) -> Any:
-    position_if = own(_position_if, capture_function(pred, "pred"))
+    position_if = closure(_position_if, capture_function(pred, "pred"))
     return _select(policy, ranges.mapped(numbered(ranges.as_input(x)), position_if), out)
 
 

@@ -1,0 +1,212 @@
+"""Writes a job's CUDA source: its routines, the glue that gives them the names that kernels use, and a kernel.
+
+An array that can move as vectors is compiled as a *cell*: its pointer is to the one element at hand. The
+glue points that at a register in a kernel's fast path, and at the array itself in its ragged end.
+"""
+
+import functools
+from importlib import resources
+from typing import Any, NamedTuple
+
+from ...compiler import ir, render_c
+from ...compiler.diagnostics import Failure
+from ...compiler.memory_access import stored_parts
+from ...compiler.program import Program
+from ...compiler.render_c import c_struct, c_type, members
+from ...compiler.types import PY_INT, Instance, Layout, scalar_type
+from ...execution.fold_entries import Entry
+from ...execution.jobs import JobInfo
+from ...operands.slots import leaves_of_field, part_offsets, slots_of, specialise
+from ...support.errors import CompileError
+from . import tuning
+from .recipes import recipe_for
+
+_MOST_ARGUMENT_BYTES = 4000
+_HEAVY_INSTRUCTIONS = 400
+_STREAMED_SIDES = {"run": (False, True), "load": (False,), "key": (False,), "store": (True,)}
+"""The entries whose first parameter is the index being worked on, and whether they touch inputs or outputs."""
+_PREFETCHED_FIELDS = ("source", "left", "right")
+_AS_CUDA_TYPE = {"int32": "int", "uint32": "unsigned", "int64": "long long", "uint64": "unsigned long long"}
+
+
+def _atomics() -> dict[tuple[str, str], str]:
+    table = {("add", "float32"): "atomicAdd((float*){0}, {1})", ("add", "float64"): "atomicAdd((double*){0}, {1})"}
+    for machine, kind in _AS_CUDA_TYPE.items():
+        bits = _AS_CUDA_TYPE["u" + machine.removeprefix("u")]
+        table["min", machine], table["max", machine] = (f"atomic{f}(({kind}*){{0}}, {{1}})" for f in ("Min", "Max"))
+        table["add", machine], table["exchange", machine] = (
+            f"atomic{f}(({bits}*){{0}}, {{1}})" for f in ("Add", "Exch")
+        )
+        table["compare_exchange", machine] = f"atomicCAS(({bits}*){{0}}, {{1}}, {{2}})"
+    return table
+
+
+CUDA = render_c.Dialect(
+    inline="INLINE",
+    address_space="",
+    bitcasts={
+        "float32": "__uint_as_float({})",
+        "float64": "__longlong_as_double({})",
+        **dict.fromkeys(("int32", "uint32"), "__float_as_uint({})"),
+        **dict.fromkeys(("int64", "uint64"), "__double_as_longlong({})"),
+    },
+    float32_suffix="f",
+    atomics=_atomics(),
+)
+
+
+class KernelSource(NamedTuple):
+    text: str
+    shape: tuning.Shape
+    shared_bytes: int
+    failures: list[Failure]
+
+
+class _Vectored(NamedTuple):
+    """An array that moves as vectors."""
+
+    member: int
+    """The number of its pointer in the job's struct."""
+    dtype: Any
+    is_output: bool
+
+    def declaration(self) -> str:
+        parts = stored_parts(scalar_type(self.dtype))
+        machine = parts[0] if self.dtype.isnative else f"uint{8 * ir.size_of(parts[0])}"
+        return f"Pack<{c_type(machine)}, VECTOR * {len(parts)}> p{self.member};"
+
+    @property
+    def in_memory(self) -> str:
+        return f"call.job.p{self.member} + i * {self.dtype.itemsize}"
+
+    @property
+    def in_register(self) -> str:
+        return f"(pointer_t)&{'outputs' if self.is_output else 'inputs'}.p{self.member} + k * {self.dtype.itemsize}"
+
+
+@functools.cache
+def _file(name: str) -> str:
+    return f'#line 1 "{name}.cuh"\n' + resources.files(__package__).joinpath("kernels", f"{name}.cuh").read_text()
+
+
+def generate(info: JobInfo, kind: Instance, limits: tuning.Limits) -> KernelSource:
+    return _Generator(info, kind).generate(limits)
+
+
+class _Generator:
+    def __init__(self, info: JobInfo, kind: Instance) -> None:
+        if ir.packing(kind.parts).size > _MOST_ARGUMENT_BYTES:
+            raise CompileError(
+                f"A call captures more than {_MOST_ARGUMENT_BYTES} bytes of numbers. Put them in an array."
+            )
+        self.info, self.recipe = info, recipe_for(info)
+        layouts = {slot.position: getattr(slot.type, "layout", Layout()) for slot in slots_of(kind)}
+        pointers, source = part_offsets(kind), leaves_of_field(kind, "source")
+        self.vectored = []
+        self.prefetched = {side: self._dense_streams(kind, side, layouts) for side in _PREFETCHED_FIELDS}
+        for slot in info.used:
+            is_output = slot.position in info.overwritten
+            is_input = slot.position in source and slot.position not in info.writes
+            if layouts[slot.position].vector and (is_output or is_input):
+                layouts[slot.position] = Layout(cell=True)
+                self.vectored.append(_Vectored(pointers[slot.position], slot.type.dtype, is_output))
+        self.kind = specialise(info.type, layouts)
+
+    def _dense_streams(self, kind: Instance, field: str, layouts: dict[int, Layout]) -> list[tuple[int, int]]:
+        """Return the pointer's number and the element's size of each array that a field reads as it lies."""
+        if not (leaves := leaves_of_field(kind, field)):
+            return []
+        positions = [leaves[slot.position] for slot in slots_of(kind.field(field)) if slot.streamed]
+        dense = (slot for slot in self.info.used if slot.position in positions and not layouts[slot.position].rank)
+        return [(part_offsets(kind)[slot.position], slot.type.dtype.itemsize) for slot in dense]
+
+    def _work(self, routines: dict[str, ir.Routine]) -> tuning.Work:
+        info, held = self.info, self.recipe.held
+        # Bisecting offsets is a loop, but one that runs once for many elements.
+        loops = routines["load"].loops or routines["combine"].loops if "segment_at" in routines else info.loops
+        is_heavy = loops or max(map(ir.inlined_size, routines.values())) > _HEAVY_INSTRUCTIONS
+        # A test with side effects should run as few times past a find as it can.
+        is_heavy |= info.primitive == "find_first" and bool(info.writes)
+        read_in_order = self.prefetched["source"] or self.prefetched["left"]
+        return tuning.Work(
+            vector_bytes=[each.dtype.itemsize for each in self.vectored],
+            held_bytes=0 if held is None else ir.packing(held.parts).size,
+            read_bytes=sum(size for _, size in read_in_order),
+            reads_only_vectors={member for member, _ in read_in_order} <= {each.member for each in self.vectored},
+            is_heavy=is_heavy,
+        )
+
+    def generate(self, limits: tuning.Limits) -> KernelSource:
+        recipe, program = self.recipe, Program()
+        routines = {
+            name: program.entry(entry.function, self.kind, *(recipe.types.get(c, PY_INT) for c in entry.parameters))
+            for name, entry in recipe.entries.items()
+        }
+        source, work = render_c.Source(list(routines.values()), CUDA), self._work(routines)
+        shape, test = tuning.choose(self.info.primitive, limits, work), routines.get("before") or routines.get("load")
+        numbers = {
+            **{name.upper(): value for name, value in shape._asdict().items()},
+            **dict(recipe.flags),
+            # Whether nobody could tell that a comparison or test was run on more elements than needed, or stale ones.
+            "IS_HARMLESS": not (work.is_heavy or test is None or test.can_fail),
+            "FETCHES_VECTORS": any(not each.is_output for each in self.vectored),
+            "PUTS_VECTORS": any(each.is_output for each in self.vectored),
+        }
+        pieces = [
+            _file("prelude"),
+            '#line 1 "generated"',
+            *(f"constexpr int {name} = {int(value)};" for name, value in numbers.items()),
+            *self._declarations(),
+            source.text,
+            *(self._wrappers(name, source, routines[name], entry) for name, entry in recipe.entries.items()),
+            *map(_file, recipe.files),
+        ]
+        return KernelSource("\n".join(pieces), shape, (shape.tile + 1) * work.held_bytes, list(source.failures))
+
+    def _declarations(self) -> list[str]:
+        inputs, outputs = ([each for each in self.vectored if each.is_output == side] for side in (False, True))
+        reads = (f"read_pack<Once>(inputs.p{each.member}, {each.in_memory});" for each in inputs)
+        writes = (f"write_pack(outputs.p{each.member}, {each.in_memory});" for each in outputs)
+        return [
+            *(c_struct(name, each.parts) for name, each in {"Job": self.kind, **self.recipe.types}.items()),
+            "struct Call { Launch launch; Job job; };",
+            f"struct Inputs {{ {' '.join(each.declaration() for each in inputs)} }};",
+            f"struct Outputs {{ {' '.join(each.declaration() for each in outputs)} }};",
+            "template <bool Once>",
+            f"INLINE void fetch(const Call& call, int64_t i, Inputs& inputs) {{ {' '.join(reads)} }}",
+            f"INLINE void put(const Call& call, int64_t i, const Outputs& outputs) {{ {' '.join(writes)} }}",
+            *(
+                f"INLINE void prefetch_{side}(const Call& call, int64_t i, int count) {{ "
+                + "".join(f"prefetch_bytes(call.job.p{at} + i * {size}, count * {size}); " for at, size in arrays)
+                + "}"
+                for side, arrays in self.prefetched.items()
+            ),
+        ]
+
+    def _wrappers(self, name: str, source: render_c.Source, routine: ir.Routine, entry: Entry) -> str:
+        types, (_, returns, parameters) = self.recipe.types, entry
+        sides = _STREAMED_SIDES.get(name, ())
+        names = ["i" if sides and not at else f"operand{at}" for at in range(len(parameters))]
+        declared, passed = ["const Call& call"], []
+        for kind, each in zip(parameters, names, strict=True):
+            declared.append(f"const {kind}& {each}")
+            passed += members(each, types[kind].parts) if kind in types else [each]
+        results = {f"result{at}": c_type(part.machine) for at, part in enumerate(routine.returned)}
+        # After a failure an operator gives back its left operand, which at least is a value it has seen before.
+        stand_in = "" if returns == "void" else "operand0" if parameters[:1] == (returns,) else "{}"
+        before = "".join(f"{kind} {each}; " for each, kind in results.items())
+
+        def wrapper(more: list[str], pointers: dict[int, str]) -> str:
+            job = [pointers.get(at, member) for at, member in enumerate(members("call.job", self.kind.parts))]
+            call = f"{source.names[routine]}({', '.join([*job, *passed, *(f'&{each}' for each in results)])})"
+            failed = f"{{ report(call.launch.failure, call.launch.status, failure); return {stand_in}; }}"
+            body = f"if (int failure = {call}) {failed}" if routine.can_fail else f"{call};"
+            after = "" if returns == "void" else f" return {{{', '.join(results)}}};"
+            return f"INLINE {returns} {name}({', '.join(declared + more)}) {{ {before}{body}{after} }}"
+
+        cells = [each for each in self.vectored if each.is_output in sides]
+        in_memory = wrapper([], {each.member: each.in_memory for each in cells})
+        if not sides:
+            return in_memory
+        registers = ["int k", *(("Inputs& inputs", "Outputs& outputs")[side] for side in sides)]
+        return f"{in_memory}\n{wrapper(registers, {each.member: each.in_register for each in cells})}"

@@ -1,0 +1,100 @@
+"""Intrinsics that only the host has. `word` counts 8-byte words from an address."""
+
+from collections.abc import Callable, Container
+
+from ...compiler.builder import Builder, Intrinsic, compose, index
+from ...compiler.ir import Operand, Value
+from ...compiler.objects import python_int
+from ...compiler.types import ADDRESS, POINTER, Instance, Stream, Tuple
+from . import jit
+
+CACHE_LINE = 64
+REALTIME, MONOTONIC = 0, 1
+"""Clocks, as `clock_gettime` numbers them."""
+
+
+def has_feature(name: str) -> bool:
+    """Whether kernels are compiled for a processor with this extension, as LLVM names it."""
+    return f"+{name}" in jit.target()[2].split(",")
+
+
+def _at(builder: Builder, memory: Value, word: Value) -> Operand:
+    return builder.offset(memory.parts[0], builder.compute("mul", word.parts[0], index(8)))
+
+
+def _atomic(name: str) -> Intrinsic:
+    def lower(builder: Builder, memory: Value, word: Value, *operands: Value) -> Value:
+        parts = [_at(builder, memory, word), *(operand.parts[0] for operand in operands)]
+        return python_int(builder.emit("atomic", "int64", *parts, detail=name))
+
+    lower.__qualname__ = name
+    return Intrinsic(lower)
+
+
+acquire, fetch_add, fetch_max, compare_exchange = map(_atomic, ("acquire", "add", "max", "compare_exchange"))
+
+
+@Intrinsic
+def release(builder: Builder, memory: Value, word: Value, value: Value) -> None:
+    builder.append("atomic", (), (_at(builder, memory, word), value.parts[0]), "release")
+
+
+@Intrinsic
+def as_address(builder: Builder, number: Value) -> Value:
+    return Value(ADDRESS, (builder.emit("cast", POINTER, number.parts[0]),))
+
+
+@Intrinsic
+def call_c(builder: Builder, function: Value, *arguments: Value) -> Value:
+    """Call a C function that returns an int, by name or by address."""
+    operands = [argument.parts[0] for argument in arguments]
+    if function.type is ADDRESS:
+        status = builder.emit("indirect", "int32", function.parts[0], *operands)
+    else:
+        status = builder.emit("foreign", "int32", *operands, detail=function.type.value)
+    return python_int(builder.cast(status, "int64"))
+
+
+def replace_streams(operand: Value, replace: Callable[[Value], Value], through: Container[str] | None = None) -> Value:
+    """Change each array that is accessed at the operand's own index; if `through` is given, by way of those fields."""
+    match operand.type:
+        case Stream():
+            return replace(operand)
+        case Instance(cls=cls):
+            followed = [name in cls.streamed and (through is None or name in through) for name in cls.field_names]
+        case Tuple():
+            followed = [True] * len(operand.items)
+        case _:
+            return operand
+    pairs = zip(operand.items, followed, strict=True)
+    return compose(operand.type, [replace_streams(item, replace, through) if is_it else item for item, is_it in pairs])
+
+
+def streams(operand: Value, through: Container[str] | None = None) -> list[Value]:
+    found: list[Value] = []
+
+    def note(stream: Value) -> Value:
+        found.append(stream)
+        return stream
+
+    replace_streams(operand, note, through)
+    return found
+
+
+def dense_streams(operand: Value, through: Container[str] | None = None) -> list[Value]:
+    return [stream for stream in streams(operand, through) if not stream.type.layout.rank]
+
+
+def _locality() -> int:
+    """On Intel's processors a prefetch to the first level holds one of the few buffers that stores need too."""
+    return 3 if has_feature("sse4a") else 2
+
+
+@Intrinsic
+def prefetch(builder: Builder, operand: Value, start: Value, count: Value) -> None:
+    """Start fetching a constant `count` of a range's elements into the cache. Past its end that is harmless."""
+    for stream in dense_streams(operand):
+        size = stream.type.dtype.itemsize
+        first = builder.offset(stream.parts[0], builder.compute("mul", start.parts[0], index(size)))
+        for line in range(0, count.known * size, CACHE_LINE):
+            builder.append("prefetch", (), (builder.offset(first, index(line)),), _locality())

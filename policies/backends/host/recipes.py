@@ -1,0 +1,127 @@
+"""Chooses a job's kernel on the host, and how the job is cut into blocks and shared among threads."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from ...compiler import ir
+from ...compiler.types import ADDRESS, INT32, INT64, PY_BOOL, PY_INT, Instance, Literal, Static, Tuple, Type
+from ...execution.jobs import JobInfo
+from ...support.sizes import divide_up
+from . import kernels, scanning, searching
+from .costs import nanoseconds_per_element
+from .pipeline import Tuning
+
+_BLOCK_BYTES = 128 << 10
+"""Of accumulators. A block must stay in the second-level cache from its reading to its writing."""
+_CHUNK_BYTES, _MAP_CHUNK_BYTES = 1024, 256
+"""Short chunks mix reads and writes better, but a scan or select has more to do for each."""
+_LEAD_BYTES = 4096
+_SHORTEST_CHUNK = 64
+_TURNS = 16
+LARGE_BYTES = 16 << 20
+"""An output of this size would not stay in the cache."""
+_SLOW_BLOCK = 512
+_LONGEST_MAP_GRAIN = 1 << 18
+"""Prefetching starts afresh in each block."""
+_NANOSECONDS_PER_THREAD = 50_000
+"""Less work than this is done sooner than a thread wakes."""
+_SPINS_PER_NANOSECOND_OF_WORK = 8
+_NEVER_SHARED = 1 << 12
+
+
+class Recipe(NamedTuple):
+    """The kernel is `function(job, size, *parameters, team, block, worker)`."""
+
+    function: Any
+    parameters: tuple[Type, ...]
+    """With a result, the first is the address of the cells. The other values are a `Division`'s arguments."""
+    block_size: int
+    result: Type | None
+    """What the kernel leaves in its first cell."""
+
+
+class Division(NamedTuple):
+    blocks: int
+    workers: int
+    cells: int
+    """Zeroed before the launch."""
+    arguments: tuple[int, ...]
+
+
+def _tuning(info: JobInfo, width: int) -> Instance:
+    """It depends on the job's type alone, and so do the bits of a fold. `width` is an element's, in bytes."""
+    doublings = (max(width, 1) - 1).bit_length()
+    block_size = _SLOW_BLOCK if info.loops else max(_SLOW_BLOCK, _BLOCK_BYTES >> max(2, doublings))
+    chunk_bytes = _MAP_CHUNK_BYTES if info.primitive == "for_each" else _CHUNK_BYTES
+    chunk = min(block_size, max(_SHORTEST_CHUNK, chunk_bytes >> doublings))
+    lead, turns = max(chunk, _LEAD_BYTES >> doublings), 1 if info.loops else _TURNS
+    return Tuning.of(*map(Literal, (block_size, chunk, lead, turns)), Static(info.independent))
+
+
+def _with_cells(function: Any, info: JobInfo, element: Type, result: Type, *constants: Type) -> Recipe:
+    tuning = _tuning(info, sum(map(ir.size_of, element.parts)))
+    parameters = (ADDRESS, PY_INT, PY_INT, Tuple((PY_BOOL, PY_INT)), Static(function), Tuple((tuning, *constants)))
+    return Recipe(kernels.blocks_in_turn, parameters, tuning.field("block_size").value, result)
+
+
+def _bytes_written(info: JobInfo) -> int:
+    """For each element."""
+    return sum(slot.type.dtype.itemsize for slot in info.written if not slot.captured)
+
+
+def recipe_for(info: JobInfo, in_order: bool) -> Recipe:
+    if info.primitive == "for_each":
+        return Recipe(
+            kernels.map_block, (PY_INT, PY_BOOL, _tuning(info, _bytes_written(info))), _LONGEST_MAP_GRAIN, None
+        )
+    if info.primitive == "find_first":
+        is_harmless = not (info.loops or info.can_fail or info.writes)
+        return _with_cells(searching.find_first_block, info, INT32, INT64, Static(is_harmless))
+    if info.primitive == "select":
+        shape = Tuple((Static(info.selected_type), Static(info.keeps_dropped)))
+        return _with_cells(searching.select_block, info, info.selected_type, INT64, shape)
+    function = {"reduce": kernels.reduce_block, "scan": scanning.scan_block}[info.primitive]
+    function = kernels.serial_block if in_order else function
+    return _with_cells(function, info, info.fold_type("accumulator"), info.fold_type("carry"))
+
+
+def _elements_per_thread(info: JobInfo, size: int) -> int:
+    if info.loops:
+        return 1
+    # The estimate is spared where it could hardly matter.
+    return size if size <= _NEVER_SHARED else max(1, int(_NANOSECONDS_PER_THREAD / nanoseconds_per_element(info)))
+
+
+def _patience(info: JobInfo, recipe: Recipe) -> int:
+    """Return the spins after which a block's thread counts as paused, or 0 if no other may read the block."""
+    if info.loops or info.can_fail or any(slot.captured for slot in info.written):
+        return 0
+    return int(_SPINS_PER_NANOSECOND_OF_WORK * recipe.block_size * nanoseconds_per_element(info))
+
+
+def divide(info: JobInfo, recipe: Recipe, size: int, threads: Callable[[int], int]) -> Division:
+    """`threads(most)` says how many threads the policy allows.
+
+    A division into one block is remembered for later calls, so it must depend on these arguments alone.
+    """
+    share = _elements_per_thread(info, size)
+    is_large = not info.loops and size * _bytes_written(info) >= LARGE_BYTES
+    is_brief = size < 2 * share and not info.loops
+    if recipe.result is None:
+        workers = threads(size // share)
+        if info.loops:
+            # Where an element may take any time, small blocks keep threads evenly loaded and Ctrl-C prompt.
+            grain = max(1, min(size // (256 * workers), 64))
+        elif is_brief:
+            grain = size
+        else:
+            grain = min(size // (8 * workers), 2 * share, recipe.block_size)
+            grain = max(1, grain // _SHORTEST_CHUNK) * _SHORTEST_CHUNK
+        return Division(divide_up(size, grain), workers, 0, (grain, is_large))
+    blocks = divide_up(size, recipe.block_size)
+    workers = threads(min(blocks, size // share))
+    if info.primitive == "find_first":
+        return Division(blocks, workers, 1, (workers, 1, False, 0))
+    patience = _patience(info, recipe) if workers > 1 else 0
+    in_turn = blocks if is_brief else 1
+    return Division(blocks // in_turn, workers, 1 + workers + blocks, (workers, in_turn, is_large, patience))

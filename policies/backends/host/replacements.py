@@ -1,0 +1,159 @@
+"""The host's own derived primitives. The generic merge, radix passes and histogram already suit a CPU.
+
+Where equal elements are identical, stability means nothing, so plain numbers go to quicksort.py. Short rows of
+anything else go to row_sorting.py.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from ...compiler.types import NONE, Instance, Stream
+from ...execution.executor import Executor
+from ...memory import ordering
+from ...memory.buffer import NDArray
+from ...operands import ranges
+from ...operands.capture import Captured
+from ...operands.closures import closure
+from ...operands.order import Order
+from ...operands.ranges import Range
+from ...primitives import ranking, workspace
+from ...primitives.segment_sorting import pure_key_bytes
+from ...primitives.single_pass import find_first, partition, select
+from ...primitives.sorting import first_descent
+from ...support.crew import run_chunks
+from ...support.sizes import divide_up
+from . import quicksort
+from .queue import host_queue
+from .row_sorting import sort_by_packed_keys
+
+__all__ = ["find_first", "partition", "place_nth", "select", "sort", "sort_rows", "sort_short_segments"]
+
+_ONE_THREAD = Executor(host_queue("unseq", None))
+_WORTH_A_CALL = 256
+"""The average length of segment at which a call of NumPy for each pays off."""
+_WORTH_A_KERNEL = 1 << 14
+_SHORTEST_TO_PACK = 8
+_BATCH = 1 << 18
+"""The elements of short rows or segments that a thread takes at once."""
+
+
+def _is_peculiar(value: Any) -> Any:
+    """NumPy's sort rewrites NaNs and may swap zeros, and NaT is the lowest int64 but sorts last."""
+    return (value != value) | ((value == 0) & np.signbit(value)) if value.dtype.kind == "f" else value != value
+
+
+def _has_peculiar(policy: Executor, data: Range) -> bool:
+    return (
+        data.leaves[0].dtype.kind in "fmM"
+        and find_first(policy, ranges.mapped(data, closure(_is_peculiar))) is not None
+    )
+
+
+def _numbers(data: Range, order: Captured) -> NDArray | None:
+    """Return `data` as a NumPy array if it is numbers that NumPy sorts with SIMD, in their own order or its reverse."""
+    assert isinstance(order.type, Instance)
+    if order.type.cls is not Order or order.type.items[:2] != (NONE, NONE) or not isinstance(data.type, Stream):
+        return None
+    (buffer,) = data.leaves
+    dtype = buffer.dtype
+    if (
+        dtype.kind not in "iufmM"
+        or dtype.itemsize < 4
+        or not (dtype.isnative and buffer.is_dense and buffer.is_aligned)
+    ):
+        return None
+    ordering.wait_for_access(buffer, writing=True)
+    return buffer.as_numpy().view(np.int64 if dtype.kind in "mM" else dtype)
+
+
+def _plain_numbers(policy: Executor, data: Range, order: Captured) -> NDArray | None:
+    numbers = _numbers(data, order)
+    return None if numbers is None or _has_peculiar(policy, data) else numbers
+
+
+def _descends(order: Captured) -> bool:
+    assert isinstance(order.type, Instance)
+    return bool(order.type.field("reverse").value)
+
+
+def _is_unordered(wanted: bool, value: Any) -> Any:
+    return (value != value) == wanted
+
+
+def _set_peculiar_apart(policy: Executor, data: Range, order: Captured) -> list[tuple[int, int]]:
+    """Put NaNs or NaTs, and zeros of both signs, in their places, stably. Return the extents that are left."""
+    start, stop, descends = 0, data.size, _descends(order)
+    if find_first(policy, ranges.mapped(data, closure(_is_unordered, True))) is not None:
+        count = ranking.partition(policy, data, closure(_is_unordered, descends))
+        start, stop = (count, stop) if descends else (start, count)
+    if not _has_peculiar(policy, data[start:stop]):
+        return [(start, stop)]
+    zero = ranges.as_input(np.zeros(1, data.leaves[0].dtype))
+    before, not_after = (ranking.relative_to(order, each, zero, 0) for each in (ranking.BEFORE, ranking.NOT_AFTER))
+    zeros = start + ranking.partition(policy, data[start:stop], before)
+    return [(start, zeros), (zeros + ranking.partition(policy, data[zeros:stop], not_after), stop)]
+
+
+def sort(policy: Executor, data: Range, order: Captured) -> Any:
+    is_long = data.size > _WORTH_A_KERNEL
+    numbers = _numbers(data, order) if is_long else _plain_numbers(policy, data, order)
+    if numbers is None:
+        return NotImplemented
+    if not is_long:
+        quicksort.sort_lines(numbers, _descends(order))
+    elif first_descent(policy, data, order) is not None:
+        extents = _set_peculiar_apart(policy, data, order) if _has_peculiar(policy, data) else [(0, data.size)]
+        starts, stops = np.array(extents).T
+        quicksort.sort_pieces(policy, numbers, starts, stops, _descends(order))
+    return None
+
+
+def sort_rows(policy: Executor, data: Range, length: int, order: Captured) -> Any:
+    numbers, threads = _plain_numbers(policy, data, order), quicksort.threads_for(policy, data.size, _BATCH // 4)
+    if numbers is not None and length > _BATCH:
+        starts = np.arange(0, data.size, length)
+        quicksort.sort_pieces(policy, numbers, starts, starts + length, _descends(order))
+        return None
+    if numbers is None and not (_SHORTEST_TO_PACK <= length <= _BATCH and pure_key_bytes(data, order)):
+        return NotImplemented
+    step = length * min(_BATCH // length, divide_up(data.size // length, threads))
+
+    def sort_batch(batch: int) -> None:
+        part = slice(batch * step, batch * step + step)
+        if numbers is None:
+            sort_by_packed_keys(_ONE_THREAD, data[part], length, order)
+        else:
+            quicksort.sort_lines(numbers[part].reshape(-1, length), _descends(order))
+
+    run_chunks(sort_batch, divide_up(data.size, step), most_threads=threads)
+    return None
+
+
+def sort_short_segments(policy: Executor, data: Range, offsets: Range, order: Captured) -> Any:
+    numbers = None if data.size < _WORTH_A_CALL * offsets.size else _plain_numbers(policy, data, order)
+    if numbers is None:
+        return NotImplemented
+    longest, threads = policy._queue.worth_a_launch, quicksort.threads_for(policy, data.size, _BATCH // 4)
+    bounds = workspace.downloaded(workspace.scratch_copy(policy, offsets))
+    extents = np.column_stack([bounds[:-1], bounds[1:]])[np.diff(bounds) <= longest]
+    elements_before = np.cumsum(extents[:, 1] - extents[:, 0])
+    count, descends = max(threads, divide_up(data.size, _BATCH)), _descends(order)
+    cuts = np.searchsorted(elements_before, np.arange(1, count) * (elements_before[-1:].sum() / count))
+    batches = np.split(extents, cuts)
+
+    def sort_batch(batch: int) -> None:
+        with quicksort.traced():
+            for start, stop in batches[batch].tolist():
+                (numbers[start:stop][::-1] if descends else numbers[start:stop]).sort()
+
+    run_chunks(sort_batch, count, most_threads=threads)
+    return longest
+
+
+def place_nth(policy: Executor, data: Range, k: int, order: Captured) -> Any:
+    numbers = _plain_numbers(policy, data, order)
+    if numbers is None:
+        return NotImplemented
+    quicksort.place_nth(policy, numbers, k, _descends(order))
+    return None

@@ -1,0 +1,39 @@
+"""Turns OpenCL C into a kernel that dpctl can submit: directly, or through SPIR-V."""
+
+from typing import Any
+
+from ...support.errors import CompileError, DeviceError
+from . import spirv
+from .build_log import build_log
+from .place import SyclPlace
+
+KERNEL_NAME = "run"
+# Without it a GPU's float32 division and square root may be a few bits off NumPy's.
+_EXACT_DIVISION = {
+    "opencl": "-cl-fp32-correctly-rounded-divide-sqrt",
+    "level_zero": "-ze-fp32-correctly-rounded-divide-sqrt",
+}
+
+
+def build_kernel(place: SyclPlace, text: str) -> Any:
+    return load_kernel(place, spirv.from_source(text, place.has_float64) if place.traits.needs_spirv else text)
+
+
+def load_kernel(place: SyclPlace, code: str | bytes, name: str = KERNEL_NAME) -> Any:
+    """`code` is OpenCL C, or SPIR-V."""
+    programs, form = place.dpctl.program, "source" if isinstance(code, str) else "spirv"
+    # The first name is dpctl's coming one, beside which the second is deprecated.
+    create = getattr(programs, f"create_kernel_bundle_from_{form}", None) or getattr(
+        programs, f"create_program_from_{form}"
+    )
+    refusal = getattr(programs, "SyclKernelBundleCompilationError", None) or programs.SyclProgramCompilationError
+    try:
+        bundle = create(place.handle, code, _EXACT_DIVISION[place.device._native.backend.name])
+    except refusal:
+        log = build_log(place.device.name, code, _EXACT_DIVISION["opencl"])
+        reason = f"The compiler says:\n{log}" if log else "Its driver gave no log. DPCTL_VERBOSITY=error may show more."
+        raise CompileError(f"{place} could not build the kernel. {reason}") from None
+    # dpctl would hand out a missing kernel, and crash on its launch.
+    if not bundle.has_sycl_kernel(name):
+        raise DeviceError(f"{place} built a program without its kernel.")
+    return bundle.get_sycl_kernel(name)

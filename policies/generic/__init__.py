@@ -1,1 +1,0 @@
-"""Kernels and primitives that assume nothing of a device."""

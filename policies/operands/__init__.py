@@ -1,0 +1,1 @@
+"""Reads arguments into types and leaves: arrays, views, functions, orders and folds."""

@@ -1,0 +1,81 @@
+"""What the compiler can tell of a captured type before any back end is chosen. Answers are cached on disk."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from ..compiler.cache import cached
+from ..compiler.program import Program
+from ..compiler.types import (
+    INT64,
+    NEVER,
+    NONE,
+    PY_INT,
+    Instance,
+    Maybe,
+    Progression,
+    Static,
+    Stream,
+    Type,
+    is_element,
+    scalar_type,
+)
+from .nodes import Repeated, Zipped
+from .slots import specialise
+
+
+class Effects(NamedTuple):
+    reads: frozenset[int]
+    writes: frozenset[int]
+    loops: bool
+    """Whether the work for one element has no bound."""
+    can_fail: bool
+
+
+@functools.cache
+def effects_of(function: Callable[..., Any], root: Type, *arguments: Type) -> Effects:
+    """Return which of `root`'s slots `function(root, *arguments)` reads and writes."""
+
+    def build() -> Effects:
+        routine = Program().entry(function, specialise(root, {}), *arguments)
+        return Effects(frozenset(routine.reads), frozenset(routine.writes), routine.loops, routine.can_fail)
+
+    return cached(("effects", Static(function), root, arguments), build)
+
+
+@functools.cache
+def result_of(function: Callable[..., Any], root: Type, *arguments: Type) -> Type:
+    """Return the type of `function(root, *arguments)`: an element, None, either of those, or NEVER."""
+
+    def build() -> Type:
+        result = Program().entry(function, specialise(root, {}), *arguments).result_type
+        if result not in (NONE, NEVER) and not is_element(result.items[0] if isinstance(result, Maybe) else result):
+            raise TypeError(
+                f"A function returns {result}, which no array can hold. Return a number or a tuple of them."
+            )
+        return result
+
+    return cached(("result", Static(function), root, arguments), build)
+
+
+def load(source: Any, i: int) -> Any:
+    return source.load(i)
+
+
+def call(function: Any, *arguments: Any) -> Any:
+    return function(*arguments)
+
+
+@functools.cache
+def element_of(source: Type) -> Type:
+    if isinstance(source, Stream):
+        return scalar_type(source.dtype)
+    if isinstance(source, Progression):
+        return INT64
+    if isinstance(source, Instance) and source.cls is Repeated:
+        return source.items[0]
+    if isinstance(source, Instance) and source.cls is Zipped:
+        ranges = source.field("ranges")
+        zipped: Type = ranges.with_items(tuple(map(element_of, ranges.items)))
+        return zipped
+    return result_of(load, source, PY_INT)

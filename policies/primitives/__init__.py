@@ -1,0 +1,51 @@
+"""The primitives that algorithms are written over.
+
+A back end supplies `for_each`, `reduce` and `scan` (basic.py). The others have generic versions on those three, which
+a back end may replace. They are imported when they are first used, which keeps start-up short.
+"""
+
+from typing import TYPE_CHECKING
+
+from ..support.lazy import importer
+from .basic import (
+    Folding,
+    check_store,
+    converted,
+    copy,
+    declared_type,
+    dtype_type,
+    fill,
+    for_each,
+    reduce,
+    scan,
+    storable,
+    visit,
+)
+
+if TYPE_CHECKING:
+    from .axes import Grid, reduce_axis, scan_axis
+    from .counting import histogram
+    from .keyed import find_runs, reduce_by_keys, scan_by_keys
+    from .merging import combine_sets, merge
+    from .ranking import judged_by, partition, place_nth, smallest
+    from .replaceable import is_fine_grained
+    from .segment_sorting import sort_rows, sort_segments
+    from .segments import heads_of, reduce_segments, scan_by_heads
+    from .selecting import find_first, select
+    from .sorting import sort, sort_into
+else:
+    __getattr__ = importer(
+        globals(),
+        {
+            ".axes": "Grid reduce_axis scan_axis",
+            ".counting": "histogram",
+            ".keyed": "find_runs reduce_by_keys scan_by_keys",
+            ".merging": "combine_sets merge",
+            ".ranking": "judged_by partition place_nth smallest",
+            ".replaceable": "is_fine_grained",
+            ".segment_sorting": "sort_rows sort_segments",
+            ".segments": "heads_of reduce_segments scan_by_heads",
+            ".selecting": "find_first select",
+            ".sorting": "sort sort_into",
+        },
+    )

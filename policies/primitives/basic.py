@@ -1,0 +1,177 @@
+"""The three primitives that every back end supplies, as algorithms call them."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..compiler.types import FLOAT32, FLOAT64, PY_BOOL, Instance, Node, Scalar, Static, Stream, Tuple, Type, scalar_type
+from ..execution import binding
+from ..execution.executor import Executor
+from ..execution.jobs import Copy, Job, JobInfo, Reduce, Scan, Update, job_info
+from ..interop.foreign import check_dtype
+from ..operands import folds, ranges
+from ..operands.capture import Captured, capture, capture_function
+from ..operands.nodes import Zipped
+from ..operands.ranges import Range
+from ..replay.recording import then
+
+
+def for_each(policy: Executor, source: Range, sink: Range, *, skipping_none: bool = False) -> None:
+    """Store each element of `source` in `sink`, which has its size. Each is loaded exactly once."""
+    info = job_info((Update if skipping_none else Copy).of(source.type, sink.type))
+    binding.run(policy._queue, Job(info, source.leaves + sink.leaves, source.size), policy._is_strict)
+
+
+def visit(policy: Executor, source: Range) -> None:
+    """Load each element for its side effects."""
+    for_each(policy, source, ranges.discarded(source.size))
+
+
+def copy(policy: Executor, source: Range, sink: Range) -> None:
+    """`for_each`, except that plain arrays in different places go straight from one to the other."""
+    if type(source.type) is Stream and source.type is sink.type and not policy._is_strict and source.size:
+        (origin,), (target,) = source.leaves, sink.leaves
+        if binding.copy_by_route(policy._queue, origin, target):
+            return
+    for_each(policy, source, sink)
+
+
+def dtype_type(dtype: Any) -> Type:
+    """Return the element type that a `dtype=` argument names. A tuple of dtypes names a tuple."""
+    if isinstance(dtype, tuple):
+        return Tuple(tuple(map(dtype_type, dtype)))
+    if type(dtype).__module__ == "torch":
+        dtype = str(dtype).removeprefix("torch.")
+    chosen = np.dtype(dtype)
+    check_dtype(chosen, "`dtype`")
+    return ranges.as_range(np.empty(0, chosen), "`dtype`").element if chosen.names else scalar_type(chosen)
+
+
+def declared_type(sink: Type) -> Type | None:
+    """The element type of an output that is made of arrays. Others take whatever they are given."""
+    if isinstance(sink, Stream):
+        return scalar_type(sink.dtype)
+    if isinstance(sink, Instance) and sink.cls is Zipped:
+        items = [declared_type(item) for item in sink.field("ranges").items]
+        return None if None in items else sink.field("ranges").with_items(tuple(items))
+    return (
+        declared_type(sink.field("base")) if isinstance(sink, Instance) and "indices" in sink.cls.field_names else None
+    )
+
+
+class Folding:
+    """An operator and an initial value, with their types worked out for one source and output."""
+
+    __slots__ = ("has_init", "leaves", "seed", "types")
+
+    def __init__(
+        self, policy: Executor, element: Type, op: Any, init: Any = None, dtype: Any = None, out: Range | None = None
+    ) -> None:
+        operator, self.leaves = capture_function(op, "op")
+        start = None if init is None else ranges.as_element(init, "init")
+        self.types = folds.fold_types(
+            operator,
+            element,
+            start and start.type,
+            None if dtype is None else dtype_type(dtype),
+            None if out is None else declared_type(out.type),
+            policy._queue.widens,
+        )
+        self.has_init = start is not None
+        self.seed = [0] * len(self.types.carry.parts) if start is None else folds.encode(start, self.types.accumulator)
+
+    def start_from_identity(self, situation: str) -> None:
+        """Make sure that there is an initial value. Only the built-in add and multiply have one of their own."""
+        if self.has_init:
+            return
+        if self.types.identity is None:
+            raise ValueError(f"{situation} needs `init`, unless `op` is the built-in add or multiply.")
+        self.has_init, self.seed = True, folds.encode(capture(self.types.identity), self.types.accumulator)
+
+    def commuting(self) -> "Folding":
+        """Declare that the operator commutes, though its code does not show it."""
+        fold = self.types.fold
+        self.types = self.types._replace(fold=fold.with_items((*fold.items[:-1], Static(True))))
+        return self
+
+    def value(self, carry: Any) -> Any:
+        """Return a carry as a NumPy scalar or a tuple of them."""
+        return _decoder(self.types.result)(carry)
+
+    @property
+    def operator(self) -> Captured:
+        """The `Fold`, for kernels that are built on top of these."""
+        return Captured(self.types.fold, self.leaves)
+
+
+@functools.cache
+def _reduce_plan(source: Type, fold: Instance) -> JobInfo:
+    return job_info(Reduce.of(PY_BOOL, fold.field("carry").value, source, fold))
+
+
+@functools.cache
+def _scan_plan(source: Type, fold: Instance, sink: Type, exclusive: bool) -> JobInfo:
+    return job_info(Scan.of(PY_BOOL, fold.field("carry").value, source, fold, sink, Static(exclusive)))
+
+
+@functools.cache
+def _decoder(element: Type) -> Callable[[Any], Any]:
+    if isinstance(element, Scalar) and (element.kind in "biu" or element is FLOAT64):
+        scalar = element.dtype.type
+        return lambda carry: scalar(carry[0])
+    if element is FLOAT32:  # Only a number out of range needs the costly care that `decode` takes.
+        return lambda carry: np.float32(carry[0]) if abs(carry[0]) < 3e38 else folds.decode(element, iter(carry))
+    return lambda carry: folds.decode(element, iter(carry))
+
+
+def reduce(policy: Executor, source: Range, folding: Folding) -> Any:
+    """Return the fold of `source`, in order."""
+    leaves = [folding.has_init, *folding.seed, *source.leaves, *folding.leaves]
+    job = Job(_reduce_plan(source.type, folding.types.fold), leaves, source.size)
+    carry = binding.run(policy._queue, job, policy._is_strict)
+    if carry is None:
+        folding.start_from_identity("Reducing an empty range")
+        return folding.value(folding.seed)
+    return then(_decoder(folding.types.result), carry)
+
+
+def scan(policy: Executor, source: Range, folding: Folding, sink: Range, *, exclusive: bool = False) -> Any:
+    """Store the prefixes of `source` in `sink`. Return the carry after the last element, for `folding.value`."""
+    if exclusive:
+        folding.start_from_identity("An exclusive scan")
+    leaves = [folding.has_init, *folding.seed, *source.leaves, *folding.leaves, *sink.leaves]
+    job = Job(_scan_plan(source.type, folding.types.fold, sink.type, exclusive), leaves, source.size)
+    return binding.run(policy._queue, job, policy._is_strict) or folding.seed
+
+
+def check_store(policy: Executor, element: Type, sink: Range) -> None:
+    """Raise now whatever storing such elements in `sink` would, so that no work is done first."""
+    zero = Captured(element, [0] * len(element.parts))
+    for_each(policy, ranges.repeated(zero, 0), sink)
+
+
+def storable(value: Any, sink: Range, name: str) -> Captured:
+    """Snapshot a value that is to be stored in `sink`, raising now if it is a Python integer that does not fit."""
+    element = ranges.as_element(value, name)
+    declared = declared_type(sink.type)
+    if declared is not None:
+        element = folds.spread_over(element, declared, name)
+    return element
+
+
+def fill(policy: Executor, sink: Range, value: Any) -> None:
+    for_each(policy, ranges.repeated(storable(value, sink, "value"), sink.size), sink)
+
+
+class Conversion(Node):
+    target: Any
+
+    def __call__(self, value: Any) -> Any:
+        return folds.convert(value, self.target)
+
+
+def converted(source: Range, element: Type) -> Range:
+    """Return a range that casts as `astype` does."""
+    return source if source.element is element else ranges.mapped(source, Captured(Conversion.of(Static(element)), []))

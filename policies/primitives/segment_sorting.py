@@ -1,0 +1,116 @@
+"""Stable sorts of each segment of plain arrays that are within reach."""
+
+from typing import Any
+
+import numpy as np
+
+from ..calls.freezing import may_write
+from ..compiler.types import INT64, Static, scalar_type
+from ..execution.executor import Executor
+from ..operands import ranges
+from ..operands.analysis import result_of
+from ..operands.capture import Captured
+from ..operands.closures import tabulated
+from ..operands.order import by_first_field, has_comparison, key_of, lower_bound, make_order, radix_bytes, upper_bound
+from ..operands.ranges import Range
+from ..support.sizes import divide_up
+from . import workspace
+from .basic import converted
+from .replaceable import is_fine_grained, launch, replaceable
+from .restoring import put_back
+from .selecting import offsets_in_place, select
+from .sorting import DIGITS, radix_sort_serially, sort, sort_serially
+
+_FEW_SEGMENTS = 8
+_FEWEST_PER_KEY_BYTE = 16
+"""In a shorter segment, clearing the counters of a radix sort costs more than merging."""
+
+
+def pure_key_bytes(data: Range, order: Captured) -> int:
+    """Return the width of the keys, or 0 if segments cannot be sorted by their bits."""
+    # A key with a state of its own could raise halfway through a radix pass, which would lose elements.
+    if has_comparison(order) or may_write(order.type):
+        return 0
+    return radix_bytes(result_of(key_of, order.type, data.element)) or 0
+
+
+def _sort_those_starting_in(
+    data: Any, spare: Any, order: Any, offsets: Any, ascending: Any, table: Any, limits: Any, grain: int, chunk: int
+) -> None:
+    """Sort the short segments that start in a chunk. `table` is None where keys cannot be sorted by radix."""
+    segments, fewest_for_radix, longest = limits
+    for segment in range(lower_bound(offsets, 0, segments, ascending, chunk * grain), segments):
+        start, stop = int(offsets.load(segment)), int(offsets.load(segment + 1))
+        if start >= chunk * grain + grain or stop - start > longest:
+            return
+        if table is not None and stop - start >= fewest_for_radix:
+            radix_sort_serially(data, spare, order, start, stop, table, chunk * DIGITS)
+        else:
+            sort_serially(data, spare, order, start, stop)
+
+
+@replaceable
+def sort_short_segments(policy: Executor, data: Range, offsets: Range, order: Captured) -> int:
+    """Sort the segments that one thread or work-group can, and return the greatest length of those."""
+    grain = policy._queue.grain
+    longest, chunks = 4 * grain, divide_up(data.size, grain)
+    key_bytes = 0 if is_fine_grained(policy) else pure_key_bytes(data, order)
+    table = workspace.scratch(policy, INT64, chunks * DIGITS) if key_bytes else Static(None)
+    spare = workspace.scratch(policy, data.element, data.size)
+    limits = (offsets.size - 1, _FEWEST_PER_KEY_BYTE * key_bytes, longest)
+    launch(policy, chunks, _sort_those_starting_in, data, spare, order, offsets, make_order(), table, limits, grain)
+    return longest
+
+
+def _if_long(offsets: Any, longest_short: int, segment: int) -> Any:
+    start, stop = offsets.load(segment), offsets.load(segment + 1)
+    return bool(stop - start > longest_short), (int(start), int(stop - start))
+
+
+def _rank(firsts: Any, count: int, order: Any, i: int) -> Any:
+    return upper_bound(firsts, 1, count, order, i) - 1
+
+
+def _position(starts: Any, firsts: Any, count: int, order: Any, i: int) -> Any:
+    rank = _rank(firsts, count, order, i)
+    return starts.load(rank) + i - firsts.load(rank)
+
+
+def _sort_together(policy: Executor, data: Range, starts: Range, lengths: Range, order: Captured) -> None:
+    """Sort many long segments as one: by key, and then, stably, by segment."""
+    count, ascending = starts.size, make_order()
+    size = offsets_in_place(policy, lengths)
+    members = ranges.permuted(data, tabulated(size, _position, starts, lengths, count, ascending))
+    rank_type = scalar_type(np.min_scalar_type(count))
+    ranks = workspace.scratch_copy(policy, converted(tabulated(size, _rank, lengths, count, ascending), rank_type))
+    elements = workspace.scratch_copy(policy, members)
+    sort(policy, ranges.zipped([elements, ranks]), by_first_field(order))
+    sort(policy, ranges.zipped([ranks, elements]), by_first_field(ascending))
+    put_back(policy, (elements, members))
+
+
+def sort_segments(policy: Executor, data: Range, offsets: Range, order: Captured) -> None:
+    """`offsets` are valid and within reach."""
+    segments = offsets.size - 1
+    longest_short = sort_short_segments(policy, data, offsets, order) if segments > _FEW_SEGMENTS else 1
+    room = min(segments, data.size // (longest_short + 1))
+    if not room:
+        return
+    starts, lengths = (workspace.scratch(policy, INT64, room) for _ in range(2))
+    judged = tabulated(segments, _if_long, offsets, longest_short)
+    count = select(policy, judged, ranges.zipped([starts, lengths]), ranges.discarded(0))
+    if not count:
+        return
+    extents = list(zip(*(workspace.downloaded(each[:count]).tolist() for each in (starts, lengths)), strict=True))
+    average = sum(length for _, length in extents) // count
+    if count > _FEW_SEGMENTS and average < policy._queue.worth_a_launch:
+        _sort_together(policy, data, starts[:count], lengths[:count], order)
+        return
+    for start, length in extents:
+        sort(policy, data[start : start + length], order)
+
+
+@replaceable
+def sort_rows(policy: Executor, data: Range, length: int, order: Captured) -> None:
+    """Sort each `length` elements."""
+    sort_segments(policy, data, ranges.counting(range(0, data.size + 1, length)), order)

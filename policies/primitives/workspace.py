@@ -1,0 +1,187 @@
+"""Memory for work that takes several kernels.
+
+Binding stages operands and resolves overlap for one kernel at a time. Work that takes several settles its
+inputs first, so that nothing is sent twice, and so that a later kernel never reads what an earlier one wrote.
+"""
+
+import contextlib
+import sys
+from collections.abc import Iterator
+from typing import Any, TypeVar
+
+from ..calls.freezing import may_write
+from ..calls.results import stored_type
+from ..compiler.types import Instance, Scalar, Stream, Tuple, Type, scalars, strong
+from ..execution import binding
+from ..execution.binding import copied_to, require_writable
+from ..execution.executor import Executor
+from ..memory import ordering
+from ..memory.buffer import Buffer, NDArray
+from ..memory.overlap import overlap
+from ..memory.place import DevicePlace
+from ..memory.pool import allocate
+from ..operands import ranges
+from ..operands.capture import Captured
+from ..operands.nodes import Scratch, Zipped
+from ..operands.ranges import Range
+from ..operands.slots import slots_of
+from . import basic
+from .restoring import put_back
+
+Snapshot = TypeVar("Snapshot", Range, Captured)
+_FEWEST_AT_ONCE = 256
+
+
+def scratch(policy: Executor, element: Type, size: int) -> Range:
+    """Return new memory where the policy runs, with an array for each field."""
+    element = element if isinstance(element, Tuple) else stored_type(element)
+    if isinstance(element, Tuple):
+        return ranges.zipped([scratch(policy, item, size) for item in element.items], element.names, element.record)
+    assert isinstance(element, Scalar), element
+    return _own_array(policy, allocate(policy._queue.place, (size,), element.dtype))
+
+
+def _own_array(policy: Executor, buffer: Buffer) -> Range:
+    array = ranges.of_buffer(buffer)
+    if not policy._queue.place.has_float64 and "float64" in array.element.parts:
+        array.type = Scratch.of(array.type)
+    return array
+
+
+def scratch_copy(policy: Executor, source: Range) -> Range:
+    copy = scratch(policy, source.element, source.size)
+    basic.copy(policy, source, copy)
+    return copy
+
+
+def uploaded(policy: Executor, array: NDArray) -> Range:
+    """Return a small table where the policy runs. It is no operand, so a strict policy takes it too."""
+    buffer, place = Buffer.of_numpy(array, "a table"), policy._queue.place
+    return _own_array(policy, buffer if place.reaches(buffer) else copied_to(place, buffer))
+
+
+def downloaded(table: Range) -> NDArray:
+    """Return one plain array of scratch memory on the host."""
+    (buffer,) = table.leaves
+    return binding.fetched(buffer)
+
+
+def _arrays(operand: Range) -> list[Buffer]:
+    """Its own arrays, leaving out what its functions have captured."""
+    leaves = (operand.leaves[slot.position] for slot in slots_of(operand.type) if not slot.captured)
+    return [leaf for leaf in leaves if isinstance(leaf, Buffer) and leaf.size]
+
+
+def _is_distant(policy: Executor, buffer: Buffer) -> bool:
+    place = policy._queue.place
+    if place.reaches(buffer):
+        return False
+    if policy._is_strict:
+        raise binding.unreachable(buffer, place)
+    return True
+
+
+def is_local(policy: Executor, operand: Range) -> bool:
+    """Whether the policy reaches all of an operand. If not, a strict one raises."""
+    return not (policy._queue.is_team or any(_is_distant(policy, buffer) for buffer in _arrays(operand)))
+
+
+def most_at_once(policy: Executor, carry: Type, *operands: Range) -> int:
+    """Return how many elements there is room to work on, each with its distant operands and two carries."""
+    place = policy._queue.place
+    distant = [buffer for operand in operands for buffer in _arrays(operand) if _is_distant(policy, buffer)]
+    if not distant or not isinstance(place, DevicePlace):
+        return sys.maxsize
+    width = sum(buffer.dtype.itemsize for buffer in distant) + 2 * sum(each.dtype.itemsize for each in scalars(carry))
+    return max(_FEWEST_AT_ONCE, int(min(place.pool.room(), place.device.memory) // (2 * width)))
+
+
+def sliceable(source: Range) -> Range:
+    """Return an input whose slices are views, by packing its arrays that have several strides where they are."""
+    leaves = list(source.leaves)
+    for slot in slots_of(source.type):
+        leaf = leaves[slot.position]
+        if slot.streamed and isinstance(leaf, Buffer) and len(leaf.shape) > 1:
+            ordering.wait_for_access(leaf, writing=False)
+            leaves[slot.position] = copied_to(leaf.place, leaf).flat()
+    return Range(source.type, leaves, source.size, source.shape, source.home)
+
+
+def is_plain(kind: Type) -> bool:
+    """Whether a range is just arrays, whose loads and stores cannot fail."""
+    if isinstance(kind, Instance) and kind.cls is Zipped:
+        return all(map(is_plain, kind.field("ranges").items))
+    return isinstance(kind, Stream) or (isinstance(kind, Instance) and kind.cls is Scratch)
+
+
+def check_output(policy: Executor, element: Type, sink: Range) -> None:
+    """Raise now what storing such elements in `sink` would raise later."""
+    basic.check_store(policy, strong(element), sink)
+
+
+def check_writable(policy: Executor, data: Range) -> None:
+    """Raise now if plain arrays cannot be changed in place."""
+    is_local(policy, data)
+    for buffer in _arrays(data):
+        require_writable(buffer)
+
+
+def _replaced(policy: Executor, operand: Snapshot, outputs: tuple[Range, ...], fetch_distant: bool) -> Snapshot:
+    if policy._queue.is_team:
+        return policy._queue.isolated(operand, outputs)  # type: ignore[attr-defined]
+    written = [buffer for output in outputs for buffer in _arrays(output)]
+    has_effects, leaves = may_write(operand.type), list(operand.leaves)
+    copies: dict[tuple[Any, ...], Buffer] = {}
+    for slot in slots_of(operand.type):
+        leaf = leaves[slot.position]
+        if not isinstance(leaf, Buffer) or not leaf.size:
+            continue
+        is_overwritten = any(overlap(leaf, each) for each in written)
+        if has_effects and slot.captured and not is_overwritten:
+            continue  # It may be written, so each kernel has to deliver it.
+        if (_is_distant(policy, leaf) and fetch_distant) or is_overwritten:
+            identity = (leaf.address, leaf.shape, leaf.strides, leaf.dtype)
+            if identity not in copies:
+                ordering.wait_for_access(leaf, writing=False)
+                copies[identity] = copied_to(policy._queue.place if fetch_distant else leaf.place, leaf)
+            leaves[slot.position] = copies[identity]
+    if isinstance(operand, Captured):
+        return Captured(operand.type, leaves)
+    return Range(operand.type, leaves, operand.size, operand.shape, operand.home)
+
+
+def within_reach(policy: Executor, operand: Snapshot, *outputs: Range) -> Snapshot:
+    """Return an input or a function with its arrays within reach, and safe from what is written to `outputs`."""
+    return _replaced(policy, operand, outputs, True)
+
+
+def isolated(policy: Executor, operand: Snapshot, *outputs: Range) -> Snapshot:
+    """Return it safe from what is written to `outputs`, but with distant arrays left to be streamed."""
+    return _replaced(policy, operand, outputs, False)
+
+
+@contextlib.contextmanager
+def written_locally(policy: Executor, element: Type, sink: Range) -> Iterator[Range]:
+    """Yield a range within reach that stands for `sink`, all of which is to be written, in any order."""
+    if is_local(policy, sink):
+        yield sink
+        return
+    check_output(policy, element, sink)
+    local = scratch(policy, element, sink.size)
+    yield local
+    basic.copy(policy, local, sink)
+
+
+@contextlib.contextmanager
+def changed_locally(policy: Executor, data: Range) -> Iterator[Range]:
+    """Yield plain arrays within reach that stand for `data`, to be rearranged in place."""
+    if is_plain(data.type):
+        check_writable(policy, data)
+        if is_local(policy, data):
+            yield data.flat()
+            return
+    else:
+        check_output(policy, data.element, data)
+    local = scratch_copy(policy, data)
+    yield local
+    put_back(policy, (local, data))

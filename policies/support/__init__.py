@@ -1,0 +1,1 @@
+"""What every layer needs: errors, settings, tracing, threads, forks and the arithmetic of sizes."""
