@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from . import bounds
+from .bounds import Bounds
 from .code import Location
 from .diagnostics import Failure
 from .ir import Constant, Instruction, Operand, Routine, Value, Variable, size_of
@@ -27,6 +29,7 @@ _EXACT: dict[str, Callable[..., Any]] = {
     "shl": lambda value, count: value << (count % 64),
     "shr": lambda value, count: value >> (count % 64),
 }
+_WHOLE = {"bool", *(f"{sign}int{width}" for sign in ("", "u") for width in (8, 16, 32, 64))}
 
 
 class UnreachableError(Exception):
@@ -69,7 +72,21 @@ class Builder:
         self.block = 0
         self.where = where
         """The user's line on whose behalf code is being emitted."""
+        self.is_exact = False
+        """Whether Python's integers follow Python here. In pydpl's own code they are indices, and wrap unchecked."""
         self._variables = 0
+        self._bounds: dict[Operand, Bounds] = {}
+
+    def bounds_of(self, integer: Operand) -> Bounds:
+        if isinstance(integer, Constant):
+            return Bounds(int(integer.number), int(integer.number))
+        return self._bounds.get(integer) or bounds.of_machine(integer.machine)
+
+    def bounded(self, integer: Operand, known: Bounds) -> Operand:
+        """Record bounds that hold wherever `integer` is used, and return it."""
+        if known.within(bounds.of_machine(integer.machine)):
+            self._bounds[integer] = known
+        return integer
 
     def variable(self, machine: str) -> Variable:
         self._variables += 1
@@ -122,7 +139,8 @@ class Builder:
             return self.compute("ne", operand, constant(operand.machine, 0))
         if isinstance(operand, Constant) and operand.number - operand.number == 0:
             return constant(machine, operand.number)
-        return self.emit("cast", machine, operand)
+        result = self.emit("cast", machine, operand)
+        return self.bounded(result, self.bounds_of(operand)) if {operand.machine, machine} <= _WHOLE else result
 
     def offset(self, pointer: Operand, nbytes: Operand) -> Operand:
         return pointer if nbytes == index(0) else self.emit("offset", POINTER, pointer, nbytes)

@@ -11,7 +11,7 @@ import numpy as np
 from . import library, machine, messages, objects, ufuncs
 from .builder import Builder, compose, index, tuple_of
 from .constants import is_supported, literal
-from .conversion import as_index, convert, present, truth
+from .conversion import as_index, convert, narrowed, present, truth
 from .diagnostics import RefusalError
 from .ir import Value
 from .promotion import promote, smallest_float
@@ -26,6 +26,7 @@ from .types import (
     PY_UINT,
     Array,
     Builtin,
+    Huge,
     Instance,
     Namespace,
     Progression,
@@ -33,6 +34,7 @@ from .types import (
     Slice,
     Static,
     Tuple,
+    Unchecked,
     map_scalars,
     scalar_type,
 )
@@ -47,6 +49,8 @@ _UFUNC_OF_MATH = {
 }
 _CMATH = ("exp", "log", "log10", "sqrt", "sin", "cos", "tan", "sinh", "cosh", "tanh", "isnan", "isinf", "isfinite")
 _LIMITS = ("min", "max", "bits", "eps", "tiny", "smallest_normal", "smallest_subnormal")
+_USERS_ARITHMETIC = ("abs", "pow", "sum", "math.prod")
+"""When pydpl's own code calls one of these, or one of `operator`'s, it is a function that a user passed."""
 _UNARY_OPERATORS = ("neg", "pos", "invert", "inv", "abs", "not_", "truth")
 
 
@@ -59,7 +63,7 @@ def _with_arity(name: str, arity: int, lower: Lowering) -> Lowering:
 
 def _real(builder: Builder, value: Value) -> Value:
     """Return an argument of a `math` function: a float as it is, an integer as a float64."""
-    (value,) = ufuncs.numbers(builder, "math", [objects.huge_as_float(value)])
+    (value,) = ufuncs.numbers(builder, "math", [ufuncs.huge_as_float(value)])
     if value.type.kind in "cmM":
         raise RefusalError(f"`math` functions take real numbers, not {value.type}")
     return value if value.type.kind == "f" else convert(builder, value, PY_FLOAT if value.type.weak else FLOAT64)
@@ -86,10 +90,17 @@ def _hypot(builder: Builder, first: Value, /, *others: Value) -> Value:
 
 
 def _int(builder: Builder, x: Value = literal(0), /) -> Value:  # noqa: B008
+    if isinstance(x.type, Huge | Unchecked):
+        return x
     (x,) = ufuncs.numbers(builder, "int", [x])
     if x.type.kind == "f":
         return builder.call(library.integers.whole_part, x)
-    return convert(builder, x, PY_UINT if x.type.name == "uint64" else PY_INT)
+    return x if isinstance(x.type, Unchecked) else convert(builder, x, PY_UINT if x.type.name == "uint64" else PY_INT)
+
+
+def _index(builder: Builder, x: Value, /) -> Value:
+    as_index(builder, x, "an index")
+    return _int(builder, x)
 
 
 def _rounded(builder: Builder, name: str, x: Value) -> Value:
@@ -103,13 +114,20 @@ def _round_to_digits(builder: Builder, x: Value, decimals: Value = literal(0)) -
         raise RefusalError(f"`round` is not defined for {x.type}")
     digits = objects.python_int(as_index(builder, decimals, "the number of digits"))
     implementation = library.floats if x.type.kind == "f" else library.integers
-    return builder.call(implementation.round_to_digits, Value(Scalar(x.type.name), x.parts), digits)
+    return builder.call(implementation.round_to_digits, convert(builder, x, Scalar(x.type.name)), digits)
 
 
 def _round(builder: Builder, number: Value, ndigits: Value | None = None) -> Value:
     if ndigits is None or ndigits.type is NONE:
         return _rounded(builder, "rint", number)
-    return _weak_like(_round_to_digits(builder, number, ndigits), present(builder, number))
+    (number,) = ufuncs.numbers(builder, "round", [number])
+    if not number.type.weak or number.type.kind == "c":
+        return _round_to_digits(builder, number, ndigits)
+    digits = objects.python_int(as_index(builder, ndigits, "the number of digits"))
+    if number.type.kind == "f":
+        return builder.call(library.decimals.round_float, number, digits)
+    number = _int(builder, number)
+    return number if (digits.known or 0) > 0 else builder.call(library.decimals.round_integer, number, digits)
 
 
 def _integers(builder: Builder, name: str, *arguments: Value) -> Value:
@@ -117,12 +135,10 @@ def _integers(builder: Builder, name: str, *arguments: Value) -> Value:
     if any(value.type.kind not in "biu" for value in values):
         raise RefusalError(f"`{name}` takes integers, not {' and '.join(str(value.type) for value in values)}")
     operands = [_int(builder, value) for value in values]
-    if name in ("gcd", "lcm"):
-        # Magnitudes, because a uint64 and a negative number have no type in common.
-        magnitudes = [objects.operate(builder, "abs", each) for each in operands]
-        common = promote(*(each.type for each in operands))
-        operands = [convert(builder, each, common) for each in magnitudes]
-    return _int(builder, builder.call(getattr(library.integers, name), *operands))
+    if name in ("gcd", "lcm", "bit_length", "bit_count"):
+        return builder.call(getattr(library.magnitudes, name), *operands)
+    plain = [narrowed(builder, each) if name == "isqrt" else convert(builder, each, PY_INT) for each in operands]
+    return _int(builder, builder.call(getattr(library.integers, name), *plain))
 
 
 def _divisors(name: str) -> Lowering:
@@ -138,7 +154,7 @@ def _pow(builder: Builder, base: Value, exp: Value, mod: Value | None = None) ->
     operands = ufuncs.numbers(builder, "pow", [base, exp, mod])
     if any(each.type.kind not in "iu" for each in operands):
         raise RefusalError("`pow` with a modulus takes integers")
-    return builder.call(library.integers.modular_power, *(_int(builder, each) for each in operands))
+    return builder.call(library.magnitudes.modular_power, *(_int(builder, each) for each in operands))
 
 
 def _items(builder: Builder, name: str, sequence: Value) -> list[Value]:
@@ -202,7 +218,7 @@ def _divmod(builder: Builder, a: Value, b: Value, /) -> Value:
 
 def _where(builder: Builder, condition: Value, x: Value, y: Value, /) -> Value:
     chosen = builder.call(library.sequences.choose, condition, *ufuncs.numbers(builder, "where", [x, y]))
-    return Value(Scalar(chosen.type.name), chosen.parts)
+    return convert(builder, chosen, Scalar(chosen.type.name))
 
 
 def _reversed(builder: Builder, sequence: Value, /) -> Value:
@@ -260,7 +276,7 @@ def _limits(builder: Builder, name: str, dtype: Value) -> Value:
 def _float(builder: Builder, x: Value = literal(0.0), /) -> Value:  # noqa: B008
     if messages.is_text(x):
         return literal(_evaluated(float, x.type.value))
-    return convert(builder, ufuncs.numbers(builder, "float", [objects.huge_as_float(x)])[0], PY_FLOAT)
+    return convert(builder, ufuncs.numbers(builder, "float", [ufuncs.huge_as_float(x)])[0], PY_FLOAT)
 
 
 def _ord(builder: Builder, character: Value, /) -> Value:
@@ -284,7 +300,7 @@ def _get(builder: Builder, paths: Value, element: Value, /) -> Value:
 
 
 def _view(builder: Builder, value: Value, dtype: Value, /) -> Value:
-    target = _named_type(dtype)
+    target, value = _named_type(dtype), narrowed(builder, value)
     if not {value.type.kind, target.kind} <= set("iufmM") or "float16" in (value.type.name, target.name):
         raise RefusalError(f"viewing {value.type} as {target} is not supported")
     if value.type.dtype.itemsize != target.dtype.itemsize:
@@ -299,6 +315,11 @@ def _item(builder: Builder, value: Value, /) -> Value:
     return convert(
         builder, value, {"b": Scalar("bool", True), "f": PY_FLOAT, "c": PY_COMPLEX}.get(value.type.kind, NONE)
     )
+
+
+def _type(builder: Builder, x: Value, /) -> Value:
+    (x,) = ufuncs.numbers(builder, "type", [x])
+    return Value(Builtin("int") if x.type.weak and x.type.kind in "iu" else Static(x.type))
 
 
 def _spread_for(function: Callable[..., Any], *arguments: Value) -> list[Value]:
@@ -391,7 +412,7 @@ _CALLS: dict[str, Lowering] = {
     **{f"np.{name}": _with_arity(name, 1, _limits) for name in ("iinfo", "finfo")},
     "sum": _total("add", 0),
     "tuple": lambda builder, items, /: tuple_of(_items(builder, "tuple", items)),
-    "type": lambda builder, x, /: Value(Static(ufuncs.numbers(builder, "type", [x])[0].type)),
+    "type": _type,
     "zip": _zip,
     "math.fsum": _in_library(library.floats.fsum),
     "math.hypot": _hypot,
@@ -404,9 +425,9 @@ _CALLS: dict[str, Lowering] = {
     "np.isclose": _in_library(library.floats.is_close_to),
     "np.spacing": _in_library(library.floats.spacing, _ufunc_real),
     "np.where": _where,
-    "operator.index": lambda builder, x, /: objects.python_int(as_index(builder, x, "an index")),
+    "operator.index": _index,
     "scalar.astype": lambda builder, x, dtype, /: convert(builder, x, Scalar(_named_type(dtype).name)),
-    "scalar.bit_count": lambda builder, x, /: _int(builder, ufuncs.ufunc(builder, "bitwise_count", x)),
+    "scalar.bit_count": _with_arity("bit_count", 1, _integers),
     "scalar.bit_length": _with_arity("bit_length", 1, _integers),
     "scalar.is_integer": _in_library(library.floats.is_integer),
     "scalar.item": _item,
@@ -428,7 +449,7 @@ def construct(builder: Builder, target: Scalar, arguments: list[Value]) -> Value
         raise RefusalError(f"`{target}` takes one argument")
     elif messages.is_text(first):
         return literal(_evaluated(target.dtype.type, first.type.value))
-    first = objects.huge_as_float(first) if target.kind in "fc" else first
+    first = ufuncs.huge_as_float(first) if target.kind in "fc" else first
     (first,) = ufuncs.numbers(builder, str(target), [first])
     return first if first.type.name.startswith(f"{target.name}[") else convert(builder, first, target)
 
@@ -464,4 +485,9 @@ def call_builtin(builder: Builder, name: str, arguments: list[Value], keywords: 
         signature.bind(builder, *arguments, **keywords)
     except TypeError as mismatch:
         raise RefusalError(f"`{name}` cannot take these arguments: {mismatch}") from None
-    return _CALLS[name](builder, *arguments, **keywords)
+    was_exact = builder.is_exact
+    builder.is_exact |= name.startswith("operator.") or name in _USERS_ARITHMETIC
+    try:
+        return _CALLS[name](builder, *arguments, **keywords)
+    finally:
+        builder.is_exact = was_exact

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from . import library
+from . import bounds, library
 from .builder import Builder, compose, constant, index, zero_of
 from .diagnostics import RefusalError
 from .ir import Constant, Operand, Value
@@ -17,8 +17,10 @@ from .types import (
     INT64,
     NONE,
     PY_INT,
+    PY_UINT,
     UINT64,
     Composite,
+    Huge,
     Maybe,
     Memory,
     Namespace,
@@ -28,6 +30,8 @@ from .types import (
     Static,
     Tuple,
     Type,
+    Unchecked,
+    checked,
 )
 
 _DAYS, _MONTHS = Scalar("datetime64[D]"), Scalar("datetime64[M]")
@@ -52,6 +56,23 @@ def present(builder: Builder, value: Value) -> Value:
     return value
 
 
+def certain(builder: Builder, value: Value) -> Value:
+    """Return a number that is about to be used in full, raising if it is a Python integer that has left 64 bits."""
+    if isinstance(value.type, Huge):
+        raise builder.fail("OverflowError", (f"Python integer {value.type.value} does not fit in 64 bits",))
+    if not isinstance(value.type, Unchecked):
+        return value
+    bits, doubt, negative = value.parts
+    message = "a Python integer does not fit in 64 bits. Use a float, a mask, or NumPy's integers, which wrap"
+    builder.require(builder.compute("eq", doubt, Constant("uint8", 0)), "OverflowError", message)
+    return Value(value.type, (bits, Constant("uint8", 0), negative))
+
+
+def narrowed(builder: Builder, value: Value) -> Value:
+    """Return a value with no `Unchecked` integer in it, raising if one does not fit its dtype."""
+    return convert(builder, value, checked(value.type))
+
+
 def refuse_special(value: Value, *methods: str) -> None:
     """Refuse to treat a named tuple as a plain one where Python would call a method of its class."""
     names = getattr(value.type, "names", None)
@@ -64,6 +85,10 @@ def refuse_special(value: Value, *methods: str) -> None:
 
 def truth(builder: Builder, value: Value) -> Operand:
     match value.type:
+        case Unchecked():
+            return builder.cast(certain(builder, value).parts[0], "bool")
+        case Huge():
+            return Constant("bool", True)
         case Scalar():
             first, *others = (builder.cast(part, "bool") for part in value.parts)
             return builder.compute("or", first, *others) if others else first
@@ -86,10 +111,13 @@ def as_index(builder: Builder, value: Value, role: str) -> Operand:
     value = present(builder, value)
     if not isinstance(value.type, Scalar) or value.type.kind not in ("iub" if value.type.weak else "iu"):
         raise RefusalError(f"{role} must be an integer, not {value.type}")
-    wide = builder.cast(value.parts[0], "int64")
-    if value.type.name == "uint64":
-        return builder.select(builder.compute("lt", wide, index(0)), index(2**63 - 1), wide)
-    return wide
+    wide = builder.cast(certain(builder, value).parts[0], "int64")
+    if value.parts[0].machine != "uint64":
+        return wide
+    is_past = builder.compute("lt", wide, index(0))
+    if isinstance(value.type, Unchecked):
+        is_past = builder.compute("xor", is_past, value.parts[2])
+    return builder.select(is_past, index(2**63 - 1), wide)
 
 
 def convert(builder: Builder, value: Value, target: Type) -> Value:
@@ -136,10 +164,14 @@ def _to_maybe(builder: Builder, value: Value, target: Maybe) -> Value:
 
 def _scalar_parts(builder: Builder, value: Value, target: Scalar) -> tuple[Operand, ...]:
     source, part, machine = value.type, value.parts[0], target.parts[0]
-    if source.name == target.name:
-        return value.parts
+    if isinstance(target, Unchecked):
+        return value.parts if isinstance(source, Unchecked) else _unchecked_parts(builder, part)
     if target.kind == "b":
         return (truth(builder, value),)
+    if isinstance(source, Unchecked):
+        return _checked_parts(builder, certain(builder, value), target)
+    if source.name == target.name:
+        return value.parts
     if target.kind in "mM" or source.kind in "mM":
         return _time_parts(builder, value, target)
     if target.kind == "c":
@@ -155,23 +187,44 @@ def _scalar_parts(builder: Builder, value: Value, target: Scalar) -> tuple[Opera
         through = UINT64 if target is UINT64 else INT64 if target.name in ("int64", "uint32") else Scalar("int32")
         wide = Value(FLOAT32 if source is FLOAT16 else source, value.parts)
         part = builder.call(library.integers.truncate, wide, Value(Static(through))).parts[0]
-    elif source.weak and not target.weak and source.kind in "iu" and target.kind in "iu":
+    elif source.weak and source.kind in "iu" and target.kind in "iu" and (builder.is_exact or not target.weak):
         builder.require(fits(builder, part, target), "OverflowError", _out_of_bounds(part, target))
     return (builder.cast(part, machine),)
 
 
+def _unchecked_parts(builder: Builder, integer: Operand) -> tuple[Operand, ...]:
+    negative: Operand = Constant("bool", False)
+    if builder.bounds_of(integer).low < 0:
+        negative = builder.compute("lt", integer, constant(integer.machine, 0))
+    return builder.cast(integer, "uint64"), Constant("uint8", 0), negative
+
+
+def _checked_parts(builder: Builder, value: Value, target: Scalar) -> tuple[Operand, ...]:
+    bits, _, negative = value.parts
+    signed, unsigned = Value(PY_INT, (builder.cast(bits, "int64"),)), Value(PY_UINT, (bits,))
+    if target.kind in "fc":
+        choices = zip(*(convert(builder, each, target).parts for each in (signed, unsigned)), strict=True)
+        return tuple(builder.select(negative, *pair) for pair in choices)
+    wrong = negative
+    if target.kind != "u":
+        wrong = builder.compute("xor", negative, builder.compute("lt", signed.parts[0], index(0)))
+    message = f"Python integer out of bounds for {target.name}. Convert it to a type that holds it, such as float"
+    builder.require(builder.negate(wrong), "OverflowError", message)
+    return convert(builder, unsigned if target.kind == "u" else signed, target).parts
+
+
 def fits(builder: Builder, part: Operand, target: Scalar) -> Operand:
-    own, bounds = np.iinfo(part.machine), np.iinfo(target.dtype)
+    own, room = builder.bounds_of(part), bounds.of_machine(target.name)
     inside: Operand = Constant("bool", True)
-    if bounds.min > own.min:
-        inside = builder.compute("le", constant(part.machine, bounds.min), part)
-    if bounds.max < own.max:
-        inside = builder.compute("and", inside, builder.compute("le", part, constant(part.machine, bounds.max)))
+    if room.low > own.low:
+        inside = builder.compute("le", constant(part.machine, room.low), part)
+    if room.high < own.high:
+        inside = builder.compute("and", inside, builder.compute("le", part, constant(part.machine, room.high)))
     return inside
 
 
 def _out_of_bounds(part: Operand, target: Scalar) -> str:
-    return f"Python integer {f'{part.number} ' if isinstance(part, Constant) else ''}out of bounds for {target}"
+    return f"Python integer {f'{part.number} ' if isinstance(part, Constant) else ''}out of bounds for {target.name}"
 
 
 def _to_half(builder: Builder, part: Operand) -> Operand:

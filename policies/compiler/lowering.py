@@ -9,7 +9,7 @@ import functools
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
-from . import builtin_calls, messages, objects
+from . import bounds, builtin_calls, messages, objects
 from .builder import Builder, UnreachableError, compose, tuple_of
 from .bytecode import Statement
 from .code import Code, Location
@@ -21,6 +21,7 @@ from .ir import Constant, Instruction, Operand, Routine, Value, Variable
 from .promotion import UNBOUND, NoCommonTypeError, join
 from .types import (
     NONE,
+    PY_INT,
     Builtin,
     Composite,
     ExceptionClass,
@@ -32,6 +33,7 @@ from .types import (
     Tuple,
     Type,
     Unsupported,
+    checked,
 )
 
 if TYPE_CHECKING:
@@ -57,6 +59,7 @@ class Lowering:
         arguments: Variables,
         outside: Callable[[str], Value] | None,
         on_behalf_of: Location | None,
+        is_exact: bool,
     ) -> None:
         """`arguments` hold a user function's captures too; pydpl's own functions look theirs up in `outside`."""
         self.program = program
@@ -65,6 +68,9 @@ class Lowering:
         self.arguments = arguments
         self.outside = outside
         self.on_behalf_of = on_behalf_of
+        self.is_exact = is_exact
+        # The loop headers and variables that were taken for counters, and proved not to be.
+        self.not_counting: set[tuple[int, str]] = set()
         # For each loop header and variable that changes in the loop: its type, and which of its parts change.
         self.changing: dict[tuple[int, str], tuple[Type, frozenset[int]]] = {}
 
@@ -79,6 +85,7 @@ class Lowering:
     def _walk(self) -> Routine:
         routine = Routine()
         builder = self.builder = Builder(self.program, routine, self.on_behalf_of)
+        builder.is_exact = self.is_exact
         self.inputs = {}
         for name, argument in self.arguments.items():
             parts = tuple(p if isinstance(p, Constant) else builder.variable(p.machine) for p in argument.parts)
@@ -139,14 +146,30 @@ class Lowering:
             self.builder.variable(column[0].machine) if at in differing or len(set(column)) > 1 else column[0]
             for at, column in columns
         )
-        return Value(common, tuple(parts))
+        merged = Value(common, tuple(parts))
+        if self.is_exact and common is PY_INT and merged != values[0]:
+            self._bound(label, name, merged, values)
+        return merged
+
+    def _bound(self, label: int, name: str, merged: Value, values: list[Value]) -> None:
+        known = bounds.hull(*(self.builder.bounds_of(value.parts[0]) for value in values))
+        if label not in self.flow.loop_headers:
+            self.builder.bounded(merged.parts[0], known)
+        elif bounds.can_count(known) and (label, name) not in self.not_counting:
+            self.builder.bounded(merged.parts[0], bounds.COUNTER)
+
+    def _stops_counting(self, assumed: Value, brought: Value) -> bool:
+        if assumed.type is not PY_INT or not self.builder.bounds_of(assumed.parts[0]).counts:
+            return False
+        return brought.type is not PY_INT or not bounds.can_count(self.builder.bounds_of(brought.parts[0]))
 
     def _join(self, name: str, *types: Type) -> Type:
         try:
-            return functools.reduce(join, types)
+            common = functools.reduce(join, types)
         except NoCommonTypeError as mismatch:
             what = name if name == _RESULT else "this expression" if name.startswith("$") else f"`{name}`"
             raise RefusalError(f"{what} differs between paths, and {mismatch}") from None
+        return common if self.is_exact else checked(common)
 
     def _connect(self, edge: _Edge, entry: _Edge) -> None:
         builder = self.builder
@@ -175,6 +198,9 @@ class Lowering:
                 differing = before[1] | {at for at in differing if assumed.parts[at] != brought.parts[at]}
             if (common, differing) != before:
                 self.changing[label, name] = common, differing
+                self.settled = False
+            if self._stops_counting(assumed, brought):
+                self.not_counting.add((label, name))
                 self.settled = False
         if self.settled:
             self._connect(edge, header)

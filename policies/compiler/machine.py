@@ -99,6 +99,15 @@ def independent(function: Kernel) -> Kernel:
     return function
 
 
+def exact(function: Kernel) -> Kernel:
+    """Declare that the function computes with a user's numbers, so that Python's integers must not wrap in it.
+
+    Where an algorithm calls it, and not a user's function, it also compares any integer with any float by value.
+    """
+    function.is_exact = True  # type: ignore[attr-defined]
+    return function
+
+
 @Intrinsic
 def cell_bytes(builder: Builder, element: Value) -> Value:
     return Value(PY_INT, (index(8 * len(_type_in(element).parts)),))

@@ -5,15 +5,16 @@ import operator
 import types
 from typing import Any
 
-from . import library, memory_access, messages, ufuncs
+from . import bounds, library, memory_access, messages, ufuncs
 from .builder import Builder, Intrinsic, compose, index, tuple_of, zero_of
 from .constants import literal
-from .conversion import as_index, convert, present, refuse_special, truth
+from .conversion import as_index, certain, convert, present, refuse_special, truth
 from .diagnostics import RefusalError
 from .ir import Constant, Operand, Value
 from .promotion import NoCommonTypeError, join
 from .types import (
     BOOL,
+    INT64,
     NONE,
     PROGRESSION,
     PY_BOOL,
@@ -47,6 +48,7 @@ UFUNC_OF_OPERATOR = {
     **{"gt": "greater", "ge": "greater_equal"},
 }
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
+_LENGTH = bounds.Bounds(0, 2**63 - 1)
 _SCALAR_METHODS = {"conjugate": "np.conjugate", "conj": "np.conjugate"}
 _STREAM_METHODS = {"load": Intrinsic(memory_access.load_flat), "store": Intrinsic(memory_access.store_flat)}
 
@@ -98,11 +100,10 @@ def operate(builder: Builder, name: str, *operands: Value) -> Value:
     if any(isinstance(operand.type, Tuple) for operand in operands) and len(operands) == 2:
         return _operate_on_tuples(builder, name, *operands)
     inexact = any(isinstance(each.type, Scalar) and each.type.kind in "fc" for each in operands)
-    if inexact or name == "truediv":
-        operands = tuple(map(huge_as_float, operands))
-    elif name in _COMPARISONS and any(isinstance(each.type, Huge) for each in operands):
+    if name in _COMPARISONS and not inexact and any(isinstance(each.type, Huge) for each in operands):
         # Every 64-bit integer is on the same side of it as 0.
-        ufuncs.numbers(builder, name, [each for each in operands if not isinstance(each.type, Huge)])
+        for other in ufuncs.numbers(builder, name, [each for each in operands if not isinstance(each.type, Huge)]):
+            certain(builder, other)
         return literal(getattr(operator, name)(*(getattr(each.type, "value", 0) for each in operands)))
     return ufuncs.python_operator(builder, UFUNC_OF_OPERATOR[name], *operands)
 
@@ -128,10 +129,6 @@ def _kind_of_constant(candidate: Type) -> str | None:
         case Scalar(kind="m" | "M"):
             return "time"
     return None
-
-
-def huge_as_float(value: Value) -> Value:
-    return literal(float(value.type.value)) if isinstance(value.type, Huge) else value
 
 
 def _identical(builder: Builder, left: Value, right: Value) -> Operand:
@@ -224,7 +221,7 @@ def _array_attribute(builder: Builder, array: Value, name: str) -> Value | None:
     sizes = memory_access.extents(array)
     match name:
         case "shape":
-            return tuple_of([python_int(size) for size in sizes])
+            return tuple_of([python_int(builder.bounded(size, _LENGTH)) for size in sizes])
         case "size":
             return python_int(functools.reduce(functools.partial(builder.compute, "mul"), (index(1), *sizes)))
         case "ndim":
@@ -254,9 +251,9 @@ def length(builder: Builder, sequence: Value) -> Value:
             refuse_special(sequence, "len")
             return literal(len(items))
         case Progression():
-            return python_int(sequence.parts[2])
+            return python_int(builder.bounded(sequence.parts[2], _LENGTH))
         case Array(layout=layout) if layout.rank:
-            return python_int(memory_access.extents(sequence)[0])
+            return python_int(builder.bounded(memory_access.extents(sequence)[0], _LENGTH))
         case Instance(cls=cls) if hasattr(cls, "__len__"):
             return builder.call(cls.__len__, sequence)
     raise RefusalError(f"{sequence.type} has no length")
@@ -295,10 +292,10 @@ def _tuple_item(builder: Builder, sequence: Value, key: Value) -> Value:
     refuse_special(sequence, "getitem", "iter")
     items = sequence.items
     if isinstance(key.type, Slice):
-        bounds = [bound.known for bound in key.items]
-        if any(known is None and bound.type is not NONE for known, bound in zip(bounds, key.items, strict=True)):
-            raise RefusalError("a tuple can only be sliced by constants")
-        return tuple_of(items[slice(*bounds)])
+        ends = [end.known for end in key.items]
+        if any(not isinstance(end.known, int) and end.type is not NONE for end in key.items):
+            raise RefusalError("a tuple can only be sliced by constant integers")
+        return tuple_of(items[slice(*ends)])
     if key.type is BOOL:
         key = python_bool(key.parts[0])
     position = memory_access.checked_position(builder, key, index(len(items)), "a tuple")
@@ -351,12 +348,20 @@ def unpack(builder: Builder, sequence: Value, count: int) -> Value:
 
 
 def make_range(builder: Builder, *arguments: Value) -> Value:
-    bounds = [python_int(as_index(builder, argument, "an argument of `range`")) for argument in arguments]
-    if not 1 <= len(bounds) <= 3:
+    ends = [python_int(as_index(builder, argument, "an argument of `range`")) for argument in arguments]
+    if not 1 <= len(ends) <= 3:
         raise RefusalError("`range` takes one to three arguments")
-    start, stop, step = (literal(0), *bounds, literal(1)) if len(bounds) == 1 else (*bounds, literal(1))[:3]
+    start, stop, step = (literal(0), *ends, literal(1)) if len(ends) == 1 else (*ends, literal(1))[:3]
     # From 0, and in pydpl's own kernels, the bounds cannot be far enough apart to overflow.
-    is_near = len(bounds) == 1 or builder.where is None
+    is_near = len(ends) == 1 or builder.where is None
+    if not is_near:
+        for argument in (present(builder, each) for each in arguments):
+            # `as_index` saturates, which would give other items.
+            convert(
+                builder,
+                Value(argument.type if argument.type.weak else Scalar(argument.type.name, True), argument.parts),
+                INT64,
+            )
     count = builder.call(
         library.sequences.range_length if is_near else library.sequences.any_range_length, start, stop, step
     )
@@ -379,9 +384,10 @@ def step(builder: Builder, cursor: Value) -> tuple[Value, Value]:
     else:
         # Past the end there is nothing to load, so this takes a branch.
         item = builder.call(library.sequences.item_if, sequence, position, more).items[0]
-    return tuple_of([item, more]), compose(
-        cursor.type, [sequence, count, operate(builder, "add", position, literal(1))]
-    )
+    if sequence.type is PROGRESSION:
+        builder.bounded(item.parts[0], bounds.of_range(*map(builder.bounds_of, sequence.parts)))
+    following = python_int(builder.compute("add", position.parts[0], index(1)))
+    return tuple_of([item, more]), compose(cursor.type, [sequence, count, following])
 
 
 def static_value(value: Value, role: str) -> Any:

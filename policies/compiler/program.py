@@ -11,7 +11,7 @@ from . import messages, objects
 from .builder import Builder, Intrinsic, UnreachableError, compose, tuple_of
 from .code import Code, Location, code_of
 from .constants import literal
-from .conversion import present
+from .conversion import narrowed, present
 from .diagnostics import RefusalError
 from .ir import Constant, Routine, Value, Variable, inlined_size
 from .types import (
@@ -78,7 +78,10 @@ class Program:
         return value
 
     def call(self, builder: Builder, function: Value, arguments: list[Value], keywords: dict[str, Value]) -> Value:
-        function = objects.usable(present(builder, function))
+        result = self._call(builder, objects.usable(present(builder, function)), arguments, keywords)
+        return narrowed(builder, result) if builder.where is None and not builder.is_exact else result
+
+    def _call(self, builder: Builder, function: Value, arguments: list[Value], keywords: dict[str, Value]) -> Value:
         match function.type:
             case Function(names=names, code=code):
                 captured = dict(zip(names, function.items, strict=True))
@@ -125,7 +128,9 @@ class Program:
             self._callers.append(code)
             try:
                 outside = own and (lambda name: _global_of(own, name))
-                routine = self._routines[key] = lowering.Lowering(self, code, arguments, outside, builder.where).run()
+                is_exact = own is None or getattr(own, "is_exact", False)
+                routine = lowering.Lowering(self, code, arguments, outside, builder.where, is_exact).run()
+                self._routines[key] = routine
             finally:
                 self._callers.pop()
             size = inlined_size(routine) if own is None else 0

@@ -8,7 +8,7 @@ from .types import (
     FLOAT64,
     NEVER,
     NONE,
-    PY_UINT,
+    UNCHECKED_UINT,
     Array,
     Composite,
     Maybe,
@@ -16,6 +16,7 @@ from .types import (
     Static,
     Tuple,
     Type,
+    Unchecked,
     retyped,
     scalar_type,
 )
@@ -34,7 +35,9 @@ def promote(left: Scalar, right: Scalar) -> Scalar:
     if left is right:
         return left
     if left.weak and right.weak:
-        return max(left, right, key=lambda scalar: (_KIND_RANK[scalar.kind], scalar is PY_UINT))
+        if {left.kind, right.kind} == {"i", "u"}:
+            return UNCHECKED_UINT
+        return max(left, right, key=lambda scalar: (_KIND_RANK[scalar.kind], isinstance(scalar, Unchecked)))
     if left.weak or right.weak:
         weak, firm = (left, right) if left.weak else (right, left)
         if firm.kind in "mM" and weak.kind in "fc":

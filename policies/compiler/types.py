@@ -89,10 +89,26 @@ class Scalar(Type):
 BOOL, INT8, UINT8, INT32, UINT32, INT64, UINT64, FLOAT16, FLOAT32, FLOAT64 = map(
     Scalar, ("bool", "int8", "uint8", "int32", "uint32", "int64", "uint64", "float16", "float32", "float64")
 )
-# PY_UINT holds the Python integers from 2**63 to 2**64, such as hash constants.
+# PY_UINT holds a Python integer that is not negative and may be 2**63 or more, such as a hash constant.
 PY_BOOL, PY_INT, PY_UINT, PY_FLOAT, PY_COMPLEX = (
     Scalar(name, True) for name in ("bool", "int64", "uint64", "float64", "complex128")
 )
+
+
+class Unchecked(Scalar):
+    """A Python integer that may have left 64 bits. Its `name` is the dtype that an array of them gets.
+
+    Its parts are its low 64 bits, a doubt, and whether it is negative. With a doubt of 0 it is known in full, and is
+    from -2**63 to 2**64 - 1. Otherwise only its lowest 65 - doubt bits are known. Only users' functions and the
+    library see one: it is narrowed to PY_INT or PY_UINT on its way back into a kernel.
+    """
+
+    @functools.cached_property
+    def parts(self) -> tuple[str, ...]:
+        return "uint64", "uint8", "bool"
+
+
+UNCHECKED_INT, UNCHECKED_UINT = Unchecked("int64", True), Unchecked("uint64", True)
 
 
 class Composite(Type):
@@ -320,7 +336,7 @@ class Literal(Type):
 
 
 class Huge(Type):
-    """An integer literal that needs more than 64 bits. It can only be used where it would become a float."""
+    """An integer literal that needs more than 64 bits. It can be compared, masked, or turned into a float."""
 
     value: int
 
@@ -414,6 +430,14 @@ def _dtype_like(dtype: np.dtype[Any], items: tuple[Any, ...]) -> np.dtype[Any]:
     if dtype.names is None:
         return np.dtype((of(items[0]), len(items)))
     return np.dtype([(name, of(item)) for name, item in zip(dtype.names, items, strict=True)])
+
+
+@functools.cache
+def checked(held: Type) -> Type:
+    """Return the type with each `Unchecked` integer in it narrowed."""
+    if isinstance(held, Composite):
+        return held.with_items(tuple(map(checked, held.items)))
+    return Scalar(held.name, True) if isinstance(held, Unchecked) else held
 
 
 def strong(element: Type) -> Type:

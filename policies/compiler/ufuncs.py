@@ -4,13 +4,29 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from . import library, memory_access
+from . import bounds, comparisons, library, memory_access, python_integers
 from .builder import Builder, constant
-from .conversion import convert, fits, is_calendar, present, truth
+from .constants import literal
+from .conversion import certain, convert, is_calendar, present, truth
 from .diagnostics import RefusalError
 from .ir import Constant, Value
 from .promotion import NoCommonTypeError, promote, smallest_float
-from .types import BOOL, FLOAT16, FLOAT32, FLOAT64, INT8, INT64, PY_BOOL, PY_FLOAT, PY_INT, UINT64, Array, Huge, Scalar
+from .types import (
+    BOOL,
+    FLOAT16,
+    FLOAT32,
+    FLOAT64,
+    INT8,
+    INT64,
+    PY_BOOL,
+    PY_FLOAT,
+    PY_INT,
+    Array,
+    Huge,
+    Scalar,
+    Unchecked,
+    checked,
+)
 
 _COMPARISONS = {"equal": "eq", "not_equal": "ne", "less": "lt", "less_equal": "le"}
 _MIRRORED = {"greater": "less", "greater_equal": "less_equal"}
@@ -41,6 +57,7 @@ _C_FUNCTIONS = {
 _FLOAT_ONLY = {*_C_UNARY, *_C_BINARY, "degrees", "radians", "logaddexp", "logaddexp2", "heaviside", "signbit"}
 _BOOL_AS_INT8 = {"floor_divide", "remainder", "fmod", "power", "left_shift", "right_shift", "square", "bit_count"}
 _BOOL_AS_INT8 |= {"reciprocal", "conjugate"}
+_WRAPPING = {"add", "subtract", "multiply", "negative", "invert", "square", "power", "left_shift"}
 _TESTS = {"isnan": False, "isinf": False, "isfinite": True}
 _ALIASES = {"deg2rad": "radians", "rad2deg": "degrees", "bitwise_count": "bit_count", "true_divide": "divide"}
 _LIBRARIES = {"i": library.integers, "f": library.floats, "c": library.complexes}
@@ -66,7 +83,7 @@ def numbers(builder: Builder, name: str, arguments: Sequence[Value]) -> list[Val
 def _as_number(builder: Builder, value: Value) -> Value:
     value = present(builder, value)
     if isinstance(value.type, Huge):
-        raise builder.fail("OverflowError", (f"Python integer {value.type.value} does not fit in 64 bits",))
+        return certain(builder, value)
     zero_dimensional = isinstance(value.type, Array) and value.type.layout.rank == 0
     return memory_access.only_element(builder, value) if zero_dimensional else value
 
@@ -78,9 +95,13 @@ def _not_defined(name: str, values: Sequence[Value]) -> RefusalError:
 def ufunc(builder: Builder, name: str, *arguments: Value) -> Value:
     """Apply `np.<name>`. The result is never a Python number."""
     values = numbers(builder, name, arguments)
-    if all(value.type.weak for value in values):
-        common = functools.reduce(promote, (value.type for value in values))
-        values = [convert(builder, value, Scalar(common.name)) for value in values]
+    if all(value.type.weak for value in values) and name not in (*_COMPARISONS, *_MIRRORED):
+        common = Scalar(functools.reduce(promote, (value.type for value in values)).name)
+        if common.kind in "iu" and (name in _FLOAT_ONLY or name in ("divide", "true_divide", "float_power")):
+            common = FLOAT64
+        elif common.kind == "u" and name in _WRAPPING:
+            common = INT64
+        values = [convert(builder, value, common) for value in values]
     try:
         return _apply(builder, _ALIASES.get(name, name), values)
     except NoCommonTypeError:
@@ -88,22 +109,56 @@ def ufunc(builder: Builder, name: str, *arguments: Value) -> Value:
 
 
 def python_operator(builder: Builder, name: str, *arguments: Value) -> Value:
-    """Apply the operator behind `np.<name>`. Between Python numbers it follows Python, in 64 bits."""
-    values = numbers(builder, name, arguments)
+    """Apply the operator behind `np.<name>`. Between Python numbers it follows Python."""
+    if name in _MIRRORED:
+        return python_operator(builder, _MIRRORED[name], *arguments[::-1])
+    values = list(arguments)
+    if name == "power" and values[1].type is PY_INT and (values[1].known or 0) < 0 and _is_python(values[0]):
+        values[1] = convert(builder, values[1], PY_FLOAT)
+    is_exact = builder.is_exact or any(isinstance(value.type, Unchecked) for value in values)
+    if is_exact and (result := _exactly(builder, name, values)) is not None:
+        return result
+    if name == "divide" or any(_kind(value) in "fc" for value in values):
+        values = list(map(huge_as_float, values))
+    values = numbers(builder, name, values)
     if not all(value.type.weak for value in values):
         return ufunc(builder, name, *values)
     if name not in _BITWISE:
         values = [convert(builder, value, PY_INT) if value.type is PY_BOOL else value for value in values]
-    if name == "power" and values[1].type is PY_INT and (values[1].known or 0) < 0:
-        values[1] = convert(builder, values[1], PY_FLOAT)
     if name in ("left_shift", "right_shift") and values[1].type is PY_INT:
         count = values[1].parts[0]
         builder.require(builder.compute("le", constant("int64", 0), count), "ValueError", "negative shift count")
-    if not (name in _COMPARISONS or name in _MIRRORED) or any(value.type.kind in "fc" for value in values):
-        common = functools.reduce(promote, (value.type for value in values))
-        values = [convert(builder, value, common) for value in values]
-    result = _apply(builder, name, [Value(Scalar(value.type.name), value.parts) for value in values])
+    if name not in _COMPARISONS or any(value.type.kind in "fc" for value in values):
+        common = checked(functools.reduce(promote, (value.type for value in values)))
+        values = [Value(Scalar(each.type.name), each.parts) for each in (convert(builder, v, common) for v in values)]
+    result = _apply(builder, name, values)
     return Value(Scalar(result.type.name, True), result.parts)
+
+
+def huge_as_float(value: Value) -> Value:
+    return literal(float(value.type.value)) if isinstance(value.type, Huge) else value
+
+
+def _kind(value: Value) -> str:
+    return "i" if isinstance(value.type, Huge) else getattr(value.type, "kind", "?")
+
+
+def _is_python(value: Value) -> bool:
+    return isinstance(value.type, Huge) or (isinstance(value.type, Scalar) and value.type.weak)
+
+
+def _exactly(builder: Builder, name: str, values: list[Value]) -> Value | None:
+    """Apply an operator for which the machine's would wrap or round, or return None if this is not one."""
+    kinds, is_python = set(map(_kind, values)), all(map(_is_python, values))
+    if name in _COMPARISONS and kinds in ({"i", "f"}, {"u", "f"}) and (is_python or builder.where is None):
+        outcome = comparisons.of_integer_and_float(builder, _COMPARISONS[name], *values)
+        return Value(PY_BOOL if is_python else BOOL, (outcome,))
+    if not is_python or not kinds <= {"b", "i", "u"} or name not in python_integers.OPERATORS:
+        return None
+    is_logical = name in _BITWISE and kinds == {"b"}
+    if is_logical or (name == "divide" and any(isinstance(value.type, Huge) for value in values)):
+        return None
+    return python_integers.operate(builder, name, values, _apply)
 
 
 def _apply(builder: Builder, name: str, values: list[Value]) -> Value:
@@ -117,11 +172,15 @@ def _apply(builder: Builder, name: str, values: list[Value]) -> Value:
     if kinds & {"m", "M"}:
         return _on_times(builder, name, values)
     if name in _COMPARISONS and kinds <= {"b", "i", "u"}:
-        return _compare_integers(builder, _COMPARISONS[name], *values)
+        return Value(BOOL, (comparisons.of_integers(builder, _COMPARISONS[name], *values),))
     working = _working_type(name, [value.type for value in values])
     if name == "power" and values[1].known == 2:
         name, values = "square", values[:1]
     values = [convert(builder, value, working) for value in values]
+    if working.kind in "iu" and name in ("remainder", "bitwise_and"):
+        result = _carry_out(builder, name, values)
+        builder.bounded(result.parts[0], bounds.after(name, *(builder.bounds_of(each.parts[0]) for each in values)))
+        return result
     if working is not FLOAT16:
         return _carry_out(builder, name, values)
     if name == "nextafter":
@@ -134,7 +193,9 @@ def _apply(builder: Builder, name: str, values: list[Value]) -> Value:
 def _working_type(name: str, types: list[Scalar]) -> Scalar:
     if name in _FLOAT_ONLY and not any(each.weak and each.kind in "fc" for each in types):
         types = [smallest_float(each) for each in types]
-    common = functools.reduce(promote, types)
+    common = Scalar(functools.reduce(promote, types).name)
+    if common.kind == "u" and BOOL in types and any(each.weak for each in types):
+        common = INT64  # NumPy takes any Python integer beside a bool for its default one.
     if name == "float_power":
         return promote(common, FLOAT64)
     if name == "divide" and common.kind in "biu":
@@ -178,23 +239,6 @@ def _folded(name: str, values: list[Value]) -> Value | None:
         working = values[0].type
         return Value(working, (constant(working.name, _FOLDABLE[name](values[0].known, values[1].known)),))
     return None
-
-
-def _compare_integers(builder: Builder, operation: str, left: Value, right: Value) -> Value:
-    """Compare by value, whatever the widths and signs."""
-    types = [INT8 if side.type.kind == "b" else Scalar(side.type.name) for side in (left, right)]
-    for own, side in enumerate((left, right)):
-        if side.type.kind == "b" or (side.known is not None and fits(builder, side.parts[0], types[1 - own]).number):  # type: ignore[union-attr]
-            types[own] = types[1 - own]
-    common = promote(*types)
-    working = UINT64 if common.kind == "f" else common
-    outcome = builder.compute(operation, *(builder.cast(side.parts[0], working.name) for side in (left, right)))
-    if common.kind == "f":
-        signed = left if left.type.kind == "i" else right
-        negative = builder.compute("lt", signed.parts[0], constant(signed.type.name, 0))
-        if_negative = operation == "ne" or (operation != "eq" and signed is left)
-        outcome = builder.select(negative, Constant("bool", if_negative), outcome)
-    return Value(BOOL, (outcome,))
 
 
 def _on_times(builder: Builder, name: str, values: list[Value]) -> Value:

@@ -1,5 +1,9 @@
 """Seeded generators of Python source: expressions of mixed types, and functions full of control flow."""
 
+import ast
+import functools
+from typing import NamedTuple
+
 from differential import REALS, function_of, in_python
 
 _FORMS = [
@@ -137,3 +141,65 @@ class Programs:
 
 def _indented(lines):
     return [f"    {line}" for line in lines]
+
+
+_ON_INTEGERS = [
+    *(f"({{}} {symbol} {{}})" for symbol in ["+", "-", "*", "//", "%", "&", "|", "^"] * 2),
+    *("(-{})", "(~{})", "abs({})", "min({}, {})", "max({}, {})", "({} if a else {})", "({} ** 2)", "({} ** 3)"),
+    *("({} << 1)", "({} >> 11)", "({} << ({} & 63))", "({} >> ({} & 127))", "({} % 2**64)", "int(float({}))"),
+    *("math.gcd({}, {})", "math.lcm({}, {})", "round({}, -2)", "({}).bit_length()", "({}).bit_count()"),
+]
+_TO_OTHER_TYPES = [
+    *(
+        f"({{}} {symbol} {other})"
+        for symbol in ["<", "<=", "==", "!=", ">"]
+        for other in ("{}", "float(a)", "float(b)")
+    ),
+    *["({} / {})", "float({})", "({} * 0.5)", "({} - float(b))", "bool({})"] * 2,
+]
+_LARGE = ["1", "(-3)", "1000", "(2**53 + 1)", "(2**63 - 1)", "(-2**63)", "(2**63)", "(2**64 - 59)"]
+
+
+def on_python_numbers(rng, how_many):
+    """Return expressions of `int()` and `float()` of `a` and `b`. Those that give no integer start with a space."""
+
+    def whole(depth):
+        if depth == 0:
+            return rng.choice(["int(a)", "int(b)", "int(a)", "int(b)", rng.choice(_LARGE)])
+        return rng.choice(_ON_INTEGERS).format(whole(depth - 1), whole(rng.randrange(depth)))
+
+    others = [" " + rng.choice(_TO_OTHER_TYPES).format(whole(rng.randrange(3)), whole(0)) for _ in range(how_many // 2)]
+    return others + [whole(rng.randint(1, 3)) for _ in range(how_many - len(others))]
+
+
+def is_whole(expression):
+    return not expression.startswith(" ")
+
+
+class Outcome(NamedTuple):
+    value: object
+    """None if Python raises."""
+    fits: bool
+    """Whether a kernel must give the value. Otherwise it may raise OverflowError."""
+
+    @property
+    def overflows(self):
+        return self.value is not None and not self.fits
+
+
+@functools.cache
+def _steps(expression):
+    """Return a function that gives the value of an expression, and then of every part of it."""
+    parts = [
+        each for each in ast.walk(ast.parse(expression.strip())) if isinstance(each, ast.BinOp | ast.UnaryOp | ast.Call)
+    ]
+    computed = [text for text in map(ast.unparse, parts) if text not in ("2 ** 63", "2 ** 64", "2 ** 64 - 59")]
+    return function_of(f"({expression}, {', '.join(computed)})")
+
+
+def in_64_bits(expression, a, b):
+    try:
+        steps = _steps(expression)(a, b)
+    except (ArithmeticError, ValueError):
+        return Outcome(None, False)
+    return Outcome(steps[0], all(-(2**63) <= each < 2**63 for each in steps if type(each) is int))

@@ -141,6 +141,7 @@ def frexp(a: Any) -> Any:
 
 
 def isclose(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> bool:
+    a, b = a * 1.0, b * 1.0
     gap = abs(a - b)
     return bool(a == b or (gap < math.inf and (gap <= rel_tol * max(abs(a), abs(b)) or gap <= abs_tol)))
 

@@ -101,13 +101,6 @@ def bit_count(a: Any) -> Any:
     return np.uint8((((bits + (bits >> 4)) & 0x0F0F0F0F0F0F0F0F) * 0x0101010101010101) >> 56)
 
 
-def bit_length(a: Any) -> Any:
-    bits = machine.cast(absolute(a), np.uint64)
-    for distance in range(6):
-        bits |= bits >> (1 << distance)
-    return int(bit_count(bits))
-
-
 def isqrt(a: Any) -> Any:
     if a < 0:
         raise ValueError("isqrt() argument must be nonnegative")
@@ -134,16 +127,14 @@ def _multiply_modulo(a: Any, b: Any, modulus: Any) -> Any:
     return product
 
 
-def modular_power(base: Any, exponent: Any, modulus: Any) -> Any:
-    if exponent < 0 or modulus <= 0:
-        raise ValueError("pow() with a modulus needs an exponent of 0 or more, and a positive modulus")
-    span = np.uint64(modulus)
-    factor, result = np.uint64(base % modulus), 1 % span
+def modular_power(factor: Any, exponent: Any, span: Any) -> Any:
+    """On uint64s, with `factor` below `span`."""
+    result = 1 % span
     while exponent:
         if exponent & 1:
             result = _multiply_modulo(result, factor, span)
         factor, exponent = _multiply_modulo(factor, factor, span), exponent >> 1
-    return machine.cast(result, modulus)
+    return result
 
 
 def _exact_product(a: int, b: int) -> int:
@@ -204,6 +195,12 @@ def whole_part(real: Any) -> Any:
             raise ValueError("cannot convert float NaN to integer")
         raise OverflowError("cannot convert float to a 64-bit integer: it is too large")
     return machine.cast(real, PY_INT)
+
+
+def rounding_excess(bits: Any, nearest: Any) -> Any:
+    """Return the sign of an integer minus its nearest float, given the integer's low 64 bits."""
+    size = machine.cast(machine.select(abs(nearest) < 2.0**64, abs(nearest), machine.like(nearest, 0)), np.uint64)
+    return np.int8(sign(np.int64(bits - machine.select(nearest < 0, -size, size))))
 
 
 def swap_bytes(bits: Any) -> Any:

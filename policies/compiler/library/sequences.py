@@ -49,6 +49,7 @@ def slice_span(extent: int, start: int | None, stop: int | None, step: int | Non
     return first, stride, range_length(first, last, stride)
 
 
+@machine.exact
 def extreme(beats: Any, items: Any, key: Any) -> Any:
     if len(items) == 0:
         raise ValueError("min() or max() of an empty sequence")
@@ -80,16 +81,24 @@ class Zip(Node):
 
 
 def range_contains(start: int, step: int, length: int, value: Any) -> bool:
-    if value.dtype.kind == "f" and not (abs(value) < 2.0**63 and value == np.floor(value)):
+    if value.dtype.kind == "f" and value != np.floor(value):
         return False
-    steps, rest = divmod(int(value) - start, step)
-    return rest == 0 and 0 <= steps < length
+    if not -(2**63) <= value < 2**63:
+        return False
+    number = np.int64(value)
+    if number < start if step > 0 else number > start:
+        return False
+    # Unsigned, because the two may be 2**63 or more apart.
+    steps, rest = divmod(np.uint64(number - start if step > 0 else start - number), np.uint64(abs(np.int64(step))))
+    return bool(rest == 0 and steps < length)
 
 
+@machine.exact
 def choose(condition: Any, chosen: Any, otherwise: Any) -> Any:
     return chosen if condition else otherwise
 
 
+@machine.exact
 def equality(wanted: bool, left: Any, right: Any) -> Any:
     """`==` if `wanted`, else `!=`, for values that are None on some paths."""
     if left is None or right is None:
@@ -103,12 +112,14 @@ def clip(value: Any, low: Any = None, high: Any = None) -> Any:
     return value if high is None else np.minimum(value, high)
 
 
+@machine.exact
 def fold(combine: Any, items: Any, start: Any) -> Any:
     for item in items:
         start = combine(start, item)
     return start
 
 
+@machine.exact
 def sumprod(left: Any, right: Any) -> Any:
     if len(left) != len(right):
         raise ValueError("Inputs are not the same length")
@@ -127,6 +138,7 @@ def dist(left: Any, right: Any) -> Any:
     return total
 
 
+@machine.exact
 def contains(items: Any, wanted: Any) -> bool:
     for item in items:  # noqa: SIM110 (kernels have no generators)
         if item == wanted:
@@ -134,5 +146,6 @@ def contains(items: Any, wanted: Any) -> bool:
     return False
 
 
+@machine.exact
 def item_if(items: Any, position: int, wanted: bool) -> Any:
     return items[position] if wanted else None
