@@ -34,6 +34,7 @@ def _in_order_of_weight(builder: Builder, key: Value) -> list[Value]:
     return [*(builder.call(Value(Builtin("np.isnan")), part) for part in parts), *parts]
 
 
+@machine.exact
 def _scalar_precedes(a: Any, b: Any) -> Any:
     return (a < b) | ((b != b) & (a == a))
 

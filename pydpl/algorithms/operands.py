@@ -13,6 +13,7 @@ from ..policies.calls import results
 from ..policies.calls.freezing import original
 from ..policies.calls.policy import Policy
 from ..policies.calls.results import Output
+from ..policies.compiler import machine
 from ..policies.compiler.types import Type
 from ..policies.operands import ranges
 from ..policies.operands.capture import Captured, capture_function
@@ -101,6 +102,7 @@ def twice(value: Any) -> Any:
     return value, value
 
 
+@machine.exact
 def _equals(value: Any, element: Any) -> bool:
     return bool(element == value)
 
