@@ -74,6 +74,8 @@ class Builder:
         """The user's line on whose behalf code is being emitted."""
         self.is_exact = False
         """Whether Python's integers follow Python here. In pydpl's own code they are indices, and wrap unchecked."""
+        self.in_int64: set[Operand] = set()
+        """The bits of the `Unchecked` integers that are in doubt unless they fit an int64."""
         self._variables = 0
         self._bounds: dict[Operand, Bounds] = {}
 

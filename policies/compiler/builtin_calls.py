@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from . import library, machine, messages, objects, ufuncs
+from . import foreign_calls, library, machine, messages, objects, time_units, ufuncs
 from .builder import Builder, compose, index, tuple_of
 from .constants import is_supported, literal
 from .conversion import as_index, convert, narrowed, present, truth
 from .diagnostics import RefusalError
 from .ir import Value
-from .promotion import promote, smallest_float
+from .promotion import NoCommonTypeError, promote, smallest_float
 from .types import (
     FLOAT64,
     INT32,
@@ -85,17 +85,19 @@ def _log(builder: Builder, x: Value, base: Value | None = None, /) -> Value:
 
 
 def _hypot(builder: Builder, first: Value, /, *others: Value) -> Value:
-    x, *more = first.items if isinstance(first.type, Tuple) and not others else (first, *others)
+    x, *more = (first.items or [literal(0.0)]) if isinstance(first.type, Tuple) and not others else (first, *others)
     return functools.reduce(functools.partial(_math, builder, "hypot"), more, x) if more else _math(builder, "fabs", x)
 
 
 def _int(builder: Builder, x: Value = literal(0), /) -> Value:  # noqa: B008
-    if isinstance(x.type, Huge | Unchecked):
+    if isinstance(x.type, Huge):
         return x
     (x,) = ufuncs.numbers(builder, "int", [x])
+    if isinstance(x.type, Unchecked):
+        return x if builder.is_exact else narrowed(builder, x)
     if x.type.kind == "f":
         return builder.call(library.integers.whole_part, x)
-    return x if isinstance(x.type, Unchecked) else convert(builder, x, PY_UINT if x.type.name == "uint64" else PY_INT)
+    return convert(builder, x, PY_UINT if x.type.name == "uint64" else PY_INT)
 
 
 def _index(builder: Builder, x: Value, /) -> Value:
@@ -171,7 +173,9 @@ def _extreme(comparison: str) -> Lowering:
 
         if not others and isinstance(first.type, Array | Instance | Progression):
             beats = Value(Builtin(f"operator.{comparison}"))
-            return builder.call(library.sequences.extreme, beats, first, key or Value(NONE))
+            return builder.call(library.sequences.extreme, beats, objects.items_of(first), key or Value(NONE))
+        if not others and not _items(builder, "min/max", first):
+            raise builder.fail("ValueError", ("min() or max() of an empty sequence",))
         best, *rest = (first, *others) if others else _items(builder, "min/max", first)
         for item in rest:
             wins = objects.operate(builder, comparison, rank(item), rank(best))
@@ -201,6 +205,7 @@ def _quantifier(builder: Builder, name: str, items: Value) -> Value:
 
 
 def _complex(builder: Builder, real: Value, imag: Value | None = None) -> Value:
+    real, imag = ufuncs.huge_as_float(real), imag and ufuncs.huge_as_float(imag)
     if imag is None:
         return convert(builder, real, PY_COMPLEX)
     return Value(PY_COMPLEX, (*convert(builder, real, PY_FLOAT).parts, *convert(builder, imag, PY_FLOAT).parts))
@@ -219,6 +224,25 @@ def _divmod(builder: Builder, a: Value, b: Value, /) -> Value:
 def _where(builder: Builder, condition: Value, x: Value, y: Value, /) -> Value:
     chosen = builder.call(library.sequences.choose, condition, *ufuncs.numbers(builder, "where", [x, y]))
     return convert(builder, chosen, Scalar(chosen.type.name))
+
+
+def _clip(builder: Builder, a: Value, /, *limits: Value, **named: Value) -> Value:
+    """As in NumPy, a Python integer that lies beyond the end of `a`'s type is no limit."""
+    a, *given = objects.spread([a, *limits], 3)
+    ends = dict(zip(("min", "max"), given, strict=False)) | {
+        key.removeprefix("a_"): each for key, each in named.items()
+    }
+    if len(ends) != len(given) + len(named) or not ends.keys() <= {"min", "max"}:
+        raise RefusalError("`np.clip` takes a number and its two limits")
+    (a,) = ufuncs.numbers(builder, "clip", [a])
+    for end, limit in ends.items():
+        if a.type.kind in "fc":
+            ends[end] = ufuncs.huge_as_float(limit)
+        elif a.type.kind in "iu" and not a.type.weak and ufuncs.is_python_integer(limit):
+            own = literal(int(getattr(np.iinfo(a.type.dtype), end)))
+            beyond = objects.operate(builder, "lt" if end == "min" else "gt", limit, own)
+            ends[end] = builder.call(library.sequences.choose, beyond, own, limit)
+    return builder.call(library.sequences.clip, a, *(ends.get(end, Value(NONE)) for end in ("min", "max")))
 
 
 def _reversed(builder: Builder, sequence: Value, /) -> Value:
@@ -246,7 +270,7 @@ def _zip(builder: Builder, *sequences: Value, strict: Value | None = None) -> Va
         if strict is not None and strict.known:
             same = builder.compute("eq", *(objects.length(builder, each).parts[0] for each in sequences))
             builder.require(same, "ValueError", "zip() arguments differ in length")
-        return compose(library.sequences.Zip.of(), sequences)
+        return compose(library.sequences.Zip.of(), list(map(objects.items_of, sequences)))
     rows = [_items(builder, "zip", sequence) for sequence in sequences]
     if strict is not None and strict.known and len({len(row) for row in rows}) > 1:
         raise builder.fail("ValueError", ("zip() arguments differ in length",))
@@ -361,6 +385,7 @@ def _part(builder: Builder, name: str, value: Value) -> Value:
 
 
 _CALLS: dict[str, Lowering] = {
+    **foreign_calls.CALLS,
     **{f"np.{name}": _with_arity(name, 1, ufuncs.ufunc) for name in ufuncs.UNARY},
     **{f"np.{name}": _with_arity(name, 2, ufuncs.ufunc) for name in ufuncs.BINARY},
     **{f"math.{name}": _with_arity(to, 1 + (to in ufuncs.BINARY), _math) for name, to in _UFUNC_OF_MATH.items()},
@@ -419,12 +444,13 @@ _CALLS: dict[str, Lowering] = {
     "math.isclose": _in_library(library.floats.isclose),
     "math.log": _log,
     "math.prod": _total("mul", 1),
-    "np.clip": _in_library(library.sequences.clip),
+    "np.clip": _clip,
     "np.fix": _with_arity("trunc", 1, ufuncs.ufunc),
     "np.frexp": _frexp,
     "np.isclose": _in_library(library.floats.is_close_to),
     "np.spacing": _in_library(library.floats.spacing, _ufunc_real),
     "np.where": _where,
+    "operator.call": lambda builder, function, /, *arguments: builder.call(function, *arguments),
     "operator.index": _index,
     "scalar.astype": lambda builder, x, dtype, /: convert(builder, x, Scalar(_named_type(dtype).name)),
     "scalar.bit_count": _with_arity("bit_count", 1, _integers),
@@ -443,7 +469,9 @@ def construct(builder: Builder, target: Scalar, arguments: list[Value]) -> Value
     if target.kind in "mM" and all(map(messages.is_text, rest)):
         texts = [each.type.value for each in arguments if messages.is_text(each)]
         if messages.is_text(first):
-            return literal(_evaluated(target.dtype.type, *texts))
+            foreign_calls.refuse_clock(*texts)
+            dtype = _evaluated(target.dtype.type, *texts).dtype
+            return literal(time_units.cast(_evaluated(target.dtype.type, texts[0]), dtype))
         target = scalar_type(_evaluated(target.dtype.type, 0, *texts).dtype) if rest else target
     elif rest:
         raise RefusalError(f"`{target}` takes one argument")
@@ -489,5 +517,7 @@ def call_builtin(builder: Builder, name: str, arguments: list[Value], keywords: 
     builder.is_exact |= name.startswith("operator.") or name in _USERS_ARITHMETIC
     try:
         return _CALLS[name](builder, *arguments, **keywords)
+    except NoCommonTypeError as mismatch:
+        raise RefusalError(f"`{name}` cannot take these arguments: {mismatch}") from None
     finally:
         builder.is_exact = was_exact

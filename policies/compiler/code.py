@@ -5,6 +5,7 @@ import dis
 import hashlib
 import inspect
 import linecache
+import struct
 from collections.abc import Iterator
 from types import CodeType
 from typing import Any, NamedTuple
@@ -137,7 +138,11 @@ def inner_code(code: CodeType) -> Iterator[CodeType]:
 
 def _essence(value: Any) -> Any:
     if isinstance(value, frozenset):
-        return sorted(map(repr, value))
+        return sorted(repr(_essence(each)) for each in value)
+    if isinstance(value, tuple):
+        return tuple(map(_essence, value))
+    if isinstance(value, float | complex):  # The text of a NaN does not show its sign.
+        return [repr(value), struct.pack("dd", value.real, value.imag)]
     if not isinstance(value, CodeType):
         return value
     return (

@@ -5,15 +5,17 @@ import sys
 import numpy as np
 
 from . import library
-from .builder import Builder, constant
-from .conversion import certain, convert, fits
+from .builder import Builder, Intrinsic, constant
+from .conversion import certain, convert, fits, narrowed, present
 from .ir import Constant, Operand, Value
 from .promotion import promote
-from .types import FLOAT32, FLOAT64, INT8, UINT64, UNCHECKED_INT, Huge, Scalar, Unchecked
+from .types import FLOAT32, FLOAT64, INT8, UINT64, UNCHECKED_INT, Huge, Scalar, Tuple, Unchecked
 
 
 def of_integers(builder: Builder, operation: str, left: Value, right: Value) -> Operand:
     """Compare whatever the widths and signs."""
+    if "uint64" not in (left.type.name, right.type.name):
+        left, right = narrowed(builder, left), narrowed(builder, right)
     if any(isinstance(side.type, Unchecked) for side in (left, right)):
         return _by_sign_and_bits(builder, operation, left, right)
     types = [INT8 if side.type.kind == "b" else Scalar(side.type.name) for side in (left, right)]
@@ -47,6 +49,26 @@ def of_integer_and_float(builder: Builder, operation: str, left: Value, right: V
     if excess == Constant("int8", 0):
         return by_value
     return builder.select(builder.compute("eq", *pairs[0]), by_excess, by_value)
+
+
+@Intrinsic
+def without_rounding(builder: Builder, value: Value, target: Value) -> Value:
+    """Convert to a type, raising if that rounds an integer, which would then be compared wrongly."""
+    result = convert(builder, value, target.type.value)
+    _require_same(builder, present(builder, value), result)
+    return result
+
+
+def _require_same(builder: Builder, before: Value, after: Value) -> None:
+    if isinstance(before.type, Tuple):
+        for pair in zip(before.items, after.items, strict=True):
+            _require_same(builder, *pair)
+    elif before.type.kind in "iu" and after.type.kind in "fc":
+        is_exact = builder.compute(
+            "eq", _rounded(builder, before, Scalar(after.parts[0].machine))[1], Constant("int8", 0)
+        )
+        message = f"{after.type}, the inputs' common type, cannot hold an integer exactly. Convert them to one type"
+        builder.require(is_exact, "OverflowError", message)
 
 
 def _rounded(builder: Builder, whole: Value, working: Scalar) -> tuple[Operand, Operand]:

@@ -4,13 +4,14 @@ import builtins
 import functools
 import sys
 import types
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .builder import Intrinsic, compose, constant, tuple_of
 from .diagnostics import RefusalError
 from .ir import Value
+from .python_times import Time
 from .types import (
     NONE,
     PY_BOOL,
@@ -28,6 +29,12 @@ from .types import (
 )
 
 _PREFIXES = {"builtins": "", "_operator": "operator.", "math": "math.", "math.integer": "math.", "cmath": "cmath."}
+
+
+class Equivalent(NamedTuple):
+    """Stands for a captured object that a kernel knows by this type alone."""
+
+    type: Type
 
 
 def number_of(value: Any) -> tuple[Scalar, tuple[Any, ...]] | None:
@@ -49,6 +56,8 @@ def number_of(value: Any) -> tuple[Scalar, tuple[Any, ...]] | None:
         return PY_FLOAT, (float(value),)
     if isinstance(value, complex):
         return PY_COMPLEX, (value.real, value.imag)
+    if isinstance(value, Time):
+        return Scalar(value.value.dtype.name, False, value.zone), (int(value.value.view(np.int64)),)
     return None
 
 
@@ -62,10 +71,14 @@ def static_type(value: Any) -> Type | None:
         return NONE
     if isinstance(value, str | Intrinsic):
         return Static(value)
+    if isinstance(value, Equivalent):
+        return value.type
     if isinstance(value, np.dtype):
         return Static(scalar_type(value)) if is_supported(value) else None
     if isinstance(value, type | np.ufunc | types.BuiltinFunctionType) or _module_of(value) == "numpy":
         return _builtin_type(value) if callable(value) else None
+    if isinstance(value, types.FunctionType) and value.__name__ in ("isna", "notna"):
+        return Builtin(f"pandas.{value.__name__}") if str(value.__module__).partition(".")[0] == "pandas" else None
     return _dpnp_type(value) if type(value).__module__.startswith("dpnp.") and callable(value) else None
 
 

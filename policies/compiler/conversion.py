@@ -1,7 +1,5 @@
 """Turns a value into another type: by promotion, by a cast, or on its way into an array."""
 
-import math
-
 import numpy as np
 
 from . import bounds, library
@@ -9,6 +7,7 @@ from .builder import Builder, compose, constant, index, zero_of
 from .diagnostics import RefusalError
 from .ir import Constant, Operand, Value
 from .promotion import UNBOUND, can_store
+from .time_units import is_calendar, is_generic, ratio
 from .types import (
     BOOL,
     FLOAT16,
@@ -121,7 +120,7 @@ def as_index(builder: Builder, value: Value, role: str) -> Operand:
 
 
 def convert(builder: Builder, value: Value, target: Type) -> Value:
-    """Convert as NumPy's casts do. Only a Python number that does not fit raises."""
+    """Convert as NumPy's casts do. Only a Python number or a time that does not fit raises."""
     if value.type is target:
         return value
     if isinstance(target, Maybe):
@@ -238,32 +237,33 @@ def _to_half(builder: Builder, part: Operand) -> Operand:
     return builder.call(library.halves.round_to_half, single).parts[0]
 
 
-def is_calendar(time: Scalar) -> bool:
-    return np.datetime_data(time.dtype)[0] in ("Y", "M")
-
-
 def _time_parts(builder: Builder, value: Value, target: Scalar) -> tuple[Operand, ...]:
     source = value.type
     if source.kind in "mM" and target.kind not in "mM":
         return convert(builder, Value(INT64, value.parts), target).parts
     if source.kind not in "mM":
         return convert(builder, Value(BOOL, value.parts) if source.kind == "b" else value, INT64).parts
-    units = [np.datetime_data(each.dtype) for each in (source, target)]
-    if units[0] == units[1] or units[0][0] == "generic":
-        return value.parts
-    if units[1][0] == "generic":
+    ticks, above, below = toward_unit(builder, value, target)
+    return ticks.parts if above.known == below.known else builder.call(library.times.rescale, ticks, above, below).parts
+
+
+def toward_unit(builder: Builder, time: Value, target: Scalar) -> tuple[Value, Value, Value]:
+    """Return ticks, and the numerator and denominator of the factor that makes them those of `time` in `target`."""
+    source = time.type
+    if is_generic(source.dtype):
+        source = target
+    elif is_generic(target.dtype):
         raise RefusalError(f"{source} cannot be converted to {target}, which has no unit")
-    if is_calendar(source) != is_calendar(target):
+    elif is_calendar(source.dtype) != is_calendar(target.dtype):
         if "m" in (source.kind, target.kind):
             raise RefusalError(f"{source} cannot be converted to {target}, because months differ in length")
-        before, after, bridge = (
+        before, source, bridge = (
             (_MONTHS, _DAYS, library.times.days_of_months)
-            if is_calendar(source)
+            if is_calendar(source.dtype)
             else (_DAYS, _MONTHS, library.times.months_of_days)
         )
-        ticks_after = builder.call(bridge, Value(INT64, convert(builder, value, before).parts))
-        return convert(builder, Value(after, ticks_after.parts), target).parts
-    finest = np.promote_types(*(np.dtype(f"m8[{count}{unit}]") for unit, count in units))
-    ticks = [int(np.timedelta64(count, unit).astype(finest).view(np.int64)) for unit, count in units]  # type: ignore[call-overload]
-    ratio = [Value(PY_INT, (index(each // math.gcd(*ticks)),)) for each in ticks]
-    return builder.call(library.times.rescale, Value(INT64, value.parts), *ratio).parts
+        time = builder.call(bridge, Value(INT64, convert(builder, time, before).parts))
+    above, below = (1, 1) if source is target else ratio(source.dtype, target.dtype)
+    if max(above, below) >= 2**63:
+        raise RefusalError(f"{source} cannot be converted to {target}, because their units are too far apart")
+    return Value(INT64, time.parts), Value(PY_INT, (index(above),)), Value(PY_INT, (index(below),))

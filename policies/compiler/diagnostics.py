@@ -8,20 +8,25 @@ from ..support.errors import CompileError
 from .code import Location
 
 
-class RefusalError(Exception):
+class NestingError(CompileError, ValueError):
+    """Something is nested past the depth that the manual states."""
+
+
+class RefusalError(CompileError):
     """Why something cannot be compiled. On its way out it collects the user's lines that led there."""
 
-    def __init__(self, reason: str, *where: Location) -> None:
+    def __init__(self, reason: str, *where: Location, error: type[CompileError] = CompileError) -> None:
         super().__init__(reason)
         self.reason = reason
         self.where = list(where)
+        self.error = error
 
     def for_user(self) -> CompileError:
         if not self.where:
-            return CompileError(f"{self.reason}.")
+            return self.error(f"{self.reason}.")
         innermost, *callers = self.where
         trail = "".join(f"\n  called from {each}" for each in callers[:4])
-        return CompileError(f"Cannot compile this function: {self.reason}.\n  {innermost}{trail}")
+        return self.error(f"Cannot compile this function: {self.reason}.\n  {innermost}{trail}")
 
 
 class Failure(NamedTuple):

@@ -82,11 +82,14 @@ class Constant:
     number: Any
 
     def __eq__(self, other: object) -> bool:
-        # By text, because 0.0 and -0.0 are different constants and NaN is one constant.
-        return isinstance(other, Constant) and repr(self) == repr(other)
+        return isinstance(other, Constant) and self._identity() == other._identity()
 
     def __hash__(self) -> int:
-        return hash(repr(self))
+        return hash(self._identity())
+
+    def _identity(self) -> tuple[str, Any]:
+        # A float by its bits, because 0.0 and -0.0 are different constants, and so are NaNs of different signs.
+        return self.machine, struct.pack("d", self.number) if isinstance(self.number, float) else self.number
 
 
 Operand = Variable | Constant

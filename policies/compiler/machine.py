@@ -99,6 +99,12 @@ def independent(function: Kernel) -> Kernel:
     return function
 
 
+def rare(function: Kernel) -> Kernel:
+    """Declare that the function almost never runs, so that it is kept out of its callers' loops."""
+    function.is_rare = True  # type: ignore[attr-defined]
+    return function
+
+
 def exact(function: Kernel) -> Kernel:
     """Declare that the function computes with a user's numbers, so that Python's integers must not wrap in it.
 

@@ -7,15 +7,19 @@ import numpy as np
 
 from . import library
 from .builder import Builder, Intrinsic, index
+from .constants import literal
 from .conversion import as_index, convert, convert_for_store, present
 from .diagnostics import RefusalError
 from .ir import Operand, Value, size_of
 from .types import (
     ADDRESS,
+    COLUMNS,
     FLOAT16,
     FLOAT32,
     INT64,
+    LABELS,
     NONE,
+    POSITIONS,
     PY_BOOL,
     PY_COMPLEX,
     PY_FLOAT,
@@ -25,6 +29,7 @@ from .types import (
     Progression,
     Scalar,
     Slice,
+    Static,
     Tuple,
     scalar_type,
 )
@@ -141,7 +146,8 @@ def locate(builder: Builder, array: Value, subscript: Value) -> Value:
     """Return what remains of an array once it is indexed or sliced: with no axis left, one element's address."""
     subscript = present(builder, subscript)
     subscripts = subscript.items if isinstance(subscript.type, Tuple) else [subscript]
-    used = len(subscripts)
+    subscripts = _without_ellipsis(subscripts, array.type.layout.rank)
+    used, keys = len(subscripts), _keys_after(builder, array, subscripts, isinstance(subscript.type, Tuple))
     if used > array.type.layout.rank:
         raise RefusalError(f"{used} indices are too many for a {array.type}")
     position, sizes, strides = [], [], []
@@ -154,8 +160,35 @@ def locate(builder: Builder, array: Value, subscript: Value) -> Value:
         else:
             position.append(checked_position(builder, key, extent, "a captured array"))
     sizes += extents(array)[used:]
-    rest = array.type.placed(array.type.layout._replace(rank=len(sizes)), array.type.slots)
+    rest = array.type.placed(array.type.layout._replace(rank=len(sizes)), array.type.slots).with_keys(keys)
     return Value(rest, (_address_at(builder, array, position), *sizes, *strides, *_strides(array)[used:]))
+
+
+def _without_ellipsis(subscripts: list[Value], rank: int) -> list[Value]:
+    at = [position for position, key in enumerate(subscripts) if key.type is Static(Ellipsis)]
+    if len(at) > 1:
+        raise RefusalError("an index can have only one `...`")
+    if not at:
+        return subscripts
+    everything = [literal(slice(None))] * (rank - len(subscripts) + 1)
+    return [*subscripts[: at[0]], *everything, *subscripts[at[0] + 1 :]]
+
+
+def _keys_after(builder: Builder, array: Value, subscripts: list[Value], is_tuple: bool) -> str:
+    """Refuse a subscript that pandas would not take for a position. Return the `keys` of what it selects."""
+    keys = array.type.keys
+    if not keys or (keys == COLUMNS and is_tuple):
+        return ""
+    if subscripts and isinstance(subscripts[0].type, Slice):
+        start, _, *step = subscripts[0].items
+        keeps_positions = all(each.type is NONE for each in (start, *step))
+        return LABELS if keys == POSITIONS and not keeps_positions else keys
+    if keys != POSITIONS or is_tuple:
+        what = "a DataFrame selects a column" if keys == COLUMNS else "this Series is a label, not a position"
+        raise RefusalError(f"a subscript of {what}, which a kernel cannot look up. Use `.iloc[...]` or `.values[...]`")
+    is_label = builder.compute("le", index(0), as_index(builder, subscripts[0], "a label of this Series"))
+    builder.require(is_label, "IndexError", "this Series has no negative labels. To count from its end, use `.iloc`")
+    return ""
 
 
 def _sliced(builder: Builder, key: Value, extent: Operand) -> tuple[Operand, ...]:
@@ -175,7 +208,7 @@ def get_element(builder: Builder, array: Value, subscript: Value) -> Value:
 def only_element(builder: Builder, array: Value) -> Value:
     value = read(builder, array.type, array.parts[0])
     if not array.type.weak:
-        return value
+        return Value(Scalar(value.type.name, False, array.type.zone), value.parts)
     python_type = {"b": PY_BOOL, "f": PY_FLOAT, "c": PY_COMPLEX}.get(value.type.kind, PY_INT)
     return convert(builder, value, Scalar("uint64", True) if value.type.name == "uint64" else python_type)
 

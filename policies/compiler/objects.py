@@ -14,6 +14,7 @@ from .ir import Constant, Operand, Value
 from .promotion import NoCommonTypeError, join
 from .types import (
     BOOL,
+    COLUMNS,
     INT64,
     NONE,
     PROGRESSION,
@@ -168,6 +169,8 @@ def _compare_tuples(builder: Builder, name: str, left: list[Value], right: list[
 def _contains(builder: Builder, container: Value, wanted: Value) -> Value:
     if isinstance(container.type, Progression):
         return builder.call(library.sequences.range_contains, *map(python_int, container.parts), wanted)
+    if getattr(container.type, "keys", ""):
+        raise RefusalError("`in` looks among the labels of a Series or a DataFrame. For its values, use `.values`")
     if not isinstance(container.type, Tuple):
         return builder.call(library.sequences.contains, container, wanted)
     refuse_special(container, "contains")
@@ -204,6 +207,8 @@ def _attribute(builder: Builder, owner: Value, name: str) -> Value | None:
             return python_int(owner.parts[name == "step"])
         case Array():
             return _array_attribute(builder, owner, name)
+        case Huge():
+            return certain(builder, owner)
         case Scalar():
             return _scalar_attribute(owner, name)
         case Static(value=types.ModuleType() as module) if hasattr(module, name):
@@ -228,6 +233,9 @@ def _array_attribute(builder: Builder, array: Value, name: str) -> Value | None:
             return literal(len(sizes))
         case "dtype":
             return Value(Static(scalar_type(array.type.dtype)))
+        case "iloc" | "iat" | "values" | "array" | "to_numpy" if array.type.keys:
+            by_position = Value(array.type.with_keys(""), array.parts)
+            return bound(Value(Static(library.sequences.itself)), by_position) if name == "to_numpy" else by_position
     return None
 
 
@@ -342,6 +350,7 @@ def unpack(builder: Builder, sequence: Value, count: int) -> Value:
         return sequence
     if isinstance(sequence.type, Scalar):
         raise RefusalError(f"{sequence.type} is not a tuple, so it cannot be unpacked")
+    sequence = items_of(sequence)
     same = builder.compute("eq", length(builder, sequence).parts[0], index(count))
     builder.require(same, "ValueError", f"expected {count} values to unpack")
     return tuple_of([subscript(builder, sequence, literal(position)) for position in range(count)])
@@ -368,9 +377,18 @@ def make_range(builder: Builder, *arguments: Value) -> Value:
     return Value(PROGRESSION, (*start.parts, *step.parts, *count.parts))
 
 
+def items_of(sequence: Value) -> Value:
+    """Return a sequence that gives, by position, what a loop over this one would."""
+    if not isinstance(sequence.type, Array):
+        return sequence
+    if sequence.type.keys == COLUMNS:
+        raise RefusalError("a loop over a DataFrame gives its columns' labels. For its rows, use `.values`")
+    return Value(sequence.type.with_keys(""), sequence.parts)
+
+
 def iterate(builder: Builder, sequence: Value) -> Value:
     """Return the state of a loop over `sequence`, as one value: the sequence, its length and a position."""
-    sequence = present(builder, sequence)
+    sequence = items_of(present(builder, sequence))
     refuse_special(sequence, "iter")
     return compose(Cursor(()), [sequence, length(builder, sequence), literal(0)])
 

@@ -12,7 +12,7 @@ from .builder import Builder, Intrinsic, UnreachableError, compose, tuple_of
 from .code import Code, Location, code_of
 from .constants import literal
 from .conversion import narrowed, present
-from .diagnostics import RefusalError
+from .diagnostics import NestingError, RefusalError
 from .ir import Constant, Routine, Value, Variable, inlined_size
 from .types import (
     NONE,
@@ -124,7 +124,9 @@ class Program:
         routine = self._routines.get(key)
         if routine is None:
             if len(self._callers) >= _DEEPEST_CALL:
-                raise RefusalError("recursion is not supported, nor calls nested this deeply. Use a loop")
+                raise RefusalError(
+                    "recursion is not supported, nor calls or views nested this deeply. Use a loop", error=NestingError
+                )
             self._callers.append(code)
             try:
                 outside = own and (lambda name: _global_of(own, name))
@@ -139,6 +141,7 @@ class Program:
                 reason = f"it is too large: with its calls expanded it has more than {MOST_INSTRUCTIONS} operations"
                 raise RefusalError(reason, Location(code.digest, 0))
             routine.independent = getattr(own, "independent", False)
+            routine.is_rare = getattr(own, "is_rare", False)
         passed = [part for value in arguments.values() for part in value.parts if isinstance(part, Variable)]
         return builder.invoke(routine, passed)
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from .time_units import is_calendar
 from .types import (
     FLOAT16,
     FLOAT32,
@@ -13,17 +14,16 @@ from .types import (
     Composite,
     Maybe,
     Scalar,
-    Static,
     Tuple,
     Type,
+    Unbound,
     Unchecked,
     retyped,
-    scalar_type,
+    scalars,
 )
 
 _KIND_RANK = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3, "m": 4, "M": 4}
-UNBOUND = Static(Ellipsis)
-"""The type of a variable on a path that has not assigned it."""
+UNBOUND = Unbound()
 
 
 class NoCommonTypeError(TypeError):
@@ -47,13 +47,24 @@ def promote(left: Scalar, right: Scalar) -> Scalar:
         if weak.kind == "c" and firm in (FLOAT16, FLOAT32):
             return Scalar("complex64")
         return Scalar(weak.name)
-    if {left.kind, right.kind} == {"m", "M"}:
+    zones = {left.zone, right.zone} - {""}
+    if {left.kind, right.kind} == {"m", "M"} or len(zones) > 1:
         raise NoCommonTypeError(left, right)
     try:
         # Between two dtypes every NumPy agrees; only its treatment of Python numbers changed.
-        return scalar_type(np.promote_types(left.dtype, right.dtype))
+        common = np.promote_types(left.dtype, right.dtype)
     except TypeError:
         raise NoCommonTypeError(left, right) from None
+    if common.kind == "M" and not is_calendar(common) and any(is_calendar(each.dtype) for each in (left, right)):
+        common = np.promote_types(common, "M8[D]")  # NumPy would cut a month to the start of its week.
+    return Scalar(common.name, False, *zones)
+
+
+def refuse_mixed_zones(left: Type, right: Type | None, name: str) -> None:
+    """Raise if only one of the elements and the argument `name` has a time zone, and the other is known to lack one."""
+    for own, given in zip(scalars(left), scalars(right or NONE), strict=False):
+        if own.zone and given.zone and own.zone != given.zone and own.kind == given.kind:
+            raise TypeError(f"The elements are {own}, but `{name}` is {given}. Give both a time zone, or neither.")
 
 
 def smallest_float(scalar: Scalar) -> Scalar:
@@ -84,8 +95,8 @@ def join(left: Type, right: Type) -> Type:
         present = [_without(side, absent, unbound) for side in (left, right)]
         if present != [left, right]:
             return Maybe((join(*present),), unbound)
-    if isinstance(left, Array) and isinstance(right, Array) and (left.dtype, left.weak) == (right.dtype, right.weak):
-        if left.layout.rank == right.layout.rank:
+    if isinstance(left, Array) and isinstance(right, Array) and left.fields[3:] == right.fields[3:]:
+        if (left.dtype, left.layout.rank) == (right.dtype, right.layout.rank):
             layout = left.layout._replace(aligned=left.layout.aligned and right.layout.aligned)
             return left.placed(layout, tuple(sorted({*left.slots, *right.slots})))
     elif isinstance(left, Composite) and isinstance(right, Composite) and len(left.items) == len(right.items):

@@ -12,7 +12,7 @@ from .bounds import Bounds
 from .builder import Builder, constant
 from .constants import literal
 from .conversion import certain, convert, narrowed
-from .ir import Constant, Value
+from .ir import Constant, Value, Variable
 from .types import (
     BOOL,
     PY_FLOAT,
@@ -71,8 +71,30 @@ def operate(builder: Builder, name: str, values: list[Value], on_machine: OnMach
             firm = [Value(Scalar(machine), (builder.cast(each.parts[0], machine),)) for each in (left, right)]
             result = Value(Scalar(machine, True), on_machine(builder, name, firm).parts)
             return _typed(builder, _in_parts(builder, result), result_bounds, [left, right])
-    result = builder.call(getattr(library.unchecked, name), _in_parts(builder, left), _in_parts(builder, right))
+    if name in ("add", "subtract", "multiply") and all(_is_int64(builder, each) for each in (left, right)):
+        result = _in_int64(builder, name, left, right)
+    else:
+        result = builder.call(getattr(library.unchecked, name), _in_parts(builder, left), _in_parts(builder, right))
     return _typed(builder, result, result_bounds, [left, right])
+
+
+def _is_int64(builder: Builder, value: Value) -> bool:
+    return value.type is PY_INT or (value.type is UNCHECKED_INT and value.parts[0] in builder.in_int64)
+
+
+def _in_int64(builder: Builder, name: str, left: Value, right: Value) -> Value:
+    """The commonest operators have cheaper checks where no operand needs a 65th bit."""
+    factor, other = (left, right) if left.known is not None else (right, left)
+    if name == "multiply" and factor.known:
+        low, high = _SIGNED[:2] if factor.known > 0 else _SIGNED[1::-1]
+        room = literal(-(-low // factor.known)), literal(min(high // factor.known, _SIGNED.high))
+        result = builder.call(library.unchecked.int64_scaled, _in_parts(builder, other), factor, *room)
+    else:
+        operands = (_in_parts(builder, each) for each in (left, right))
+        result = builder.call(getattr(library.unchecked, f"int64_{name}"), *operands)
+    if isinstance(result.parts[0], Variable):
+        builder.in_int64.add(result.parts[0])
+    return result
 
 
 def _known(value: Value) -> int | None:

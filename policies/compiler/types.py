@@ -12,10 +12,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self, dataclass_transform
 
 import numpy as np
 
+from .diagnostics import NestingError
+
 if TYPE_CHECKING:
     from .code import Code
 
+MOST_DEPTH = 64
 POINTER = "pointer"
+AWARE, NAIVE = "aware", "naive"
+POSITIONS, LABELS, COLUMNS = "positions", "labels", "columns"
 
 _interned: dict[tuple[Any, ...], Any] = {}
 
@@ -33,6 +38,8 @@ class _Interned(type):
             fresh, names = super().__call__(), cls._field_names
             defaults = (getattr(cls, name) for name in names[len(fields) :])
             vars(fresh).update(zip(names, (*fields, *defaults), strict=True))
+            if fresh.depth > MOST_DEPTH:
+                raise NestingError(f"Tuples, records and views may be nested {MOST_DEPTH} deep at most. Flatten them.")
             # A call that leaves out defaults must find the same object as one that spells them out.
             found = _interned[cls, fields] = _interned.setdefault((cls, fresh.fields), fresh)
         return found
@@ -51,6 +58,11 @@ class Type(metaclass=_Interned):
         return f"{type(self).__qualname__}({', '.join(fields)})"
 
     @property
+    def depth(self) -> int:
+        """The levels of tuples and views in it, which much of pydpl walks recursively."""
+        return 0
+
+    @property
     def parts(self) -> tuple[str, ...]:
         """The machine types of a value's scalars: NumPy's names for bool, integers, float32/64, or POINTER."""
         return ()
@@ -64,6 +76,8 @@ class Scalar(Type):
 
     name: str
     weak: bool = False
+    zone: str = ""
+    """For a time of Python's, pandas' or Arrow's: AWARE or NAIVE. NumPy's own have neither, and go with both."""
 
     @functools.cached_property
     def dtype(self) -> np.dtype[Any]:
@@ -83,7 +97,11 @@ class Scalar(Type):
         return ("float32" if self.name == "float16" else self.name,)
 
     def __str__(self) -> str:
-        return {"b": "bool", "f": "float", "c": "complex"}.get(self.kind, "int") if self.weak else self.name
+        return (
+            {"b": "bool", "f": "float", "c": "complex"}.get(self.kind, "int")
+            if self.weak
+            else self.name + " with a time zone" * (self.zone == AWARE)
+        )
 
 
 BOOL, INT8, UINT8, INT32, UINT32, INT64, UINT64, FLOAT16, FLOAT32, FLOAT64 = map(
@@ -117,6 +135,11 @@ class Composite(Type):
     @functools.cached_property
     def parts(self) -> tuple[str, ...]:
         return tuple(part for item in self.items for part in item.parts)
+
+    @functools.cached_property
+    def depth(self) -> int:
+        is_level = isinstance(self, Tuple) or (isinstance(self, Instance) and len(self.items) > 1)
+        return max((item.depth for item in self.items), default=0) + is_level
 
     def with_items(self, items: tuple[Type, ...]) -> Self:
         return type(self)(items, *self.fields[1:])
@@ -283,6 +306,12 @@ class Array(Memory):
     """A captured array, indexed as in NumPy, with checks. If `weak`, it was a list and yields Python numbers."""
 
     weak: bool = False
+    zone: str = ""
+    keys: str = ""
+    """What pandas takes a subscript for: LABELS, labels that equal the POSITIONS, or COLUMNS."""
+
+    def with_keys(self, keys: str) -> "Array":
+        return Array(self.dtype, self.layout, self.slots, self.weak, self.zone, keys)
 
     def __str__(self) -> str:
         return f"{self.layout.rank}-d array of {self.dtype}"
@@ -377,6 +406,10 @@ class Unsupported(Type):
     """A captured value that no kernel can use. It is an error only if it is used."""
 
     description: str
+
+
+class Unbound(Type):
+    """The type of a variable on a path that has not assigned it."""
 
 
 class Never(Type):

@@ -2,12 +2,11 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
 
-from . import bounds, comparisons, library, memory_access, python_integers
+from . import bounds, comparisons, library, memory_access, python_integers, times
 from .builder import Builder, constant
 from .constants import literal
-from .conversion import certain, convert, is_calendar, present, truth
+from .conversion import certain, convert, present, truth
 from .diagnostics import RefusalError
 from .ir import Constant, Value
 from .promotion import NoCommonTypeError, promote, smallest_float
@@ -147,13 +146,17 @@ def _is_python(value: Value) -> bool:
     return isinstance(value.type, Huge) or (isinstance(value.type, Scalar) and value.type.weak)
 
 
+def is_python_integer(value: Value) -> bool:
+    return _is_python(value) and _kind(value) in "biu"
+
+
 def _exactly(builder: Builder, name: str, values: list[Value]) -> Value | None:
     """Apply an operator for which the machine's would wrap or round, or return None if this is not one."""
     kinds, is_python = set(map(_kind, values)), all(map(_is_python, values))
     if name in _COMPARISONS and kinds in ({"i", "f"}, {"u", "f"}) and (is_python or builder.where is None):
         outcome = comparisons.of_integer_and_float(builder, _COMPARISONS[name], *values)
         return Value(PY_BOOL if is_python else BOOL, (outcome,))
-    if not is_python or not kinds <= {"b", "i", "u"} or name not in python_integers.OPERATORS:
+    if not all(map(is_python_integer, values)) or name not in python_integers.OPERATORS:
         return None
     is_logical = name in _BITWISE and kinds == {"b"}
     if is_logical or (name == "divide" and any(isinstance(value.type, Huge) for value in values)):
@@ -170,7 +173,9 @@ def _apply(builder: Builder, name: str, values: list[Value]) -> Value:
     if name == "logical_not":
         return Value(BOOL, (builder.negate(truth(builder, values[0])),))
     if kinds & {"m", "M"}:
-        return _on_times(builder, name, values)
+        if (result := times.apply(builder, name, values)) is None:
+            raise _not_defined(name, values)
+        return result
     if name in _COMPARISONS and kinds <= {"b", "i", "u"}:
         return Value(BOOL, (comparisons.of_integers(builder, _COMPARISONS[name], *values),))
     working = _working_type(name, [value.type for value in values])
@@ -239,39 +244,3 @@ def _folded(name: str, values: list[Value]) -> Value | None:
         working = values[0].type
         return Value(working, (constant(working.name, _FOLDABLE[name](values[0].known, values[1].known)),))
     return None
-
-
-def _on_times(builder: Builder, name: str, values: list[Value]) -> Value:
-    kinds = "".join(value.type.kind if value.type.kind in "mMfc" else "i" for value in values)
-    if name == "multiply" and kinds in ("im", "fm"):
-        return _on_times(builder, name, values[::-1])
-    if kinds in ("mi", "mf") and name in ("multiply", "divide", "floor_divide"):
-        scale = library.times.scale_up if name == "multiply" else library.times.scale_down
-        factor = convert(builder, values[1], INT64 if kinds == "mi" else FLOAT64)
-        return Value(values[0].type, builder.call(scale, Value(INT64, values[0].parts), factor).parts)
-    ordering = name in _COMPARISONS or name in ("minimum", "maximum", "fmin", "fmax")
-    allowed = {
-        "add": ("mm", "mM", "Mm", "mi", "im", "Mi", "iM"),
-        "subtract": ("mm", "MM", "Mm", "mi", "im", "Mi"),
-        **dict.fromkeys(("divide", "floor_divide", "remainder"), ("mm",)),
-        **dict.fromkeys(("negative", "absolute"), ("m",)),
-        **dict.fromkeys(("isnat", "isnan", "isfinite"), ("m", "M")),
-    }.get(name, ("mm", "MM", "mi", "im") if ordering else ())
-    if kinds not in allowed:
-        raise _not_defined(name, values)
-    times = [value.type for value in values if value.type.kind in "mM"]
-    # A date in months is also a date in days, but a span of months is no span of days.
-    as_kind = "m" if any(each.kind == "m" and is_calendar(each) for each in times) else "M"
-    span = functools.reduce(promote, (_as_kind(each, as_kind) for each in times))
-    ticks = [
-        Value(INT64, convert(builder, value, _as_kind(span, "M" if value.type.kind == "M" else "m")).parts)
-        for value in values
-    ]
-    result = builder.call(getattr(library.times, "isnat" if name == "isnan" else name), *ticks)
-    if result.type is not INT64 or name == "floor_divide":
-        return result
-    return Value(_as_kind(span, "M" if "M" in kinds and (name, kinds) != ("subtract", "MM") else "m"), result.parts)
-
-
-def _as_kind(time: Any, kind: str) -> Scalar:
-    return Scalar({"m": "timedelta64", "M": "datetime64"}[kind] + time.name.partition("64")[2])

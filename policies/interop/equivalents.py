@@ -3,18 +3,29 @@
 import datetime
 import functools
 import operator
+import sys
 import types
 from typing import Any
 
 import numpy as np
 
+from ..compiler import python_times
+from ..compiler.constants import Equivalent
+from ..compiler.types import Builtin, Scalar, Static, Tuple, Type, Unsupported
+
 _CACHED = type(functools.cache(abs))
+_KNOWN = {"datetime": ("datetime", "date", "timedelta"), "pandas": ("Timestamp", "Timedelta")}
+_NUMBA_NUMBERS = ("Boolean", "Integer", "Float", "Complex")
 
 
 def plain_equivalent(value: Any) -> Any:
     """Return what stands for `value` in a kernel, or None if it is no such object."""
-    if isinstance(value, datetime.date | datetime.timedelta):
-        return _as_numpy_time(value)
+    if isinstance(value, python_times.CLASSES):
+        return python_times.in_numpy(value)
+    if isinstance(value, datetime.timezone) or type(value).__module__.partition(".")[0] == "zoneinfo":
+        return Equivalent(Static(value))
+    if (name := _known_name(value)) is not None:
+        return Equivalent(Builtin(name))
     if isinstance(value, staticmethod | _CACHED):
         return value.__wrapped__
     if isinstance(value, np.vectorize):
@@ -25,13 +36,12 @@ def plain_equivalent(value: Any) -> Any:
     return _of_numba(value) if package.startswith("numba") else None
 
 
-def _as_numpy_time(value: Any) -> Any:
-    if hasattr(value, "asm8"):  # pandas has nanoseconds, and NaT.
-        return value.asm8
-    if isinstance(value, datetime.timedelta):
-        return np.timedelta64(value)
-    has_zone = isinstance(value, datetime.datetime) and value.utcoffset() is not None
-    return np.datetime64(value.astimezone(datetime.UTC).replace(tzinfo=None) if has_zone else value)
+def _known_name(value: Any) -> str | None:
+    """Return the name by which the compiler knows one of these libraries' classes."""
+    known = ((module, name) for module, names in _KNOWN.items() if module in sys.modules for name in names)
+    return next(
+        (f"{module}.{name}" for module, name in known if getattr(sys.modules[module], name, None) is value), None
+    )
 
 
 def _as_operator(method: Any) -> Any:
@@ -43,7 +53,29 @@ def _as_operator(method: Any) -> Any:
 def _of_numba(value: Any) -> Any:
     if isinstance(value, type):
         return range if value.__name__ == "prange" else None
-    if type(value).__name__ in ("Boolean", "Integer", "Float", "Complex"):
+    if type(value).__name__ in _NUMBA_NUMBERS:
         return np.dtype(value.name).type
     # A function from `vectorize` holds one like `njit`'s.
-    return getattr(value, "py_func", None) or getattr(getattr(value, "_dispatcher", None), "py_func", None)
+    dispatcher = value if hasattr(value, "py_func") else getattr(value, "_dispatcher", None)
+    function = getattr(dispatcher, "py_func", None)
+    if getattr(dispatcher, "locals", None):
+        reason = f"`{value.__name__}` declares its variables' types to Numba, and a kernel cannot. Cast them instead"
+        return Equivalent(Unsupported(reason))
+    # Signatures that were declared are the only ones that it will ever have. The others are only its history.
+    if function is None or (getattr(value, "_can_compile", True) and not getattr(value, "_frozen", False)):
+        return function
+    signatures = [each.signature for each in dispatcher.overloads.values()]  # type: ignore[union-attr]
+    rows = tuple(tuple(map(_declared_type, (each.return_type, *each.args))) for each in signatures)
+    castings = ("no", "safe", "unsafe") if dispatcher is value else ("no", "safe")
+    call: Any = operator.call
+    declared = Equivalent(Builtin("numba.declared")), Equivalent(Static((rows, castings)))
+    return functools.partial(call, *declared, function) if rows else function
+
+
+def _declared_type(declared: Any) -> Type | None:
+    if type(declared).__name__ in _NUMBA_NUMBERS:
+        return Scalar(np.dtype(declared.name).name)
+    items = (
+        [_declared_type(each) for each in declared.types] if type(declared).__name__ in ("Tuple", "UniTuple") else []
+    )
+    return Tuple(tuple(filter(None, items))) if items and all(items) else None

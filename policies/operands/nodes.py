@@ -11,7 +11,7 @@ from ..compiler.builder import Builder, Intrinsic, compose
 from ..compiler.conversion import present
 from ..compiler.diagnostics import RefusalError
 from ..compiler.ir import Value
-from ..compiler.types import Node, Tuple, is_element
+from ..compiler.types import Node, Scalar, Tuple, is_element
 
 
 @Intrinsic
@@ -53,6 +53,20 @@ def assign_each(builder: Builder, arrays: Value, key: Value, value: Value) -> No
 def checked(builder: Builder, position: Value, size: Value) -> Value:
     """Count a negative index from the end, and raise IndexError for one out of range."""
     return objects.python_int(memory_access.checked_position(builder, position, size.parts[0], "the range"))
+
+
+@Intrinsic
+def _in_zone(builder: Builder, time: Value, zone: Value) -> Value:
+    return Value(Scalar(time.type.name, False, zone.type.value), time.parts)
+
+
+class InZone(Node):
+    """A function that gives a time the `zone` of the column that it came from."""
+
+    zone: Any
+
+    def __call__(self, time: Any) -> Any:
+        return _in_zone(time, self.zone)
 
 
 class Zipped(Node):

@@ -190,6 +190,7 @@ def truncate(real: Any, target: Any) -> Any:
 
 def whole_part(real: Any) -> Any:
     """Python's `int` of a float."""
+    real = real.dtype.type(real)  # A Python float would be rounded to the limits' type.
     if not (real >= np.float32(-(2.0**63))) & (real < np.float32(2.0**63)):
         if real != real:
             raise ValueError("cannot convert float NaN to integer")

@@ -93,6 +93,10 @@ def range_contains(start: int, step: int, length: int, value: Any) -> bool:
     return bool(rest == 0 and steps < length)
 
 
+def itself(value: Any) -> Any:
+    return value
+
+
 @machine.exact
 def choose(condition: Any, chosen: Any, otherwise: Any) -> Any:
     return chosen if condition else otherwise
@@ -106,7 +110,7 @@ def equality(wanted: bool, left: Any, right: Any) -> Any:
     return left == right if wanted else left != right
 
 
-def clip(value: Any, low: Any = None, high: Any = None) -> Any:
+def clip(value: Any, low: Any, high: Any) -> Any:
     if low is not None:
         value = np.maximum(value, low)
     return value if high is None else np.minimum(value, high)
@@ -124,8 +128,8 @@ def sumprod(left: Any, right: Any) -> Any:
     if len(left) != len(right):
         raise ValueError("Inputs are not the same length")
     total = 0
-    for position in range(len(left)):
-        total += left[position] * right[position]
+    for a, b in zip(left, right):  # noqa: B905
+        total += a * b
     return total
 
 
@@ -133,8 +137,8 @@ def dist(left: Any, right: Any) -> Any:
     if len(left) != len(right):
         raise ValueError("both points must have the same number of dimensions")
     total = 0.0
-    for position in range(len(left)):
-        total = math.hypot(total, left[position] * 1.0 - right[position] * 1.0)
+    for a, b in zip(left, right):  # noqa: B905
+        total = math.hypot(total, a * 1.0 - b * 1.0)
     return total
 
 

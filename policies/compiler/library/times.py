@@ -7,6 +7,7 @@ import numpy as np
 from .. import machine
 
 NAT = np.int64(-(2**63))
+_LATEST = 2**63 - 1
 # Counted from March of the year 0, so that a leap day is the last of its year.
 _MONTHS_BEFORE_1970 = 1969 * 12 + 10
 _DAYS_BEFORE_1970 = 719_468
@@ -25,8 +26,43 @@ def _either_nat(a: Any, b: Any) -> Any:
     return (a == NAT) | (b == NAT)
 
 
+def _overflow() -> None:
+    raise OverflowError("a time is out of bounds for its unit. Use a coarser one, as with astype('datetime64[s]')")
+
+
+def _side(ticks: Any, factor: Any) -> Any:
+    """Return 1 or -1 if the product is above or below every time, and otherwise 0."""
+    if factor == 1:
+        return np.int64(0)
+    most = _LATEST // factor
+    return np.int64(ticks > most) - ((ticks < -most) & (ticks != NAT))
+
+
 def rescale(ticks: Any, numerator: Any, denominator: Any) -> Any:
+    if _side(ticks, numerator):
+        _overflow()
     return machine.select(ticks == NAT, NAT, ticks * numerator // denominator)
+
+
+def comparable(a: Any, a_factor: Any, b: Any, b_factor: Any) -> Any:
+    """Return ticks that compare as the two products do, even if one of those overflows."""
+    a_side, b_side = _side(a, a_factor), _side(b, b_factor)
+    if a_factor != 1 and b_factor != 1 and a_side * b_side > 0:
+        _overflow()
+    ticks = machine.select(a_side != b_side, (a_side, b_side), (a * a_factor, b * b_factor))
+    return machine.select(_either_nat(a, b), (NAT, NAT), ticks)
+
+
+def require_room(a: Any, b: Any, sign: Any) -> None:
+    """Raise if `a + sign * b` overflows."""
+    total = a + sign * b
+    if ~_either_nat(a, b) & (((a ^ total) & (sign * b ^ total) < 0) | (total == NAT)):
+        _overflow()
+
+
+@machine.exact
+def with_more(total: int, amount: Any, unit: int) -> int:
+    return total + int(amount) * unit
 
 
 def days_of_months(months: Any) -> Any:

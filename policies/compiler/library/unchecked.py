@@ -46,6 +46,33 @@ def multiply(a: Any, b: Any) -> Any:
     return _product(a.bits, a.negative, b.bits, b.negative, np.maximum(a.doubt, b.doubt))
 
 
+def _as_int64(result: Any, doubt: Any, is_lost: Any) -> Any:
+    return np.uint64(result), np.maximum(doubt, np.uint8(is_lost)), result < 0
+
+
+def int64_add(a: Any, b: Any) -> Any:
+    left, right = np.int64(a.bits), np.int64(b.bits)
+    total = left + right
+    return _as_int64(total, np.maximum(a.doubt, b.doubt), (left ^ total) & (right ^ total) < 0)
+
+
+def int64_subtract(a: Any, b: Any) -> Any:
+    left, right = np.int64(a.bits), np.int64(b.bits)
+    return _as_int64(left - right, np.maximum(a.doubt, b.doubt), (left ^ right) & (left ^ left - right) < 0)
+
+
+def int64_multiply(a: Any, b: Any) -> Any:
+    left, right = np.int64(a.bits), np.int64(b.bits)
+    error = np.float32(left) * np.float32(right) - np.float32(left * right)
+    return _as_int64(left * right, np.maximum(a.doubt, b.doubt), abs(error) > np.float32(2.0**62))
+
+
+def int64_scaled(a: Any, factor: int, low: int, high: int) -> Any:
+    """Multiply by a constant. The product fits if `a` is from `low` to `high`."""
+    value = np.int64(a.bits)
+    return _as_int64(value * factor, a.doubt, (value < low) | (value > high))
+
+
 def power(base: Any, exponent: Any) -> Any:
     bits, doubt, negative = np.uint64(1), np.uint8(0), np.False_
     factor, factor_doubt, factor_is_negative = base
@@ -130,15 +157,21 @@ def _digit(rest: Any, divisor: Any) -> Any:
     return machine.select(is_over, (digit - 1, rest + divisor), (digit, rest))
 
 
+@machine.rare
+def _long_division(top: Any, bottom: Any) -> Any:
+    """It has no loop, which would make every kernel that divides look unbounded."""
+    (top, up), (bottom, down) = _normalised(top, 0, 32), _normalised(bottom, 0, 32)
+    high, rest = _digit(top, bottom)
+    low, rest = _digit(rest, bottom)
+    scale = machine.bitcast(machine.shift_left(1023 - 56 + down - up, 52), np.float64)
+    # Of at least 56 bits, the last only says whether anything is left over, which settles a tie.
+    return np.float64((high << 28) + low | (rest != 0)) * scale
+
+
 def divide(a: Any, b: Any) -> Any:
-    """Round the exact quotient once, as Python does. It has no loop, so that it can be hoisted out of a kernel's."""
+    """Round the exact quotient once, as Python does."""
     top, bottom = _magnitude(a.bits, a.negative), _magnitude(b.bits, b.negative)
     quotient = np.float64(top) / np.float64(bottom)
     if ((top | bottom) > 2**53) & (bottom != 0):
-        (top, up), (bottom, down) = _normalised(top, 0, 32), _normalised(bottom, 0, 32)
-        high, rest = _digit(top, bottom)
-        low, rest = _digit(rest, bottom)
-        scale = machine.bitcast(machine.shift_left(1023 - 56 + down - up, 52), np.float64)
-        # Of at least 56 bits, the last only says whether anything is left over, which settles a tie.
-        quotient = np.float64((high << 28) + low | (rest != 0)) * scale
+        quotient = _long_division(top, bottom)
     return machine.select(a.negative ^ b.negative, -quotient, quotient)
