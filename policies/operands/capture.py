@@ -15,6 +15,7 @@ import numpy as np
 
 from ..compiler.code import Code, Usage, code_of
 from ..compiler.constants import number_of, static_type
+from ..compiler.diagnostics import NestingError
 from ..compiler.program import MOST_FIELDS
 from ..compiler.types import (
     PROGRESSION,
@@ -34,10 +35,10 @@ from ..compiler.types import (
     Unsupported,
     field_names,
 )
+from ..interop.containers import conventions_of
 from ..interop.equivalents import plain_equivalent
 from ..interop.foreign import as_buffer, is_array
 from ..memory.buffer import Buffer
-from ..support.errors import CompileError
 from .glance import MISSING, WHOLE, UnusualError, glance
 from .nodes import Indexed, Records
 
@@ -124,7 +125,7 @@ class _Walk:
             return self._array(value, name)
         self.visits += 1
         if self.visits > MOST_CAPTURES or len(self.open) > _DEEPEST:
-            raise CompileError(
+            raise NestingError(
                 f"A function is too large to compile: it reaches more than {MOST_CAPTURES} functions and objects, "
                 f"or nests them more than {_DEEPEST} deep (at `{name}`). Put its data in arrays."
             )
@@ -158,10 +159,15 @@ class _Walk:
             values = [_as_tuples(value[each]) for each in value.dtype.names]
             return Tuple(self._tuple(values, None, name).items, value.dtype.names, value.dtype)
         if isinstance(value, range):
+            if value and not all(-(2**63) <= end < 2**63 for end in (value[0], value[-1])):
+                raise OverflowError(f"`{name}` is {value}, whose values do not fit in int64.")
             self.leaves.append(value)
             return PROGRESSION
         if isinstance(value, list) and value and (callable(value[0]) or hasattr(value[0], "__dlpack__")):
             return self._tuple(value, None, name)
+        if type(value) is dict and len(value) <= MOST_FIELDS and all(type(key) is str for key in value):
+            items = tuple(self.visit(item, WHOLE, f"{name}[{key!r}]") for key, item in value.items())
+            return Namespace(items, tuple(value), _described(value, name))
         if isinstance(value, set | frozenset):
             return self._tuple(sorted(value, key=repr), None, name)
         if hasattr(type(value), "_pydpl_value"):
@@ -188,16 +194,17 @@ class _Walk:
     def _array(self, array: Any, name: str) -> Type:
         try:
             buffer = as_buffer(array, f"the captured array `{name}`")
+            conventions = conventions_of(array, buffer)
         except TypeError as refusal:
             return Unsupported(str(refusal).rstrip("."))
-        return self._buffer(buffer, isinstance(array, list | bytes | bytearray))
+        return self._buffer(buffer, *conventions)
 
-    def _buffer(self, buffer: Buffer, weak: bool) -> Type:
+    def _buffer(self, buffer: Buffer, *conventions: Any) -> Type:
         dtype = buffer.dtype
         if dtype.kind == "V":
-            return Records.of(Tuple(tuple(self._buffer(field, weak) for field in buffer.fields()), dtype.names, dtype))
+            return Records.of(Tuple(tuple(self._buffer(field) for field in buffer.fields()), dtype.names, dtype))
         self.leaves.append(buffer)
-        return Array(dtype, Layout(len(buffer.shape)), (), weak)
+        return Array(dtype, Layout(len(buffer.shape)), (), *conventions)
 
     def _function(self, function: types.FunctionType, owner: Any) -> Type:
         code = code_of(function.__code__)
