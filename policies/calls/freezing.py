@@ -7,6 +7,7 @@ import numpy as np
 
 from ..compiler.builder import Intrinsic
 from ..compiler.types import Composite, Function, Static, Type
+from ..interop.containers import SCALARS
 from ..interop.foreign import as_buffer, is_array
 from ..memory import ordering
 from ..memory.buffer import Buffer
@@ -105,7 +106,7 @@ class FrozenCall:
             function = capture_function(argument, name)
             self._known += _accesses(function.type, function.leaves, False, callable_=True)
             return function
-        if name not in RANGES or isinstance(argument, int | float | np.generic):
+        if name not in RANGES or isinstance(argument, SCALARS):
             cells = _cells(argument)
             if cells and (ordering.has_conflicts(cells) or not isinstance(argument, np.ndarray)):
                 self._known += cells

@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..compiler import conversion, machine, symmetry
+from ..compiler import conversion, machine, symmetry, time_units
 from ..compiler.builder import Builder, Intrinsic
 from ..compiler.cache import cached
 from ..compiler.constants import number_of
 from ..compiler.ir import Value
 from ..compiler.program import Program
-from ..compiler.promotion import NoCommonTypeError, can_store, promote
+from ..compiler.promotion import NoCommonTypeError, can_store, promote, refuse_mixed_zones
 from ..compiler.types import (
     FLOAT16,
     FLOAT32,
@@ -109,6 +109,7 @@ def fold_types(
         element = dtype or out or INT64
     if not is_element(element):
         raise TypeError(f"Only numbers and tuples of numbers can be combined, but the elements are {element}.")
+    refuse_mixed_zones(element, init, "init")
     element = strong(element)
     builtin = _AS_UFUNC.get(op.name, op.name) if isinstance(op, Builtin) else None
     op = as_operator(op)
@@ -210,7 +211,7 @@ def _converted(number: Any, given: Scalar, wanted: Scalar) -> tuple[Any, ...]:
         if not bounds.min <= int(number) <= bounds.max:
             raise OverflowError(f"Python integer {number} out of bounds for {wanted}. Use a wider type.")
     with np.errstate(over="ignore"):
-        converted = number_of(np.asarray(number).astype(wanted.dtype)[()])
+        converted = number_of(time_units.converted(np.asarray(number), wanted.dtype)[()])
     assert converted is not None
     return converted[1]
 

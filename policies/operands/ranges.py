@@ -6,7 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from ..compiler.types import PROGRESSION, PY_INT, Instance, Node, Scalar, Stream, Tuple, Type, field_names, is_element
+from ..compiler.types import (
+    PROGRESSION,
+    PY_INT,
+    Instance,
+    Node,
+    Scalar,
+    Static,
+    Stream,
+    Tuple,
+    Type,
+    field_names,
+    is_element,
+)
+from ..interop.containers import SCALARS, zone_of
 from ..interop.foreign import as_buffer
 from ..memory.buffer import MOST_OPERAND_FIELDS, Buffer, require_few_fields
 from . import nodes
@@ -69,11 +82,12 @@ def as_range(operand: Any, label: str) -> Range:
             return as_range(operand._pydpl_value(), label)
         if isinstance(operand, range):
             return _of_python_range(operand, label)
-        if isinstance(operand, tuple) and not all(
-            isinstance(item, int | float | complex | np.generic) for item in operand
-        ):
+        if isinstance(operand, tuple) and not all(isinstance(item, SCALARS) for item in operand):
             return _of_tuple(operand, label)
-    return of_buffer(as_buffer(operand, label))
+    buffer = as_buffer(operand, label)
+    if buffer.dtype.kind == "M" and not buffer.writable and (zone := zone_of(operand, label)):
+        return mapped(of_buffer(buffer), Captured(nodes.InZone.of(Static(zone)), []))
+    return of_buffer(buffer)
 
 
 def _of_python_range(integers: range, label: str) -> Range:
