@@ -6,14 +6,14 @@ Input that is not sorted gives an unspecified result or ValueError, and never an
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from ..policies import primitives
 from ..policies.calls import results
 from ..policies.calls.freezing import original
 from ..policies.calls.policy import Policy
+from ..policies.compiler.comparisons import without_rounding
 from ..policies.compiler.promotion import NoCommonTypeError, join
-from ..policies.compiler.types import Tuple, Type
+from ..policies.compiler.types import Static, Tuple, Type
+from ..policies.interop.containers import SCALARS
 from ..policies.operands import order as orders
 from ..policies.operands import ranges
 from ..policies.operands.analysis import result_of
@@ -26,8 +26,6 @@ from .operands import Comparison, Key, Operand, in_place, new_like, position_in,
 from .selecting import require_room
 from .signatures import Count, Elements, Numbers, Out, algorithm
 
-_NUMBERS = (int, float, complex, np.generic)
-
 
 class _Keeps(NamedTuple):
     """Which elements a set operation keeps."""
@@ -35,6 +33,14 @@ class _Keeps(NamedTuple):
     left_only: bool = False
     common: bool = False
     right_only: bool = False
+
+
+def _converted(element: Any, value: Any) -> Any:
+    return without_rounding(value, element)
+
+
+def _exactly_as(element: Type, source: Range) -> Range:
+    return source if source.element is element else ranges.mapped(source, closure(_converted, Static(element)))
 
 
 def _prepared(
@@ -47,7 +53,7 @@ def _prepared(
     except NoCommonTypeError as mismatch:
         raise TypeError(f"`x` and `y` cannot be combined: {mismatch}.") from None
     left, right = (
-        workspace.within_reach(policy, primitives.converted(each, element), *outputs)
+        workspace.within_reach(policy, _exactly_as(element, each), *outputs)
         for each in (with_home(left, right, order), right)
     )
     return left, right, element, workspace.within_reach(policy, order, *outputs)
@@ -212,9 +218,9 @@ def _is_present(data: Any, size: int, order: Any, value: Any) -> bool:
 
 def _is_one_key(values: Any, order: Captured, data: Range) -> bool:
     """A tuple of numbers is one key where keys are tuples, and else a range of them."""
-    if isinstance(values, tuple) and all(isinstance(each, _NUMBERS) for each in values):
+    if isinstance(values, tuple) and all(isinstance(each, SCALARS) for each in values):
         return isinstance(result_of(orders.key_of, order.type, data.element), Tuple)
-    return isinstance(values, _NUMBERS)
+    return isinstance(values, SCALARS)
 
 
 def _bisect(policy: Policy, x: Operand, values: Any, search: Any, order: Captured, out: Operand | None) -> Any:
