@@ -7,8 +7,10 @@ import numpy as np
 from ..policies import primitives
 from ..policies.calls import results
 from ..policies.calls.policy import Policy
-from ..policies.compiler import machine
+from ..policies.compiler import machine, python_times, time_units
+from ..policies.compiler.promotion import refuse_mixed_zones
 from ..policies.compiler.types import FLOAT64, INT64, UINT8, UINT64, Scalar, Static, Tuple, Type
+from ..policies.interop.foreign import check_dtype
 from ..policies.memory.buffer import NDArray
 from ..policies.operands import ranges
 from ..policies.operands.closures import closure
@@ -45,8 +47,8 @@ def _wider(left: Any, right: Any) -> Any:
 
 def as_reals(source: Range) -> Range:
     value = results.stored_type(source.element)
-    if not isinstance(value, Scalar) or value.kind not in "biuf":
-        raise TypeError(f"A histogram needs real numbers, but `x` has {value}.")
+    if not isinstance(value, Scalar) or value.kind not in "biufmM":
+        raise TypeError(f"A histogram needs real numbers or times, but `x` has {value}.")
     return primitives.converted(source, UINT8 if value.kind == "b" else value)
 
 
@@ -74,6 +76,9 @@ def _even_edges(policy: Policy, source: Range, bins: int, limits: Any, closed: b
         raise ValueError(f"`bins` must be at least 1, but it is {bins}.")
     if limits is not None:
         limits = [ranges.as_number(limit, "range") for limit in limits]
+    if element.kind in "mM":
+        ends = limits or (extent(policy, source) if source.size else np.zeros(2, element.dtype))
+        return time_units.even_edges(element.dtype, bins, *map(python_times.as_numpy, ends))
     if not closed and element.kind in "iu" and all(map(_is_small_integer, limits)):
         return _whole_edges(bins, *map(int, limits))
     sample = extent(policy, source) if limits is None and source.size else ()
@@ -82,7 +87,7 @@ def _even_edges(policy: Policy, source: Range, bins: int, limits: Any, closed: b
 
 def _listed_edges(policy: Policy, bins: Operand) -> NDArray:
     given = ranges.as_input(bins, "bins")
-    if len(given.shape) != 1 or given.size < 2 or getattr(given.element, "kind", "?") not in "iuf":
+    if len(given.shape) != 1 or given.size < 2 or getattr(given.element, "kind", "?") not in "iufmM":
         raise ValueError("`bins` must be a number of bins, or a 1-d array of at least two real edges.")
     edges = workspace.downloaded(given if workspace.is_plain(given.type) else workspace.scratch_copy(policy, given))
     if not np.all(edges[:-1] <= edges[1:]):
@@ -103,13 +108,18 @@ def count_in_bins(
     policy: Policy, x: Operand, bins: Any, limits: Any, weights: Operand | None, out: Operand | None, closed: bool
 ) -> Any:
     """`histogram`, where `closed` says whether the last bin includes its upper edge."""
-    source = as_reals(ranges.as_input(x))
+    given = ranges.as_input(x)
+    source = as_reals(given)
     if isinstance(bins, str | float):
         raise TypeError(f"`bins` must be a whole number or an array of edges, not {bins!r}.")
     is_even = isinstance(bins, int | np.integer)
+    if getattr(given.element, "zone", "") and (limits is not None or not is_even):
+        ends = ranges.as_input(list(limits) if is_even else bins, "bins")
+        refuse_mixed_zones(given.element, ends.element, "range" if is_even else "bins")
     edges = _even_edges(policy, source, int(bins), limits, closed) if is_even else _listed_edges(policy, bins)
+    check_dtype(edges.dtype, "`range`")
     count, table = len(edges) - 1, workspace.uploaded(policy, edges)
-    if is_even:
+    if is_even and edges.dtype.kind not in "mM":
         working = np.promote_types(edges.dtype, np.float32).type
         with np.errstate(all="ignore"):
             scale = working(count / (np.float64(edges[-1]) - np.float64(edges[0])))
