@@ -180,3 +180,12 @@ def test_a_captured_integer_must_fit_its_partner(backend):
     for k in (256, -1, 2**70):
         with pytest.raises(OverflowError):
             add(k)
+
+
+def test_an_ellipsis_stands_for_the_other_axes(backend):
+    cube = np.arange(48).reshape(4, 3, 4)
+
+    def read(v):
+        return cube[v, ...][1][2], cube[..., v][1, 2], cube[1, ..., v][2], cube[v, 1, ..., 2], cube[...][v, 0, 0]
+
+    assert list(zip(*dpl.transform(backend, X, read), strict=True)) == [read(v) for v in X]

@@ -197,6 +197,25 @@ def test_operands_with_too_many_fields_are_refused(name):
         dpl.copy(dpl.par, WIDE_OPERANDS[name]())
 
 
+NESTED = {
+    "tuples": lambda inner: (inner,),
+    "zipped views": dpl.views.zip,
+    "mapped views": lambda inner: dpl.views.transform(inner, abs),
+    "records": lambda inner: inner.view([("field", inner.dtype)]),
+}
+
+
+@pytest.mark.parametrize("name", NESTED)
+def test_operands_that_are_nested_too_deeply_are_refused(name):
+    def nested(depth):
+        return functools.reduce(lambda inner, _: NESTED[name](inner), range(depth), X[:3])
+
+    assert dpl.count_if(dpl.par, nested(32), lambda _: True) == 3
+    for depth in (65, 150):
+        with pytest.raises(ValueError, match="nested"):
+            dpl.copy(dpl.par, nested(depth))
+
+
 def test_a_long_operator_is_not_copied_into_every_place_that_uses_it():
     function = define("def f(a, b):\n" + " a = (a ^ 5) + b\n" * 600 + " return a")
     entry = Program().entry(lambda f, v: f(v, v), specialise(capture(function).type, {}), INT64)

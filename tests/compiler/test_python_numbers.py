@@ -1,5 +1,7 @@
 """Python's integers and floats inside a function give Python's answer, or raise OverflowError."""
 
+import bisect
+import math
 import operator
 import random
 
@@ -55,6 +57,8 @@ def exactly(value):
         ("np.subtract(int(a), 1)", "uint64", 0),
         ("np.uint64(1 << int(a))", "uint8", 63),
         ("float((-1, 2**63)[a])", "int8", 0),
+        ("math.ldexp(1.0, int(a) * 3)", "int64", -2),
+        ("int(float(a))", "float64", 2.0**63 - 1024),
         ("pow(int(a), 3, 2**64 - 59)", "int8", -2),
     ],
 )
@@ -74,6 +78,12 @@ def test_pythons_answer(policy, expression, dtype, value):
 def test_what_leaves_64_bits_raises(backend, expression):
     with pytest.raises(OverflowError):
         dpl.transform(backend, (np.array([0, 2**62]),) * 2, function_of(expression))
+
+
+def test_a_captured_range_does_not_wrap():
+    steps = range(2**63, 2**63 + 5)
+    with pytest.raises(OverflowError):
+        dpl.transform(dpl.par, range(5), lambda i: steps[i])
 
 
 def test_an_operator_on_python_integers_raises_too():
@@ -177,3 +187,37 @@ def test_round_of_a_python_float_rounds_its_exact_value(backend):
     more = every_pair(others, np.array([-400, -20, 0, 2, 17, 323, 400]))
     values = np.concatenate([ties, ties * rng.random(8000) * 1e9, more[0]])
     compare(backend, ["round(float(a), int(b))"], (values, np.concatenate([digits, digits, more[1]])))
+
+
+def test_algorithms_compare_integers_with_floats_by_value(policy):
+    whole, real = np.array([2**53, 2**53 + 1, 2**63 - 1]), np.array([2.0**53, 2.0**53, 2.0**63])
+    assert dpl.mismatch(policy, whole, real) == 1
+    assert dpl.count(policy, whole, 2.0**53) == 1
+    assert dpl.upper_bound(policy, whole, real).tolist() == [bisect.bisect(whole.tolist(), v) for v in real.tolist()]
+    assert not dpl.includes(policy, real, whole[1:2])
+
+
+def test_sorted_ranges_are_not_rounded_to_a_common_type(backend):
+    assert dpl.set_union(backend, np.uint64([1, 5]), np.int64([-4])).tolist() == [-4, 1, 5]
+    with pytest.raises(OverflowError, match="one type"):
+        dpl.set_union(backend, np.uint64([2**63 + 1, 2**63 + 3]), np.int64([4]))
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int64"])
+def test_clip_takes_limits_outside_the_type(backend, dtype):
+    x, low, high = edge_values(dtype), -5, 2**63 + 1
+
+    def clipped(v):
+        return np.clip(v, low, 300), np.clip(v, 1, high), np.clip(v, -(10**30), 10**30), np.clip(v, a_min=3, a_max=None)
+
+    limits = [(low, 300), (1, high), (-(10**30), 10**30), (3, math.inf)]
+    for result, (least, most) in zip(dpl.transform(backend, x, clipped), limits, strict=True):
+        assert (result.dtype, result.tolist()) == (x.dtype, [max(least, min(v, most)) for v in x.tolist()])
+
+
+def test_the_sign_of_a_nan_is_kept(backend):
+    columns = (np.array([0.0, 1.0]),) * 2
+    choices = ['float("nan") if a else -float("nan")', 'np.float32("-nan") if a else np.float32("nan")']
+    compare(backend, [f"np.signbit({each})" for each in choices], columns)
+    for constant in ("1e999 * 0", "-(1e999 * 0)"):
+        compare(backend, [f"np.copysign(b, {constant})"], columns)

@@ -10,6 +10,8 @@ OFFSETS = np.array([0, 5, 5, 12])
 
 
 def _captured(policy, x):
+    if hasattr(x, "iloc"):
+        return dpl.transform(policy, views.iota(len(VALUES)), lambda i: x.iloc[-1 - i] + len(x))
     return dpl.transform(policy, views.iota(len(VALUES)), lambda i: x[-1 - i] + len(x))
 
 
@@ -17,7 +19,10 @@ def _written_by_a_function(policy, x):
     def write(i):
         x[i] = 2 * i
 
-    dpl.for_each(policy, range(len(VALUES)), write)
+    def write_by_position(i):
+        x.iloc[i] = 2 * i
+
+    dpl.for_each(policy, range(len(VALUES)), write_by_position if hasattr(x, "iloc") else write)
 
 
 _HEADS = np.flatnonzero(np.diff(VALUES, prepend=-1))

@@ -1,7 +1,9 @@
 """Lists, buffers, memmaps, pandas and Arrow give what the clean array gives, or are refused with a remedy."""
 
 import array
+import collections
 import ctypes
+import functools
 import mmap
 import types
 
@@ -213,3 +215,74 @@ def test_iterators_know_a_converted_container_from_its_twin(pd):
 def test_the_filled_part_of_an_output_with_gaps_is_flat(backend):
     out = dpl.zeros((4, 3), np.int64, backend).T
     assert dpl.copy_if(dpl.par, VALUES, lambda v: v > 3, out=out).tolist() == VALUES[VALUES > 3].tolist()
+
+
+def test_pythons_containers_give_pythons_numbers(policy):
+    table, small = [2**63 + 11, 2**62 + 5, 2**64 - 1], array.array("B", [200, 7, 255])
+    window, singles, narrow = memoryview(b"\xf0\x01\x02"), array.array("f", [0.1, 0.2, 0.3]), list(np.uint8(small))
+
+    def read(i):
+        return table[i] % 1000, small[i] + 100, window[i] * -2, singles[i] * 3
+
+    assert list(zip(*(each.tolist() for each in dpl.transform(policy, range(3), read)), strict=True)) == [
+        read(i) for i in range(3)
+    ]
+    assert dpl.transform(policy, range(3), lambda i: narrow[i] + 100).tolist() == [44, 107, 99]
+    assert dpl.copy(policy, [table]).tolist() == [table]
+
+
+def test_a_list_whose_integers_would_be_rounded_is_refused():
+    with pytest.raises(OverflowError, match="no dtype holds both"):
+        dpl.copy(dpl.par, [-1, 2**63 + 1])
+    mixed = [2**53 + 1, 0.5]
+    with pytest.raises(TypeError, match="no float equals"):
+        dpl.transform(dpl.par, range(1), lambda i: mixed[i] % 10)
+
+
+def test_a_captured_series_is_not_indexed_by_position_behind_its_labels(policy, pd):
+    price, plain = pd.Series([5.0, 6.0, 7.0], index=[2, 0, 1]), pd.Series([5.0, 6.0, 7.0])
+
+    def read(k):
+        return price.iloc[k], price.values[k], price.to_numpy()[-k], plain[k], max(price) + sum(price[1:])
+
+    assert list(zip(*dpl.transform(policy, range(3), read), strict=True)) == list(map(read, range(3)))
+    frame = pd.DataFrame(np.arange(9).reshape(3, 3))
+    assert dpl.transform(policy, range(3), lambda k: frame.iloc[k, 1]).tolist() == frame[1].tolist()
+    by_label = [lambda k: price[k], lambda k: plain[1:][k], lambda k: k in plain, lambda k: frame[k][0]]
+    for function in [*by_label, price.__getitem__, lambda k: sum(frame)]:
+        with pytest.raises(dpl.CompileError):
+            dpl.transform(policy, range(2), function)
+    with pytest.raises(IndexError, match="iloc"):
+        dpl.transform(policy, range(2), lambda k: plain[-k])
+
+
+def test_an_order_of_categories_is_kept_or_refused(pd, pa):
+    ascending, descending = (pd.Categorical([10, 30, 20], each, ordered=True) for each in ([10, 20, 30], [30, 20, 10]))
+    assert dpl.argsort(dpl.par, ascending).tolist() == ascending.argsort().tolist()
+    assert dpl.argsort(dpl.par, descending.codes).tolist() == descending.argsort().tolist()
+    for x in (descending, pd.Series(descending), pa.array(descending), pa.chunked_array([pa.array(descending)])):
+        with pytest.raises(TypeError, match="codes"):
+            dpl.argsort(dpl.par, x)
+
+
+def test_nulls_are_found_at_any_depth(pd, pa):
+    runs = pa.RunEndEncodedArray.from_arrays([2, 3], [5.0, None])
+    rows = pa.array([[1.0, None]], pa.list_(pa.float64(), 2))
+    wrapped = [pa.ExtensionArray.from_storage(pa.opaque(each.type, "a", "b"), each) for each in (runs, rows)]
+    for x in (rows, *wrapped, pa.chunked_array(wrapped[:1]), pa.array([{"a": None}]), [[runs]]):
+        with pytest.raises(TypeError, match=r"nulls|nested"):
+            dpl.copy(dpl.par, x)
+    for x in ([[pd.NA]], [np.array([1, None])], [collections.deque([1, None])], [pd.Series([None], dtype=object)]):
+        with pytest.raises(TypeError, match="nulls"):
+            dpl.asarray(x, dpl.par, dtype=float)
+
+
+def test_a_list_that_is_nested_without_end_is_refused():
+    endless = []
+    endless += [endless, endless]
+    deep, doubling = (
+        functools.reduce(lambda inner, _, n=n: [inner] * n, range(depth), 1) for n, depth in [(1, 5000), (2, 60)]
+    )
+    for x in (endless, deep, doubling):
+        with pytest.raises(ValueError, match="nested"):
+            dpl.copy(dpl.par, x)

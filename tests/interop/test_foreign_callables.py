@@ -2,6 +2,7 @@
 
 import datetime
 import functools
+import zlib
 
 import numba
 import numpy as np
@@ -50,7 +51,46 @@ def test_a_wrapper_that_changes_the_result_is_not_seen_through():
 def test_times_of_pandas_and_of_python_are_values(pd):
     hours = pd.date_range("2020-01-01", periods=24, freq="h", tz="UTC").as_unit("us")
     in_tokyo = hours[3].tz_convert("Asia/Tokyo")
-    for moment in (in_tokyo, in_tokyo.to_pydatetime(), datetime.datetime(2020, 1, 1, 3)):
+    for moment in (in_tokyo, in_tokyo.to_pydatetime(), np.datetime64("2020-01-01T03")):
         assert dpl.find(dpl.par, hours, moment) == 3
     for gap in (pd.Timedelta(hours=2), datetime.timedelta(hours=2)):
         assert dpl.count_if(dpl.par, hours, lambda hour, gap=gap: hour - in_tokyo > gap) == 18
+
+
+def test_declared_signatures_are_kept(backend):
+    x = np.array([100_000, -3], np.int32)
+    functions = [
+        numba.njit("int64(int64)")(square),
+        numba.njit("int64(int32)")(square),
+        numba.njit("uint8(float64)")(lambda v: abs(v) % 200 / 2),
+        numba.njit(["float32(float32)", "int16(int32)"])(square),
+        numba.vectorize(["int8(int8)", "float64(float64)"])(square),
+    ]
+    for function in functions:
+        assert dpl.transform(backend, x, function).tolist() == [function(v) for v in x]
+        assert dpl.transform(backend, x, lambda v, f=function: f(v) / 2).tolist() == [function(v) / 2 for v in x]
+    product = numba.njit("int64(int64, int64)")(lambda a, b: a * b)
+    assert dpl.transform(backend, (x, x), product).tolist() == [10**10, 9]
+    assert dpl.reduce(backend, x[[0, 0]], product) == 10**10
+
+
+def test_declared_types_that_cannot_be_kept_are_refused():
+    for function in (numba.vectorize(["int8(int8)"])(square), numba.njit(locals={"v": numba.int8})(square)):
+        with pytest.raises(dpl.CompileError, match="Numba"):
+            dpl.transform(dpl.par, X, function)
+
+
+def test_isna_and_a_dict_of_settings(backend, pd):
+    settings, x = {"floor": 1, "name": "x"}, np.array([np.nan, 0.5, 2])
+
+    def keep(v):
+        return pd.isna(v) or v > settings["floor"]
+
+    for settings["floor"] in (1, 0):
+        assert dpl.transform(backend, x, keep).tolist() == list(map(keep, x))
+
+
+def test_an_operator_that_cannot_be_compiled_is_named():
+    for algorithm in (dpl.reduce, dpl.inclusive_scan, dpl.adjacent_difference):
+        with pytest.raises(dpl.CompileError, match="crc32"):
+            algorithm(dpl.par, X, zlib.crc32)
