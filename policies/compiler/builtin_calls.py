@@ -205,7 +205,6 @@ def _quantifier(builder: Builder, name: str, items: Value) -> Value:
 
 
 def _complex(builder: Builder, real: Value, imag: Value | None = None) -> Value:
-    real, imag = ufuncs.huge_as_float(real), imag and ufuncs.huge_as_float(imag)
     if imag is None:
         return convert(builder, real, PY_COMPLEX)
     return Value(PY_COMPLEX, (*convert(builder, real, PY_FLOAT).parts, *convert(builder, imag, PY_FLOAT).parts))

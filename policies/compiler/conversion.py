@@ -4,6 +4,7 @@ import numpy as np
 
 from . import bounds, library
 from .builder import Builder, compose, constant, index, zero_of
+from .constants import literal
 from .diagnostics import RefusalError
 from .ir import Constant, Operand, Value
 from .promotion import UNBOUND, can_store
@@ -126,6 +127,10 @@ def convert(builder: Builder, value: Value, target: Type) -> Value:
     if isinstance(target, Maybe):
         return _to_maybe(builder, value, target)
     value = present(builder, value)
+    if isinstance(value.type, Huge) and isinstance(target, Unchecked):
+        return Value(target, (constant("uint64", value.type.value), Constant("uint8", 1), Constant("bool", False)))
+    if isinstance(value.type, Huge) and isinstance(target, Scalar) and target.kind in "fc":
+        value = literal(float(value.type.value))
     if isinstance(value.type, Scalar) and isinstance(target, Scalar):
         return Value(target, _scalar_parts(builder, value, target))
     if isinstance(value.type, Memory) and isinstance(target, Memory):

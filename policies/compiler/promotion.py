@@ -9,9 +9,11 @@ from .types import (
     FLOAT64,
     NEVER,
     NONE,
+    UNCHECKED_INT,
     UNCHECKED_UINT,
     Array,
     Composite,
+    Huge,
     Maybe,
     Scalar,
     Tuple,
@@ -91,6 +93,9 @@ def join(left: Type, right: Type) -> Type:
         return right
     if isinstance(left, Scalar) and isinstance(right, Scalar):
         return promote(left, right)
+    for huge, other in ((left, right), (right, left)):
+        if isinstance(huge, Huge) and (isinstance(other, Huge) or (isinstance(other, Scalar) and other.weak)):
+            return join(UNCHECKED_INT, other)
     for absent, unbound in ((UNBOUND, True), (NONE, False)):
         present = [_without(side, absent, unbound) for side in (left, right)]
         if present != [left, right]:

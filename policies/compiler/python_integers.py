@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from . import bounds, library
 from .bounds import Bounds
-from .builder import Builder, constant
+from .builder import Builder
 from .constants import literal
 from .conversion import certain, convert, narrowed
 from .ir import Constant, Value, Variable
@@ -135,8 +135,6 @@ def _bounds_of(builder: Builder, value: Value) -> Bounds:
 
 
 def _in_parts(builder: Builder, value: Value) -> Value:
-    if isinstance(value.type, Huge):
-        return Value(_PARTS, (constant("uint64", value.type.value), Constant("uint8", 1), Constant("bool", False)))
     return Value(_PARTS, convert(builder, value, UNCHECKED_INT).parts)
 
 

@@ -59,6 +59,8 @@ def exactly(value):
         ("float((-1, 2**63)[a])", "int8", 0),
         ("math.ldexp(1.0, int(a) * 3)", "int64", -2),
         ("int(float(a))", "float64", 2.0**63 - 1024),
+        ("min(int(a), 10**30)", "int64", -2),
+        ("10**30 if a else 0.5", "int64", 0),
         ("pow(int(a), 3, 2**64 - 59)", "int8", -2),
     ],
 )
