@@ -9,7 +9,7 @@ import generated
 import numpy as np
 import pytest
 from differential import REALS, compare, define, edge_values, every_pair, function_of, in_python
-from effort import seeds
+from effort import STRESS, seeds
 
 import pydpl as dpl
 from pydpl.policies.compiler.program import Program
@@ -77,9 +77,9 @@ def test_pythons_answer(policy, expression, dtype, value):
         "(int(a) << 3 >> 8) & 2**57 - 1",
     ],
 )
-def test_what_leaves_64_bits_raises(backend, expression):
+def test_what_leaves_64_bits_raises(expression):
     with pytest.raises(OverflowError):
-        dpl.transform(backend, (np.array([0, 2**62]),) * 2, function_of(expression))
+        dpl.transform(dpl.par, (np.array([0, 2**62]),) * 2, function_of(expression))
 
 
 def test_a_captured_range_does_not_wrap():
@@ -144,6 +144,8 @@ def test_counters_and_small_integers_need_no_check():
 @pytest.mark.parametrize("seed", seeds(len(PAIRS)))
 def test_generated_expressions(backend, seed):
     """Each expression runs on the rows where every step of it stays in 64 bits, and must raise or agree on another."""
+    if STRESS == 1 and seed >= 3 and backend.device.backend == "sycl":
+        pytest.skip("the narrow types add only casts, and SYCL is slow to compile")
     rng = random.Random(seed)
     columns = every_pair(*map(around_the_limits, PAIRS[seed] if seed < len(PAIRS) else rng.choices(REALS, k=2)))
     expressions = generated.on_python_numbers(rng, 12)

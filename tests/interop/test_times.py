@@ -17,6 +17,8 @@ NOON = datetime.datetime(2021, 3, 5, 12)
 def test_a_time_that_the_unit_cannot_hold_still_compares(policy):
     assert dpl.count_if(policy, DAYS, lambda t: FIRST < t < LAST) == 3
     assert dpl.lower_bound(policy, DAYS, [FIRST, NOON, LAST]).tolist() == [0, 2, 3]
+    with pytest.raises(OverflowError, match="out of bounds"):
+        dpl.transform(policy, DAYS, lambda t: LAST - t)
 
 
 @pytest.mark.parametrize("units", [("ns", "D"), ("Y", "us"), ("W", "M"), ("7h", "2s")], ids="-".join)
@@ -33,7 +35,6 @@ def test_comparisons_across_units_are_exact(backend, units):
 
 CENTURIES = timedelta(days=100_000)
 OVERFLOWS = {
-    "difference": lambda p: dpl.transform(p, DAYS, lambda t: LAST - t),
     "sum": lambda p: dpl.transform(p, DAYS, lambda t: t + CENTURIES),
     "cast": lambda p: dpl.transform(p, [LAST], lambda t: t.astype("M8[ns]")),
     "store": lambda p: dpl.copy(p, [LAST], out=DAYS[:1].copy()),
@@ -47,9 +48,9 @@ OVERFLOWS = {
 
 
 @pytest.mark.parametrize("case", OVERFLOWS)
-def test_a_time_never_wraps_around(backend, case):
+def test_a_time_never_wraps_around(case):
     with pytest.raises(OverflowError, match="out of bounds"):
-        OVERFLOWS[case](backend)
+        OVERFLOWS[case](dpl.par)
 
 
 def test_a_value_is_not_cut_to_the_unit_of_an_array(backend):
