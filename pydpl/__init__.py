@@ -107,10 +107,13 @@ if _typing.TYPE_CHECKING:
         top_k,
     )
     from .distributed import DistributedArray, distributed_policy, from_segments, mpi_policy
-    from .policies.calls.array import Array, asarray, empty, zeros
+    from .policies.calls.array import Array
+    from .policies.calls.auto import auto
+    from .policies.calls.creation import asarray, empty, zeros
     from .policies.calls.devices import device_policy, devices, route
     from .policies.calls.future import Future
     from .policies.calls.policy import NowaitPolicy, Policy, par, par_unseq, seq, unseq
+    from .policies.calls.recording import record
     from .policies.memory.place import Device
     from .policies.support.errors import AccessError, CompileError, DeviceError, Error
     from .policies.support.trace_records import Trace, trace
@@ -158,7 +161,10 @@ _HOMES = {
         "top_k"
     ),
     ".distributed": "DistributedArray distributed_policy from_segments mpi_policy",
-    ".policies.calls.array": "Array asarray empty zeros",
+    ".policies.calls.array": "Array",
+    ".policies.calls.auto": "auto",
+    ".policies.calls.creation": "asarray empty zeros",
+    ".policies.calls.recording": "record",
     ".policies.calls.future": "Future",
     ".policies.calls.devices": "device_policy devices route",
     ".policies.support.errors": "AccessError CompileError DeviceError Error",
@@ -187,6 +193,7 @@ __all__ = [
     "argsort",
     "asarray",
     "atomic",
+    "auto",
     "binary_search",
     "copy",
     "copy_if",
@@ -238,6 +245,7 @@ __all__ = [
     "partition",
     "partition_copy",
     "partition_point",
+    "record",
     "reduce",
     "reduce_by_key",
     "reduce_by_segment",

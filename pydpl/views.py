@@ -4,6 +4,8 @@ Views are flat, and have `len` and slices. Their arrays and functions are read w
 """
 
 import builtins
+import itertools
+import math
 import operator
 from collections.abc import Callable, Iterator, Sized
 from typing import Any, SupportsIndex, overload
@@ -14,11 +16,21 @@ from .algorithms.maps import copy
 from .policies.calls import results
 from .policies.calls.policy import par
 from .policies.compiler.types import scalar_type
+from .policies.interop.foreign import is_used_in_place
 from .policies.memory.buffer import NDArray
-from .policies.memory.place import HOST
 from .policies.operands import ranges
-from .policies.operands.capture import capture_function
+from .policies.operands.arguments import (
+    Role,
+    is_awaiting,
+    read_count,
+    read_element,
+    read_function,
+    read_option,
+    read_range,
+)
+from .policies.operands.capture import capture
 from .policies.operands.ranges import Range
+from .policies.operands.reading import Reading, is_future
 from .policies.primitives import converted
 
 __all__ = [
@@ -37,21 +49,40 @@ __all__ = [
 _ELEMENTS_AT_ONCE = 1 << 16
 
 
+class Kind:
+    """How a view is made: `build(label, *parts)` gives its range, and each part is read by a role, or all by one."""
+
+    def __init__(self, build: Callable[..., Range], *roles: Role) -> None:
+        self.build, self.roles = build, roles
+
+
 class View:
     """What the functions of `dpl.views` return."""
 
-    __slots__ = ("_call", "_size", "_snapshot")
+    __slots__ = ("_call", "_has_futures", "_is_output", "_kind", "_parts", "_size")
 
-    def __init__(self, call: tuple[Any, ...], snapshot: Callable[[str], Range], size: int | None = None) -> None:
-        self._call, self._snapshot = call, snapshot
+    def __init__(
+        self, call: tuple[Any, ...], kind: Kind, parts: tuple[Any, ...], size: int | None, is_output: bool = False
+    ) -> None:
+        self._call = call
         """The name of what made it, and the arguments."""
-        self._size = snapshot(f"the operand of `{call[0]}`").size if size is None else size
+        self._kind, self._parts, self._is_output, self._has_futures = kind, parts, is_output, False
+        self._size = size
+        """None if it depends on a future."""
 
     def _pydpl_range(self, label: str) -> Range:
-        return self._snapshot(label).flat()
+        return self._kind.build(label, *self._parts).flat()
+
+    def _pydpl_frozen(self, reading: Reading, at: str, name: str) -> "View":
+        reading.require(at, "{0}._kind is {1} and len({0}._parts) == {2}", self._kind, len(self._parts))
+        pairs = builtins.enumerate(builtins.zip(itertools.cycle(self._kind.roles), self._parts))
+        parts = tuple(role(reading, reading.follow(at, f"{{}}._parts[{k}]"), part, name) for k, (role, part) in pairs)
+        frozen = View(self._call, self._kind, parts, self._size, self._is_output)
+        frozen._has_futures = any(map(is_awaiting, parts))
+        return frozen
 
     def __len__(self) -> int:
-        return self._size
+        return self._pydpl_range("a view").size if self._size is None else self._size
 
     @overload
     def __getitem__(self, key: SupportsIndex) -> Any: ...
@@ -59,19 +90,21 @@ class View:
     def __getitem__(self, key: slice) -> "View": ...
     def __getitem__(self, key: Any) -> Any:
         """Return a view of a slice, or one element, which is computed on the host."""
-        positions = range(self._size)[key]
-        if isinstance(positions, range):
-            return View(("slice", self, key), lambda label: self._pydpl_range(label)[key], len(positions))
-        return next(iter(self[positions : positions + 1]))
+        if isinstance(key, slice):
+            size = len(range(self._size or 0)[key])
+            parts = (self, key.start, key.stop, key.step)
+            return View(("slice", self, key), _SLICE, parts, None if self._size is None else size, self._is_output)
+        position = range(len(self))[key]
+        return next(iter(self[position : position + 1]))
 
     def _on_host(self) -> Any:
         source = ranges.as_input(self)
-        output = results.new_output(results.stored_type(source.element), source.shape, None, HOST)
+        output = results.new_output(par, ranges.stored_type(source.element), source.shape, None)
         copy(par, self, out=output.range)
         return output.result()
 
     def __iter__(self) -> Iterator[Any]:
-        for start in range(0, self._size, _ELEMENTS_AT_ONCE):
+        for start in range(0, len(self), _ELEMENTS_AT_ONCE):
             yield from _elements(self[start : start + _ELEMENTS_AT_ONCE]._on_host())
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray:
@@ -82,7 +115,7 @@ class View:
         return np.asarray(np.transpose(elements) if isinstance(elements, tuple) else elements, dtype)
 
     def __repr__(self) -> str:
-        return f"<dpl view: {described(self)}, {self._size} elements>"
+        return f"<dpl view: {described(self)}, {'a pending number of' if self._size is None else self._size} elements>"
 
 
 def described(operand: Any) -> str:
@@ -107,6 +140,81 @@ def _elements(result: Any) -> Iterator[Any]:
     return builtins.zip(*map(_elements, result), strict=True) if isinstance(result, tuple) else iter(result)
 
 
+def _read_input(reading: Reading, at: str, value: Any, name: str) -> Any:
+    """A part that is only read, even in an output."""
+    is_writing, reading.is_writing = reading.is_writing, False
+    frozen = read_range(reading, at, value, name)
+    reading.is_writing = is_writing
+    return frozen
+
+
+def _zipped(label: str, *operands: Any) -> Range:
+    parts = [ranges.as_range(operand, label) for operand in operands]
+    _require_one_length([part.size for part in parts])
+    return ranges.zipped(parts)
+
+
+def _require_one_length(sizes: list[int]) -> None:
+    if not ranges.all_equal(sizes):
+        raise ValueError(f"`zip` needs ranges of one length, but has {sizes}.")
+
+
+def _enumerated(label: str, x: Any) -> Range:
+    source = ranges.as_range(x, label)
+    return ranges.zipped([ranges.counting(source.size), source])
+
+
+_SLICE = Kind(lambda label, x, *bounds: ranges.as_range(x, label)[slice(*bounds)], read_range, *[read_count] * 3)
+_IOTA = Kind(
+    lambda label, integers, dtype: converted(ranges.of_integers(ranges.contents_of(integers)), scalar_type(dtype)),
+    *(read_range, read_option),
+)
+_REPEAT = Kind(lambda label, value, n: ranges.repeated(ranges.as_element(value, "value"), n), read_element, read_count)
+_ZIP = Kind(_zipped, read_range)
+_ENUMERATE = Kind(_enumerated, read_range)
+_TRANSFORM = Kind(
+    lambda label, x, f: ranges.mapped(ranges.as_range(x, label), capture(f, "f")), read_range, read_function
+)
+_REVERSE = Kind(lambda label, x: ranges.as_range(x, label)[::-1], read_range)
+_PERMUTE = Kind(
+    lambda label, x, indices: ranges.permuted(ranges.as_range(x, label), ranges.as_input(indices, "indices")),
+    *(read_range, _read_input),
+)
+_DISCARD = Kind(lambda label, n: ranges.discarded(n), read_count)
+_TRANSFORM_OUTPUT = Kind(
+    lambda label, x, f: ranges.mapped_output(ranges.as_range(x, label), f), read_range, read_function
+)
+WHOLE = Kind(lambda label, x: ranges.as_range(x, label), read_range)
+
+
+def _has_pending(operand: Any) -> bool:
+    if isinstance(operand, tuple):
+        return any(map(_has_pending, operand))
+    return is_future(operand) or (type(operand) is View and any(map(_has_pending, operand._parts)))
+
+
+def _size_of(operand: Any, check: Callable[[Any], Range] = ranges.as_input) -> int | None:
+    """Return an operand's size, or None if it depends on a future. One that is no plain array is checked now."""
+    cls = type(operand)
+    if cls is np.ndarray and operand.dtype.kind in "biuf":
+        return operand.size  # type: ignore[no-any-return]
+    if cls is View and not (operand._is_output or check is ranges.as_output):
+        return operand._size  # type: ignore[no-any-return]
+    if is_used_in_place(cls) and hasattr(cls, "shape"):
+        return math.prod(operand.shape)  # type: ignore[no-any-return]
+    if cls is tuple and len(shapes := {getattr(each, "shape", ()) for each in operand}) == 1 and shapes != {()}:
+        return [_size_of(each, check) for each in operand][-1]
+    return None if _has_pending(operand) else check(operand).size
+
+
+def _either_way(operand: Any) -> Range:
+    return ranges.as_range(operand, "the operand of a view")
+
+
+def _is_output(*operands: Any) -> bool:
+    return any(type(each) is View and each._is_output for each in operands)
+
+
 def _count(n: SupportsIndex) -> int:
     if operator.index(n) < 0:
         raise ValueError(f"A view's length cannot be negative, but it is {n}.")
@@ -129,9 +237,7 @@ def iota(
     if integers and not all(bounds.min <= end <= bounds.max for end in (integers[0], integers[-1])):
         raise OverflowError(f"The values of {integers} do not fit in {element}. Pass a wider `dtype`.")
     return View(
-        ("iota", integers.start, integers.stop, *[step] * (step != 1)),
-        lambda label: converted(ranges.counting(integers), element),
-        len(integers),
+        ("iota", integers.start, integers.stop, *[step] * (step != 1)), _IOTA, (integers, element.dtype), len(integers)
     )
 
 
@@ -141,8 +247,8 @@ def repeat(value: Any, n: SupportsIndex) -> View:
     >>> dpl.copy(dpl.par, repeat(7, 3))
     array([7, 7, 7])
     """
-    element, size = ranges.as_element(value, "value"), _count(n)
-    return View(("repeat", value, size), lambda label: ranges.repeated(element, size), size)
+    element, size = value if _has_pending(value) else ranges.as_element(value, "value"), _count(n)
+    return View(("repeat", value, size), _REPEAT, (element, size), size)
 
 
 def zip(*xs: Any) -> View:
@@ -153,14 +259,9 @@ def zip(*xs: Any) -> View:
     """
     if not xs:
         raise TypeError("`zip` needs at least one range.")
-
-    def snapshot(label: str) -> Range:
-        parts = [ranges.as_range(x, label) for x in xs]
-        if len({part.size for part in parts}) > 1:
-            raise ValueError(f"`zip` needs ranges of one length, but has {[part.size for part in parts]}.")
-        return ranges.zipped(parts)
-
-    return View(("zip", *xs), snapshot)
+    sizes = [_size_of(x, _either_way) for x in xs]
+    _require_one_length(known := [size for size in sizes if size is not None])
+    return View(("zip", *xs), _ZIP, xs, next(iter(known), None), _is_output(*xs))
 
 
 def enumerate(x: Any) -> View:
@@ -169,7 +270,7 @@ def enumerate(x: Any) -> View:
     >>> dpl.transform(dpl.par, enumerate([5, 6]), lambda i, v: i * v)
     array([0, 6])
     """
-    return zip(iota(ranges.as_input(x).size), x)
+    return View(("enumerate", x), _ENUMERATE, (x,), _size_of(x))
 
 
 def transform(x: Any, f: Callable[..., Any]) -> View:
@@ -179,10 +280,7 @@ def transform(x: Any, f: Callable[..., Any]) -> View:
     14
     """
     _require_function(f)
-    size = ranges.as_input(x).size
-    return View(
-        ("transform", x, f), lambda label: ranges.mapped(ranges.as_range(x, label), capture_function(f, "f")), size
-    )
+    return View(("transform", x, f), _TRANSFORM, (x, f), _size_of(x))
 
 
 def reverse(x: Any) -> View:
@@ -191,7 +289,7 @@ def reverse(x: Any) -> View:
     >>> dpl.inclusive_scan(dpl.par, reverse([1, 2, 3]))
     array([3, 5, 6])
     """
-    return View(("reverse", x), lambda label: ranges.as_range(x, label)[::-1])
+    return View(("reverse", x), _REVERSE, (x,), _size_of(x, _either_way), _is_output(x))
 
 
 def permute(x: Any, indices: Any) -> View:
@@ -200,10 +298,11 @@ def permute(x: Any, indices: Any) -> View:
     >>> dpl.copy(dpl.par, permute([10, 20, 30], [2, 0]))
     array([30, 10])
     """
-    return View(
-        ("permute", x, indices),
-        lambda label: ranges.permuted(ranges.as_range(x, label), ranges.as_input(indices, "indices")),
-    )
+    _size_of(x, _either_way)
+    view = View(("permute", x, indices), _PERMUTE, (x, indices), _size_of(indices), _is_output(x))
+    if "int" not in str(getattr(indices, "dtype", "")) and not _has_pending(view):
+        _either_way(view)  # Raises now for indices that are no integers.
+    return view
 
 
 def discard(n: SupportsIndex) -> View:
@@ -213,7 +312,7 @@ def discard(n: SupportsIndex) -> View:
     2
     """
     size = _count(n)
-    return View(("discard", size), lambda label: ranges.discarded(size), size)
+    return View(("discard", size), _DISCARD, (size,), size, True)
 
 
 def transform_output(out: Any, f: Callable[..., Any]) -> View:
@@ -225,8 +324,7 @@ def transform_output(out: Any, f: Callable[..., Any]) -> View:
     array([0.5, 1.5, 3. ])
     """
     _require_function(f)
-    size = ranges.as_output(out).size
-    return View(("transform_output", out, f), lambda label: ranges.mapped_output(ranges.as_range(out, label), f), size)
+    return View(("transform_output", out, f), _TRANSFORM_OUTPUT, (out, f), _size_of(out, ranges.as_output), True)
 
 
 def _require_function(f: Any) -> None:

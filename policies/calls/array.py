@@ -1,6 +1,4 @@
-"""`dpl.Array`, and the functions that make arrays where a policy runs."""
-
-# mypy: disable-error-code="overload-overlap"
+"""`dpl.Array`."""
 
 import functools
 import operator
@@ -17,17 +15,18 @@ from ..execution import binding
 from ..interop.containers import of_list
 from ..interop.foreign import as_buffer, check_dtype, is_array
 from ..memory import dlpack, ordering
-from ..memory.buffer import Buffer, NDArray, dense_strides
-from ..memory.place import HOST, Device, DevicePlace
+from ..memory.buffer import AllOf, Buffer, NDArray, dense_strides
+from ..memory.place import HOST, Device
+from ..memory.device_place import DevicePlace
 from ..memory.pool import KINDS, Allocation, allocate
 from ..operands import ranges
 from ..operands.ranges import Range
 from ..primitives import converted
-from . import results
-from .freezing import original, resolved
-from .future import Future
+from ..execution.executor import Executor
+from ..memory.copies import deliver, fetched
+from ..operands.reading import resolved
+from ..support import lazy
 from .host_copies import HostCopies
-from .policy import NowaitPolicy, Policy, require_policy, schedule
 
 _ASSIGNED = "the assigned value"
 _BASIC_INDEX = (int, np.integer, slice, type(None), type(Ellipsis))
@@ -121,7 +120,7 @@ class Array(HostCopies):
             source = Buffer.of_numpy(source.as_numpy().astype(target.dtype))
         padded = (1,) * (len(source.shape) - target.ndim) + target.shape
         source = source.rearranged(lambda array: np.broadcast_to(array, padded))
-        _copy_converting(Policy(self._place.queue), ranges.of_buffer(source), ranges.as_output(target, "self"))
+        copy_converting(Executor(self._place.queue), ranges.of_buffer(source), ranges.as_output(target, "self"))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray:
         buffer = self._pydpl_buffer("a dpl.Array")
@@ -130,7 +129,7 @@ class Array(HostCopies):
             return np.asarray(buffer.as_numpy(), dtype)
         if copy is False:
             raise ValueError(f"This array is in the memory of {self._place}, so NumPy can only have a copy.")
-        return np.asarray(binding.fetched(buffer), dtype)
+        return np.asarray(fetched(buffer), dtype)
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self.__array__()) if self.ndim == 1 else (self[row] for row in range(len(self)))
@@ -156,7 +155,7 @@ class Array(HostCopies):
         if type(buffer.owner) is not Allocation or buffer.owner.exported:
             self._place.check_usable()
             waits = [*filter(None, [buffer.pending]), *self._place.borrowers_work()]
-            buffer.library, buffer.pending = "pydpl", functools.partial(_wait_for_each, waits)
+            buffer.library, buffer.pending = "pydpl", AllOf(waits)
         return buffer
 
     def _exported(self) -> Buffer:
@@ -182,9 +181,7 @@ class Array(HostCopies):
     def __usm_ndarray__(self) -> Any:
         interface = self._interface("sycl")
         if not hasattr(self, "_for_dpnp"):
-            from ..backends.sycl.arrays import as_usm_ndarray
-
-            self._for_dpnp = as_usm_ndarray(self._buffer, interface)
+            self._for_dpnp = lazy.backend("sycl", "arrays").as_usm_ndarray(self._buffer, interface)
         return self._for_dpnp
 
     @property
@@ -221,7 +218,9 @@ class Array(HostCopies):
         device = self.__dlpack_device__()
         if dl_device is not None and tuple(dl_device) != device:
             raise BufferError(f"This array is on DLPack device {device}, and cannot be exported to {dl_device}.")
-        exported = _copied(Policy(self._place.queue), ranges.as_input(self), self.dtype, self.memory) if copy else self
+        exported = Array(allocate(self._place, self.shape, self.dtype, self.memory)) if copy else self
+        if copy:
+            deliver(self._pydpl_buffer("a dpl.Array"), exported._buffer)
         return dlpack.lend(exported._exported(), device, max_version, bool(copy))
 
 
@@ -236,151 +235,6 @@ if TYPE_CHECKING:
 else:
     PlacedArray = Array | np.ndarray
 
-_Made = TypeVar("_Made")
 
-
-class _Team(Protocol[_Made]):
-    _makes: _Made
-
-
-def _wait_for_each(waits: list[Callable[[], None]]) -> None:
-    for wait in waits:
-        wait()
-
-
-def _copy_converting(policy: Policy, source: Range, sink: Range) -> None:
+def copy_converting(policy: Executor, source: Range, sink: Range) -> None:
     primitives.copy(policy, converted(source, sink.element), sink)
-
-
-def _new(policy: Policy, shape: Any, dtype: Any, memory: str) -> Buffer:
-    extents = tuple(map(operator.index, shape)) if np.iterable(shape) else (operator.index(shape),)
-    if any(extent < 0 for extent in extents):
-        raise ValueError(f"A shape cannot be negative, but it is {extents}.")
-    check_dtype(np.dtype(dtype), "`dtype`")
-    return allocate(policy._queue.place, extents, np.dtype(dtype), _checked_kind(memory))
-
-
-def _checked_kind(memory: str) -> str:
-    if memory not in KINDS:
-        raise ValueError(f'`memory` must be "device", "host" or "shared", not {memory!r}.')
-    return memory
-
-
-def _as_result(buffer: Buffer) -> Any:
-    return buffer.owner if buffer.place is HOST else Array(buffer)
-
-
-def _copied(policy: Policy, source: Range, dtype: Any, memory: str) -> Any:
-    target = _new(policy, source.shape, dtype, memory)
-    plain = source.home
-    if plain is not None and plain.dtype == target.dtype and source.type is ranges.of_buffer(plain).type:
-        pairs = zip(source.leaves, ranges.of_buffer(target).leaves, strict=True)
-        for origin, destination in pairs:
-            binding.deliver(origin, destination)
-    else:
-        _copy_converting(Policy(policy._queue), source, ranges.of_buffer(target))
-    return _as_result(target)
-
-
-def _asarray(policy: Policy, x: Any, dtype: Any, memory: str) -> Any:
-    given, place = original(x), policy._queue.place
-    if isinstance(given, list) and dtype is not None:
-        x = of_list(given, "`x`", dtype)
-    source = ranges.as_input(x)
-    if isinstance(given, tuple) and isinstance(source.element, Tuple):
-        return tuple(_asarray(policy, item, dtype, memory) for item in given)
-    if not is_array(given) and not isinstance(given, tuple):
-        element = strong(source.element if dtype is None else primitives.dtype_type(dtype))
-        output = results.new_output(element, source.shape, _new(policy, 0, bool, memory), place)
-        primitives.for_each(Policy(policy._queue), converted(source, element), output.range)
-        return output.result()
-    buffer = source.home
-    assert buffer is not None
-    is_there = (
-        place.reaches(buffer) if place is HOST else buffer.place is place and buffer.kind == _checked_kind(memory)
-    )
-    if isinstance(given, list | tuple) or not is_there or (dtype is not None and np.dtype(dtype) != buffer.dtype):
-        return _copied(policy, source, buffer.dtype.newbyteorder("=") if dtype is None else dtype, memory)
-    if isinstance(given, np.ndarray if place is HOST else Array):
-        return np.asarray(given) if place is HOST else given
-    ordering.wait_for_access(buffer, writing=False)
-    return buffer.as_numpy() if place is HOST else Array(buffer)
-
-
-def _with_sizes(arguments: dict[str, Any], sizes: Any) -> dict[str, Any]:
-    if sizes is not None and not require_policy(arguments["policy"])._queue.is_team:
-        raise TypeError("`sizes` cuts an array into segments, so it needs a distributed_policy or an mpi_policy.")
-    return arguments if sizes is None else {**arguments, "sizes": list(sizes) if np.iterable(sizes) else sizes}
-
-
-@overload
-def asarray(x: tuple[Sized, ...], policy: Policy, *, dtype: Any = ..., memory: str = ..., sizes: Any = ...) -> Any: ...
-@overload
-def asarray(x: Any, policy: _Team[_Made], *, dtype: Any = ..., memory: str = ..., sizes: Any = ...) -> _Made: ...
-@overload
-def asarray(x: Any, policy: NowaitPolicy, *, dtype: Any = ..., memory: str = ...) -> Future[PlacedArray]: ...
-@overload
-def asarray(x: Any, policy: Policy, *, dtype: Any = ..., memory: str = ...) -> PlacedArray: ...
-@overload
-def asarray(x: Any, policy: Policy, *, dtype: Any = ..., memory: str = ..., sizes: Any) -> Any: ...
-def asarray(x: Any, policy: Any, *, dtype: Any = None, memory: str = "device", sizes: Any = None) -> Any:
-    """Return `x` as an array where `policy` runs: a `dpl.Array`, or a NumPy array on the host.
-
-    It is copied only if it is somewhere else or has another `dtype`. `memory` is "device", "host" (pinned) or
-    "shared". A view is evaluated, and a tuple of arrays gives a tuple. Under a distributed policy the result is a
-    `DistributedArray` with segments of `sizes`, or else even ones; so it is for `empty` and `zeros`.
-
-    >>> asarray(dpl.views.iota(3), dpl.par, dtype=np.float32)
-    array([0., 1., 2.], dtype=float32)
-    """
-    arguments = {"policy": policy, "x": x, "dtype": dtype, "memory": memory}
-    if not require_policy(policy)._queue.is_team:  # A team checks it within the call, so that every rank hears.
-        _checked_kind(memory)
-    return schedule(_asarray, _with_sizes(arguments, sizes))
-
-
-def _empty(policy: Policy, shape: Any, dtype: Any, memory: str) -> Any:
-    return _as_result(_new(policy, shape, dtype, memory))
-
-
-@overload
-def empty(shape: Any, dtype: Any, policy: _Team[_Made], *, memory: str = ..., sizes: Any = ...) -> _Made: ...
-@overload
-def empty(shape: Any, dtype: Any, policy: NowaitPolicy, *, memory: str = ...) -> Future[PlacedArray]: ...
-@overload
-def empty(shape: Any, dtype: Any, policy: Policy, *, memory: str = ...) -> PlacedArray: ...
-@overload
-def empty(shape: Any, dtype: Any, policy: Policy, *, memory: str = ..., sizes: Any) -> Any: ...
-def empty(shape: Any, dtype: Any, policy: Any, *, memory: str = "device", sizes: Any = None) -> Any:
-    """Return an array where `policy` runs, with its elements not set.
-
-    >>> empty((2, 3), np.int8, dpl.par).shape
-    (2, 3)
-    """
-    return schedule(_empty, _with_sizes({"policy": policy, "shape": shape, "dtype": dtype, "memory": memory}, sizes))
-
-
-def _zeros(policy: Policy, shape: Any, dtype: Any, memory: str) -> Any:
-    buffer = _new(policy, shape, dtype, memory)
-    if not isinstance(buffer.place, DevicePlace):
-        return np.zeros(buffer.shape, buffer.dtype)
-    if buffer.nbytes:
-        buffer.place.fill(buffer, 0)
-    return Array(buffer)
-
-
-@overload
-def zeros(shape: Any, dtype: Any, policy: _Team[_Made], *, memory: str = ..., sizes: Any = ...) -> _Made: ...
-@overload
-def zeros(shape: Any, dtype: Any, policy: NowaitPolicy, *, memory: str = ...) -> Future[PlacedArray]: ...
-@overload
-def zeros(shape: Any, dtype: Any, policy: Policy, *, memory: str = ...) -> PlacedArray: ...
-@overload
-def zeros(shape: Any, dtype: Any, policy: Policy, *, memory: str = ..., sizes: Any) -> Any: ...
-def zeros(shape: Any, dtype: Any, policy: Any, *, memory: str = "device", sizes: Any = None) -> Any:
-    """Return an array of zeros where `policy` runs.
-
-    >>> zeros(3, np.int8, dpl.par)
-    array([0, 0, 0], dtype=int8)
-    """
-    return schedule(_zeros, _with_sizes({"policy": policy, "shape": shape, "dtype": dtype, "memory": memory}, sizes))

@@ -9,15 +9,10 @@ from ..memory.place import HOST, Device, Place
 from ..memory.routes import route_between
 from ..operands.ranges import as_range
 from ..support.errors import DeviceError
-from ..support.lazy import imported
+from ..support.lazy import backend
 from .policy import Policy
 
 BACKENDS = ("cuda", "sycl")
-
-
-def backend(name: str) -> ModuleType:
-    """Return a back end's runtime, which has `devices()` and `queue_on(target)`. Importing it starts nothing."""
-    return imported(f"pydpl.policies.backends.{name}.runtime")
 
 
 def survey() -> tuple[list[Device], dict[str, str]]:

@@ -1,46 +1,20 @@
 """The result of a `nowait` call."""
 
-import os
-import weakref
+import functools
+import numbers
 from collections.abc import Callable, Generator
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, SupportsIndex, TypeVar
 
-from ..support.errors import DeviceError
+import numpy as np
+
+from ..execution.call import Call
 from ..support.tracing import log
-from ..support.worker import Worker
+from .parts import part_of
 
 if TYPE_CHECKING:
     import concurrent.futures
 
 T = TypeVar("T", covariant=True)
-
-alive: weakref.WeakSet["Future[Any]"] = weakref.WeakSet()
-
-
-def _promise() -> "concurrent.futures.Future[Any]":
-    """Return one that cannot be cancelled. A program with no `nowait` call never pays for the import."""
-    import concurrent.futures
-
-    promise: concurrent.futures.Future[Any] = concurrent.futures.Future()
-    promise.set_running_or_notify_cancel()
-    return promise
-
-
-class Uncollected:
-    """An error that nobody has seen yet. It is raised by one future or `wait`, or else logged."""
-
-    def __init__(self, error: BaseException) -> None:
-        self.error: BaseException | None = error
-
-    def collect(self) -> BaseException | None:
-        error, self.error = self.error, None
-        return error
-
-    def log(self) -> None:
-        if (error := self.collect()) is not None:
-            log.error("A nowait call failed, and nobody collected its error: %r", error, exc_info=error)
-
-    __del__ = log
 
 
 class Future(Generic[T]):
@@ -51,78 +25,95 @@ class Future(Generic[T]):
     (6, True)
     """
 
-    def __init__(self, callbacks: Worker) -> None:
-        self._callbacks = callbacks
-        self._outcome: concurrent.futures.Future[T] = _promise()
-        self._uncollected: Uncollected | None = None
-        alive.add(self)
+    __slots__ = ("__weakref__", "_call", "_policy", "_pydpl_call")
+
+    def __init__(self, call: Call, policy: Any) -> None:
+        self._call, self._policy = call, policy
+        self._pydpl_call: Any = call
+        """What later calls take its result from."""
 
     def done(self) -> bool:
         """Whether the call has finished, with a result or an error. Never waits."""
-        return self._outcome.done()
+        return self._call.has_ended()
 
     def exception(self, timeout: float | None = None) -> BaseException | None:
         """Wait for the call and return its error, if it had one. Raises TimeoutError after `timeout` seconds."""
-        error = self._outcome.exception(timeout)
-        if self._uncollected is not None:
-            self._uncollected.collect()
-        return error
+        if not self._call.wait(timeout):
+            raise TimeoutError
+        self._call.collect()
+        return self._call.error
 
     def result(self, timeout: float | None = None) -> T:
         """Wait for the call and return its result or raise its error. Raises TimeoutError after `timeout` seconds."""
         self.exception(timeout)
-        return self._outcome.result()
+        result: T = self._pydpl_call.value()
+        return result
 
     def add_done_callback(self, callback: Callable[["Future[T]"], object]) -> None:
         """Call `callback(self)` when done: at once if it already is, else on a thread of pydpl's. Errors are logged."""
-        if not self.done():
-            self._outcome.add_done_callback(lambda _: self._callbacks.put(lambda: callback(self)))
-            return
-        try:
-            callback(self)
-        except Exception:
-            log.exception("A future's callback raised")
+        if self.done() or not self._call.stream.call_back(self._call, functools.partial(callback, self)):
+            try:
+                callback(self)
+            except Exception:
+                log.exception("A future's callback raised")
 
     def __await__(self) -> Generator[Any, None, T]:
         import asyncio
+        import concurrent.futures
 
         if not self.done():
-            finished = _promise()
-            self._outcome.add_done_callback(lambda _: finished.set_result(None))
+            finished: concurrent.futures.Future[None] = concurrent.futures.Future()
+            finished.set_running_or_notify_cancel()
+            self.add_done_callback(lambda _: finished.set_result(None))
             yield from asyncio.wrap_future(finished).__await__()
         return self.result()
 
+    def __getitem__(self, key: "SupportsIndex | slice | Future[Any]") -> "Future[Any]":
+        """Return a future for a field of a tuple, an element, or a slice, which is a view. Never waits."""
+        part: Future[Any] = part_of(self._policy, self, key)
+        return part
+
+    __iter__ = None
+
+    def __bool__(self) -> bool:
+        """Wait for the result. If that is a number or None, return its truth, and else True."""
+        result = self.result()
+        return bool(result) if result is None or isinstance(result, numbers.Number | np.generic) else True
+
+    def __float__(self) -> float:
+        return float(self.result())  # type: ignore[arg-type]
+
+    def __int__(self) -> int:
+        return int(self.result())  # type: ignore[call-overload,no-any-return]
+
     def __repr__(self) -> str:
-        return f"<dpl.Future {'pending' if not self.done() else 'failed' if self._outcome.exception() else 'done'}>"
-
-    def _pydpl_value(self) -> T:
-        return self.result()
+        return f"<dpl.Future {'pending' if not self.done() else 'failed' if self._call.error else 'done'}>"
 
 
-def then(outcome: Any, finish: Callable[[Any], Any]) -> Any:
-    """Return `finish(outcome)` or, for a future, a future of `finish` of its result. `finish` must be quick."""
+class Converted:
+    """Stands for a call whose result goes through a function on the host."""
+
+    pending_result = None
+
+    def __init__(self, call: Any, convert: Callable[[Any], Any]) -> None:
+        self.call, self.convert = call, convert
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.call, name)
+
+    @functools.cached_property
+    def result(self) -> Any:
+        return self.convert(self.call.result)
+
+    def value(self) -> Any:
+        self.call.value()
+        return self.result
+
+
+def then(outcome: Any, convert: Callable[[Any], Any]) -> Any:
+    """Return `convert(outcome)` or, for a future, a future of `convert` of its result."""
     if not isinstance(outcome, Future):
-        return finish(outcome)
-    derived: Future[Any] = Future(outcome._callbacks)
-
-    def settle(done: "concurrent.futures.Future[Any]") -> None:
-        derived._uncollected = outcome._uncollected
-        try:
-            derived._outcome.set_result(finish(done.result()))
-        except BaseException as error:
-            derived._outcome.set_exception(error)
-
-    outcome._outcome.add_done_callback(settle)
+        return convert(outcome)
+    derived: Future[Any] = Future(outcome._call, outcome._policy)
+    derived._pydpl_call = Converted(outcome._pydpl_call, convert)
     return derived
-
-
-def _fail_parents_futures() -> None:
-    """No thread of a forked child would ever finish them."""
-    for future in list(alive):
-        # Not `done()`, whose lock a thread of the parent may have held.
-        if future._outcome._state != "FINISHED":
-            future._outcome = _promise()
-            future._outcome.set_exception(DeviceError("This call was still pending when the process was forked."))
-
-
-os.register_at_fork(after_in_child=_fail_parents_futures)

@@ -1,33 +1,35 @@
 """Execution policies: a queue, and how calls on it treat distant operands and the caller's time."""
 
-import functools
-import inspect
 import operator
-from collections.abc import Callable, Collection
-from typing import Any, NoReturn, ParamSpec, Self, SupportsIndex, TypeVar
+from typing import Any, NoReturn, Self, SupportsIndex, cast
 
 from ..backends.host.queue import HostQueue, host_queue
+from ..execution.call import Call
 from ..execution.executor import Executor
+from ..execution.plan import HOST_WORK, NEEDS_RESULTS, Miss
 from ..execution.queue import Queue
-from ..memory import ordering
+from ..execution.stream import Stream
 from ..memory.place import Device
-from ..replay.dispatch import replaying
-from ..support.errors import DistributedOperandError
-from . import future
-from .freezing import FrozenCall, ready
-
-P = ParamSpec("P")
-R = TypeVar("R")
+from ..operands.reading import Reading, is_future, waiting
+from .dispatch import UNUSUAL, Algorithm, Arguments, PlanningError, not_a_policy
+from .future import Future
+from .host_work import HostWork, after_producers
 
 
 class Policy(Executor):
     """Says where and how an algorithm runs. Get one from `dpl.seq`, `dpl.par`, `dpl.device_policy()` and the like."""
 
-    __slots__ = ("_is_nowait",)
+    __slots__ = ("_is_nowait", "_plans", "_stream", "_variants")
     _is_nowait: bool
+    _stream: Stream
+    _variants: dict[tuple[bool, bool], "Policy"]
+    _recording = False, False
+    """Whether its plans are for a round, and whether they are gated there."""
 
     def __init__(self, queue: Queue[Any], strict: bool = False, nowait: bool = False) -> None:
-        for name, value in (("_queue", queue), ("_is_strict", strict), ("_is_nowait", nowait)):
+        super().__init__(queue, strict)
+        plans = queue.plans.setdefault(strict, {})
+        for name, value in (("_is_nowait", nowait), ("_stream", queue.stream), ("_plans", plans), ("_variants", {})):
             object.__setattr__(self, name, value)
 
     def __setattr__(self, name: str, value: object = None) -> NoReturn:
@@ -48,12 +50,20 @@ class Policy(Executor):
     @property
     def strict(self) -> Self:
         """This policy, but raising `AccessError` for an operand that it would have to copy to its device."""
-        return type(self)(self._queue, True, self._is_nowait)
+        return cast(Self, self._variant(True, self._is_nowait))
 
     @property
     def nowait(self) -> "NowaitPolicy":
         """This policy, but with every call returning a `Future` at once."""
-        return NowaitPolicy(self._queue, self._is_strict, True)
+        return cast(NowaitPolicy, self._variant(self._is_strict, True))
+
+    def _variant(self, strict: bool, nowait: bool) -> "Policy":
+        if strict is self._is_strict and nowait is self._is_nowait:
+            return self
+        return self._variants.get((strict, nowait)) or self._variants.setdefault((strict, nowait), self._new_variant(strict, nowait))
+
+    def _new_variant(self, strict: bool, nowait: bool) -> "Policy":
+        return (NowaitPolicy if nowait else Policy)(self._queue, strict, nowait)
 
     def with_threads(self, count: SupportsIndex) -> Self:
         """Return this parallel host policy with a fixed number of threads."""
@@ -65,23 +75,59 @@ class Policy(Executor):
 
     def wait(self) -> None:
         """Wait for all work on the queue, and raise the first error of a `nowait` call that nobody has collected."""
-        self._queue.lane.drain()
-        self._queue.lane.callbacks.flush()
-        self._queue.wait()
-        self._queue.lane.raise_uncollected()
+        self._stream.wait()
 
-    def _schedule(self, function: Callable[..., Any], arguments: dict[str, Any], written: Collection[str]) -> Any:
-        """A distributed policy takes the call over here."""
+    def _run(self, work: Any, state: tuple[Any, ...]) -> Any:
+        """Take a call whose plan has been found."""
         if not self._is_nowait:
-            self._queue.lane.drain()
-            return _run(function, written, policy=self, **ready(arguments))
-        self._queue.place.check_usable()
-        blocking = functools.partial(_run, function, written, policy=Policy(self._queue, self._is_strict))
-        return self._queue.lane.submit(FrozenCall(blocking, arguments, written))
+            self._stream.run(work, state)
+            return work.finish(self, *state)
+        call = Call(self._stream, work, state)
+        if work.form is not None:
+            call.pending_result = work.form, work.gaps(*state)
+        self._stream.submit(call)
+        return Future(call, self)
 
-    def _refuse(self, error: Exception) -> Any:
-        """Fail a call that could not be scheduled. Under MPI the other ranks must hear of it."""
+    def _call(self, algorithm: Algorithm, args: tuple[Any, ...], kwargs: Arguments) -> Any:
+        try:
+            if type(outcome := algorithm.start(self, args, kwargs)) is not Miss:
+                return outcome
+            return self._call_frozen(algorithm, algorithm.bound(args, kwargs), outcome)
+        except PlanningError as wrapper:
+            error = cast(Exception, wrapper.__cause__)
+        if self._is_nowait:
+            return Future(self._stream.failed(error), self)
         raise error
+
+    def _call_frozen(self, algorithm: Algorithm, given: Arguments, why: Miss) -> Any:
+        """Plans are tried again if the arguments were unusual, and once more with the results of their futures."""
+        arguments = algorithm.frozen(reading := Reading(), given)
+        if why is UNUSUAL and type(why := algorithm.start(self, (self,), arguments)) is not Miss:
+            return why
+        if self._is_nowait:
+            blocking = self._variant(self._is_strict, False)
+
+            def run() -> Any:
+                return algorithm.call(blocking, **algorithm.frozen(after_producers(), arguments))
+
+            self._queue.place.check_usable()
+            return self._submit(HostWork(run, reading.touched, self._stream, algorithm.gives_view))
+        self._stream.drain()
+        if why is not HOST_WORK:
+            arguments = algorithm.frozen(waiting(), arguments)
+            has_futures = any(is_future(leaf) for leaf, _ in reading.touched)
+            if has_futures and type(outcome := algorithm.start(self, (self,), arguments)) is not Miss:
+                return outcome
+        return algorithm.run_at_once(Executor(self._queue, self._is_strict), arguments)
+
+    def _submit(self, work: HostWork) -> Future[Any]:
+        call = Call(self._stream, work, ())
+        self._stream.submit_host_work(call, self._stream.is_users and work.is_within_reach(self._queue.place))
+        return Future(call, self)
+
+    def _followed(self, future: Future[Any]) -> "Policy":
+        """Return where `auto` runs a call whose first input is one of its pending futures."""
+        return self
 
     def _key(self) -> tuple[Any, ...]:
         return self._queue, self._is_strict, self._is_nowait
@@ -121,55 +167,5 @@ seq, unseq, par, par_unseq = (_host_policy(name) for name in ("seq", "unseq", "p
 
 def require_policy(policy: Any) -> Policy:
     if not isinstance(policy, Policy):
-        raise TypeError(f"Expected a policy, such as dpl.par or dpl.device_policy(), not {type(policy).__name__}.")
+        raise not_a_policy(policy)
     return policy
-
-
-def schedule(function: Callable[..., R], arguments: dict[str, Any], written: Collection[str] = ()) -> Any:
-    """Call `function(**arguments)` after the earlier calls on its `policy`: now, or later if that is `nowait`."""
-    return require_policy(arguments.pop("policy"))._schedule(function, arguments, written)
-
-
-def _run(function: Callable[..., Any], written: Collection[str], /, **arguments: Any) -> Any:
-    try:
-        return function(**arguments)
-    except DistributedOperandError as error:
-        rerun = error.rerun
-    return rerun(function, arguments, written)
-
-
-def algorithm(*written: str, replayable: bool = False) -> Callable[[Callable[P, R]], Callable[P, R]]:
-    """Make a blocking function of a `policy` work under `nowait` and take futures.
-
-    `written` names the parameters that it changes in place. Ranges and functions are known by their names.
-
-    `replayable` lets a warm call that is one kernel skip the function. It promises that the function touches its
-    operands only through `binding.run`, gets new results from `recording.made`, does not look at the numbers in its
-    functions and elements, and does all that depends on a kernel's outcome through `recording.then`.
-    """
-
-    def decorate(function: Callable[P, R]) -> Callable[P, R]:
-        signature = inspect.signature(function)
-        futures = future.alive.data  # type: ignore[attr-defined]
-
-        @functools.wraps(function)
-        def call(*args: P.args, **kwargs: P.kwargs) -> R:
-            if args and type(policy := args[0]) is Policy and not (policy._is_nowait or futures or ordering.pending):
-                try:
-                    return function(*args, **kwargs)
-                except DistributedOperandError:
-                    pass  # Raised before any write. The slow way deals with it.
-            try:
-                arguments = dict(signature.bind(*args, **kwargs).arguments)
-            except TypeError as error:
-                if args and isinstance(policy := args[0], Policy):
-                    return policy._refuse(error)
-                if args:
-                    require_policy(args[0])
-                raise
-            outcome: R = schedule(function, arguments, written)
-            return outcome
-
-        return functools.wraps(function)(replaying(call, list(signature.parameters), Policy)) if replayable else call
-
-    return decorate

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..interop.foreign import as_buffer, check_dtype, is_array
 from ..memory.buffer import Buffer
-from ..memory.place import DevicePlace
+from ..memory.device_place import DevicePlace
 from .policy import Policy, require_policy
 
 
@@ -49,5 +49,5 @@ def _at_address(address: int, dtype: np.dtype[Any], size: int, policy: Policy) -
         kind = place.kind_at(address, buffer.nbytes) if size else "device"
         if kind is None:
             raise ValueError(f"{place} does not own {buffer.nbytes} bytes at {address:#x}. Pass its owner's policy.")
-        buffer.kind, buffer.library, buffer.pending = kind, "pydpl", policy._queue.wait
+        buffer.kind, buffer.library, buffer.pending = kind, "pydpl", policy._stream.wait_for_native
     return buffer

@@ -1,40 +1,91 @@
 """Outputs: the caller's `out`, or a new result in the library and place of the first input."""
 
-import dataclasses
-from collections.abc import Iterable
-from typing import Any
+import functools
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
 
-from ..compiler.types import NEVER, Maybe, Scalar, Tuple, Type, is_element, strong
-from ..execution.binding import copied_to
+import numpy as np
+
+from .. import primitives
+from ..compiler.types import Scalar, Tuple, Type
+from ..execution.executor import Executor
+from ..execution.plan import Planner
 from ..interop import tensors
 from ..interop.foreign import as_buffer
-from ..memory.buffer import Buffer
+from ..memory.buffer import Buffer, address_of, dense_strides
+from ..memory.copies import copied_to
 from ..memory.place import HOST, Place
-from ..memory.pool import allocate
+from ..memory.pool import allocate, new_host_array
 from ..operands import ranges
-from ..operands.ranges import Range
-from .freezing import original
+from ..operands.forms import Outcome, after_wait, itself, stand_in_for_operand
+from ..operands.ranges import Range, original
+from ..support.integers import integers
+from ..support.sizes import address_in, at_most, is_late
+from .array import Array
 
 _LABEL = "the new result"
+_WORTH_SHRINKING, _FEWEST_TO_SHRINK = 8, 1 << 14
+Compact = Callable[[Any, Any], Any]
+"""Takes a blocking policy and part of an array, and returns a copy."""
+
+
+class _New(NamedTuple):
+    """A new array. JAX's are immutable, so one is handed over once it is written, to be like `for_jax`."""
+
+    array: Any
+    buffer: Any
+    for_jax: Any = None
 
 
 class Output:
-    __slots__ = ("_holder", "_is_new", "range")
+    """`holder` is the caller's operand, a `_New`, or a tuple of those."""
 
-    def __init__(self, sink: Range, holder: Any, is_new: bool) -> None:
-        self.range, self._holder, self._is_new = sink, holder, is_new
+    __slots__ = ("_holder", "_is_new", "_policy", "range")
 
-    def result(self, count: int | None = None) -> Any:
+    def __init__(self, policy: Executor, sink: Range, holder: Any, is_new: bool = False) -> None:
+        self._policy, self.range, self._holder, self._is_new = policy, sink, holder, is_new
+
+    def result(self, count: int | None = None, compact: Compact | None = None) -> Any:
         """Return it to the user once it is written: whole, or its first `count` elements."""
         if self._is_new:
-            return _finished(self._holder, count)
-        return original(self._holder) if count is None else leading(original(self._holder), count)
+            count = self.range.size if count is None and is_late(self.range.size) else count
+            return self._new_result(self._holder, count, compact)
+        given, stand_in = original(self._holder), None
+        if self._policy._planner is None:
+            return given if count is None else leading(given, count)
+        stand_in = _first_of(stand_in_for_operand(self._holder), count)
+        return Outcome(itself, (given,), stand_in) if count is None else Outcome(leading, (given, count), stand_in)
+
+    def _new_result(self, new: Any, count: int | None, compact: Compact | None) -> Any:
+        if type(new) is tuple:
+            return tuple(self._new_result(each, count, compact) for each in new)
+        planner, result = self._policy._planner, new.array
+        if count is not None:
+            policy = self._policy if planner is None else planner.blocking_policy
+            result = after_wait(_filled, result, count, compact, policy)
+        if new.for_jax is not None:
+            return after_wait(tensors.as_jax, result, new.for_jax)
+        return result if planner is None else Outcome(itself, (result,), _first_of(stand_in_for_operand(new.buffer), count))
 
 
-@dataclasses.dataclass
-class _ForJax:
-    buffer: Buffer
-    like: tensors.JaxOwner
+def _first_of(stand_in: Any, count: int | None) -> Any:
+    if count is None or stand_in is None:
+        return stand_in
+    if type(stand_in) is tuple:
+        parts = tuple(_first_of(each, count) for each in stand_in)
+        return None if any(each is None for each in parts) else parts
+    if type(stand_in) is Range:
+        return stand_in.part(0, count)
+    return stand_in.flat().sliced(integers(count)) if len(stand_in.flat().shape) == 1 else None
+
+
+def _filled(whole: Any, count: int, compact: Compact | None, policy: Any) -> Any:
+    """A view of a little would keep much memory alive. But without a blocking policy, later calls may be using it."""
+    if count == (room := len(whole)):
+        return whole
+    if compact is None or policy is None or room < max(_FEWEST_TO_SHRINK, count * _WORTH_SHRINKING + 1):
+        return whole[:count]
+    return compact(policy, whole[:count])
 
 
 def leading(operand: Any, count: int) -> Any:
@@ -42,7 +93,7 @@ def leading(operand: Any, count: int) -> Any:
     if isinstance(operand, tuple):
         parts = (leading(item, count) for item in operand)
         return type(operand)(*parts) if hasattr(operand, "_fields") else tuple(parts)
-    if hasattr(type(operand), "_pydpl_range") or isinstance(operand, Range):
+    if hasattr(type(operand), "_pydpl_range"):
         return operand[:count]
     if len(getattr(operand, "shape", ())) == 1 and hasattr(operand, "__getitem__") and type(operand) is not memoryview:
         return operand[:count]
@@ -54,14 +105,16 @@ def leading(operand: Any, count: int) -> Any:
     return user_array(buffer)[:count]
 
 
-def given_output(out: Any, size: int, *, at_least: bool = False) -> Output:
+def wrong_length(held: int, needed: int, advice: str = "an array of that length") -> ValueError:
+    return ValueError(f"`out` holds {held} elements, but the result has {needed}. Pass {advice}, or leave `out` out.")
+
+
+def given_output(policy: Executor, out: Any, size: int | None) -> Output:
+    """With no `size`, any length will do."""
     sink = ranges.as_output(out)
-    if sink.size != size and not (at_least and sink.size > size):
-        raise ValueError(
-            f"`out` holds {sink.size} elements, but the result has {size}. "
-            "Pass an array of that length, or leave `out` out."
-        )
-    return Output(sink, out, False)
+    if size is not None:
+        primitives.require(policy, sink.size == size, wrong_length, sink.size, size)
+    return Output(policy, sink, out)
 
 
 def home_of(inputs: Iterable[Range], captured: Iterable[Any] = ()) -> Buffer | None:
@@ -71,54 +124,62 @@ def home_of(inputs: Iterable[Range], captured: Iterable[Any] = ()) -> Buffer | N
     return next((candidate for candidate in candidates if isinstance(candidate, Buffer)), None)
 
 
-def stored_type(element: Type) -> Type:
-    """Return the type of an array for what a function gives. If it always raises, any type will do."""
-    element = element.items[0] if isinstance(element, Maybe) else Scalar("float64") if element is NEVER else element
-    if not is_element(element):
-        raise TypeError(
-            f"The function returns {element}, so there is nothing to store. For side effects, use for_each."
-        )
-    return strong(element)
-
-
-def new_output(element: Type, shape: tuple[int, ...], home: Buffer | None, place: Place) -> Output:
-    """Allocate like `home` or, with none, in `place`."""
+def new_output(policy: Executor, element: Type, shape: tuple[int, ...], home: Buffer | None) -> Output:
+    """Allocate like `home` or, with none, where the policy runs."""
     if isinstance(element, Tuple) and element.record is None:
-        parts = [new_output(item, shape, home, place) for item in element.items]
+        parts = [new_output(policy, item, shape, home) for item in element.items]
         sink = ranges.zipped([part.range for part in parts], element.names)
-        return Output(sink, tuple(part._holder for part in parts), True)
+        return Output(policy, sink, tuple(part._holder for part in parts), True)
     dtype = element.dtype if isinstance(element, Scalar) else element.record.newbyteorder("=")  # type: ignore[attr-defined]
-    if home is not None and home.library == "distributed":
-        holder = home.new_like(shape, dtype)  # type: ignore[attr-defined]
-        return Output(ranges.as_range(holder, _LABEL), holder, True)
-    if home is not None and home.library in tensors.ALLOCATING:
-        holder = tensors.empty_like(home, shape, dtype)
-        return Output(ranges.of_buffer(as_buffer(holder, _LABEL)), holder, True)
-    if home is not None and home.library == "jax":
+    return new_array(policy, dtype, shape, home or memory_of(policy._queue.place))
+
+
+def memory_of(place: Place, kind: str = "device") -> Buffer:
+    """Return a home for pydpl's own arrays."""
+    return Buffer(0, (0,), (1,), np.dtype(bool), None, place=place, kind=kind)
+
+
+def new_array(policy: Executor, dtype: np.dtype[Any], shape: tuple[int, ...], home: Buffer) -> Output:
+    if home.library == "distributed":
+        new = _New(home.new_like(shape, dtype), None)  # type: ignore[attr-defined]
+        return Output(policy, ranges.as_range(new.array, _LABEL), new, True)
+    if home.library == "jax":
         tensors.require_dtype("JAX", dtype)
-        is_host = home.place is HOST
-        buffer = tensors.aligned_for_jax(shape, dtype) if is_host else allocate(home.place, shape, dtype, home.kind)
-        return Output(ranges.of_buffer(buffer.labelled(_LABEL)), _ForJax(buffer, home.owner), True)
-    buffer = allocate(place, shape, dtype) if home is None else allocate(home.place, shape, dtype, home.kind)
-    buffer.label = _LABEL
-    return Output(ranges.of_buffer(buffer), buffer, True)
+    new = _made(dtype, shape, home) if policy._planner is None else _planned(policy._planner, dtype, shape, home)
+    return Output(policy, ranges.of_buffer(new.buffer), new._replace(for_jax=home.owner if home.library == "jax" else None), True)
+
+
+def _host_allocator(home: Buffer) -> Callable[[Any, Any], Any]:
+    return tensors.aligned_for_jax if home.library == "jax" else new_host_array
+
+
+def _made(dtype: np.dtype[Any], shape: tuple[int, ...], home: Buffer) -> _New:
+    if home.library in tensors.ALLOCATING:
+        array = tensors.empty_like(home, shape, dtype)
+    elif home.place is HOST:
+        array = _host_allocator(home)(shape, dtype)
+    else:
+        array = Array(allocate(home.place, shape, dtype, home.kind))
+    return _New(array, as_buffer(array, _LABEL))
+
+
+def _planned(planner: Planner, dtype: np.dtype[Any], shape: tuple[int, ...], home: Buffer) -> _New:
+    room, place, planner.makes_arrays = tuple(map(at_most, shape)), home.place, True
+    described = functools.partial(Buffer, shape=shape, strides=dense_strides(shape, dtype.itemsize), dtype=dtype, label=_LABEL)
+    if home.library in tensors.ALLOCATING:
+        made = planner.allocated(tensors.allocator(home.library, place, dtype), home.owner, room)
+        array, address = planner.part_of(made, "[0]"), address_in(planner.part_of(made, "[1]"), 16)
+        # The library may hand out memory that the kernels on its stream are still using.
+        pending = tensors.current_stream(planner.script, home)
+        return _New(array, described(address, owner=array, place=place, kind=home.kind, library=home.library, pending=pending))
+    if place is HOST:
+        array = planner.allocated(_host_allocator(home), room, dtype)
+        return _New(array, described(planner.address_of(address_of, array), owner=array))
+    made = planner.allocated(allocate, place, room, dtype, home.kind)
+    address, owner = address_in(planner.part_of(made, ".address"), 16), planner.part_of(made, ".owner")
+    return _New(Outcome(Array, (made,)), described(address, owner=owner, place=place, kind=home.kind, library="pydpl"))
 
 
 def user_array(buffer: Buffer) -> Any:
     """Return a NumPy array for host memory, and a `dpl.Array` for any other."""
-    if buffer.place is HOST:
-        return buffer.as_numpy()
-    from .array import Array
-
-    return Array(buffer)
-
-
-def _finished(holder: Any, count: int | None) -> Any:
-    if isinstance(holder, tuple):
-        return tuple(_finished(item, count) for item in holder)
-    if isinstance(holder, _ForJax):
-        # Cut first: JAX would compile a slice for each length, and copy.
-        return tensors.as_jax(_finished(holder.buffer, count), holder.like)
-    if isinstance(holder, Buffer):
-        holder = holder.owner if holder.place is HOST else user_array(holder)
-    return holder if count is None else leading(holder, count)
+    return buffer.as_numpy() if buffer.place is HOST else Array(buffer)

@@ -57,6 +57,15 @@ def size_of(machine: str) -> int:
     return struct.calcsize(_FORMATS[machine])
 
 
+def code_of_machine(machine: str) -> str:
+    """Return how `struct` names it."""
+    return _FORMATS[machine]
+
+
+def machine_of(code: str) -> str:
+    return next(machine for machine, each in _FORMATS.items() if each == code)
+
+
 def packing(parts: Sequence[str]) -> struct.Struct:
     """Return the layout of a C struct with these members."""
     widest = max(parts, key=size_of, default="bool")

@@ -1,27 +1,33 @@
-"""Runs a job under a policy. Errors in operands are raised here, before anything is written."""
+"""The only way to a kernel: checks a job's operands, and brings them within its queue's reach."""
 
+import math
 from typing import Any
 
 import numpy as np
 
+from ..compiler.types import Stream
 from ..memory import ordering
-from ..memory.buffer import Buffer, NDArray
+from ..memory.buffer import Buffer, dense_strides
+from ..memory.copies import deliver, require_writable
 from ..memory.overlap import in_step, overlap, same_view
+from ..memory.pool import allocate
 from ..memory.routes import route_of
-from ..memory.transfer import transfer
+from ..memory.transfer import as_bits
+from ..memory import copies
 from ..operands.slots import Slot
-from ..replay import recording
 from ..support.errors import AccessError
-from .jobs import Job
-from .queue import Queue
-from .staging import copied_to as copied_to
-from .staging import run_staged, snapshot
+from ..support.script import NotKnownError
+from ..support.sizes import surely
+from .executor import Executor
+from .jobs import Copy, Job, job_info
+from .staging import run_staged
 
 
-def run(queue: Queue[Any], job: Job, strict: bool) -> Any:
-    """Return what the job's primitive returns, or None if the job is empty."""
+def run(policy: Executor, job: Job) -> Any:
+    """Return the parts of the job's result, or None if it has none or is surely empty."""
+    queue, planner = policy._queue, policy._planner
     if queue.is_team:
-        return queue.run(job, strict)  # type: ignore[attr-defined]
+        return queue.run_job(job, policy._is_strict)  # type: ignore[attr-defined]
     info, leaves, place = job.info, job.leaves, queue.place
     place.check_usable()
     for slot in info.written:
@@ -29,52 +35,70 @@ def run(queue: Queue[Any], job: Job, strict: bool) -> Any:
     distant = False
     for slot in info.used:
         buffer = leaves[slot.position]
-        if buffer.place is place or not buffer.size:
+        if buffer.place is place or surely(buffer.size == 0):
             continue
         if not place.reaches(buffer):
-            if strict:
+            if policy._is_strict:
                 raise unreachable(buffer, place)
             buffer.place.check_usable()
             distant = True
         elif buffer.place.device.kind == "gpu":
             buffer.place.check_usable()  # A forked child does not inherit a GPU's pinned or shared memory.
-    if not job.size:
+    if surely(job.size == 0):
         return None
-    if ordering.pending:
-        ordering.wait_for_conflicts([(leaves[slot.position], slot.position in info.writes) for slot in info.used])
-    for slot in info.used:
-        buffer = leaves[slot.position]
-        if buffer.pending is not None:
-            buffer.pending()
+    used = [(leaves[slot.position], slot.position in info.writes) for slot in info.used]
+    if planner is None:
+        _wait_for(used)
+    elif distant:
+        raise NotKnownError
+    else:
+        for each in used:
+            planner.touch(*each)
     if info.written:
-        job = _with_inputs_read_first(job)
-    return recording.ran(job, run_staged(queue, job) if distant else getattr(queue, info.primitive)(job))
+        job = _with_inputs_read_first(policy, job)
+    return queue.launch(planner, job) if planner else run_staged(queue, job) if distant else queue.run(job)
 
 
-def copy_by_route(queue: Queue[Any], source: Buffer, target: Buffer) -> bool:
+def _wait_for(used: list[tuple[Buffer, bool]]) -> None:
+    if ordering.busy:
+        ordering.wait_for_conflicts([ordering.access(*each) for each in used])
+    for buffer, _ in used:
+        buffer.wait()
+
+
+def scratch(policy: Executor, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Buffer:
+    """Return dense memory where the policy runs, which lasts for the call."""
+    place, planner = policy._queue.place, policy._planner
+    if planner is None:
+        return allocate(place, shape, dtype)
+    address, kind = planner.scratch(math.prod(shape) * dtype.itemsize), "device" if place.context else "host"
+    return Buffer(address, shape, dense_strides(shape, dtype.itemsize), dtype, None, place=place, kind=kind)
+
+
+def snapshot(policy: Executor, buffer: Buffer) -> Buffer:
+    """Return a copy of a buffer that is only read, which the policy reaches if it reaches the buffer."""
+    if policy._planner is None:
+        ordering.wait_for_access(buffer, writing=False)
+        return copies.snapshot(buffer)
+    distinct = buffer.without_repeats()
+    copy = scratch(policy, distinct.shape, buffer.dtype)
+    source, target = as_bits(distinct).flat(), as_bits(copy).flat()
+    run(policy, Job(job_info(Copy.of(Stream(source.dtype), Stream(target.dtype))), [source, target], source.size))
+    return copy.repeated_as(buffer)
+
+
+def copy_by_route(policy: Executor, source: Buffer, target: Buffer) -> bool:
     """Deliver a plain copy between two places, and return True, unless it is better left to a kernel."""
-    if queue.is_team or source.place is target.place or source.repeats:
+    queue = policy._queue
+    if queue.is_team or source.place is target.place or source.repeats or surely(source.size == 0):
         return False
     if queue.place.reaches(source) and queue.place.reaches(target) and route_of(source, target).name == "direct":
         return False
-    queue.wait()
+    if policy._planner is not None:
+        raise NotKnownError
+    queue.stream.wait_for_native()
     deliver(source, target)
     return True
-
-
-def deliver(source: Buffer, target: Buffer) -> None:
-    """Copy between buffers of one dtype and size by the best route, with no policy's device in between."""
-    require_writable(target)
-    ordering.wait_for_access(source, writing=False)
-    ordering.wait_for_access(target, writing=True)
-    transfer(snapshot(source) if overlap(source, target) else source, target, source.label)
-
-
-def fetched(buffer: Buffer) -> NDArray:
-    """Return a copy on the host."""
-    copy = np.empty(buffer.shape, buffer.dtype)
-    deliver(buffer, Buffer.of_numpy(copy))
-    return copy
 
 
 def unreachable(buffer: Buffer, place: Any) -> AccessError:
@@ -84,22 +108,15 @@ def unreachable(buffer: Buffer, place: Any) -> AccessError:
     )
 
 
-def require_writable(buffer: Buffer) -> None:
-    if not buffer.writable:
-        raise ValueError(f"{buffer.label} would be written, but it is read-only. Pass a writable array or a copy.")
-    if buffer.repeats:
-        raise ValueError(f"{buffer.label} would be written, but it is broadcast: its elements share memory. Copy it.")
-
-
-def _with_inputs_read_first(job: Job) -> Job:
+def _with_inputs_read_first(policy: Executor, job: Job) -> Job:
     """Replace each array that is only read, and that a write could reach too early, by a snapshot."""
     info, leaves = job.info, job.leaves
     for slot in info.used:
         if slot.position not in info.writes and _endangered(slot, job):
             if leaves is job.leaves:
                 leaves = list(leaves)
-            leaves[slot.position] = snapshot(job.leaves[slot.position])
-    return job if leaves is job.leaves else Job(info, leaves, job.size)
+            leaves[slot.position] = snapshot(policy, job.leaves[slot.position])
+    return job if leaves is job.leaves else Job(info, leaves, job.size, job.error)
 
 
 def _endangered(slot: Slot, job: Job) -> bool:

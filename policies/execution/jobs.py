@@ -108,12 +108,14 @@ job_info = functools.cache(JobInfo)
 
 
 class Job:
-    __slots__ = ("info", "leaves", "size")
+    __slots__ = ("error", "info", "leaves", "size")
 
-    def __init__(self, info: JobInfo, leaves: list[Any], size: int) -> None:
+    def __init__(self, info: JobInfo, leaves: list[Any], size: int, error: Any = None) -> None:
         self.info = info
         self.leaves = leaves
         self.size = size
+        self.error = error
+        """In a plan: what to raise if its kernel fails, in place of the kernel's own error."""
 
 
 class Select(Node):
@@ -152,7 +154,7 @@ class Select(Node):
 
 
 class Find(Node):
-    """For a back end's own `find_first`. Its result is the size less the first true position, or 0 for none."""
+    """For a back end's own `first_true`. Its result is the size less the first true position, or 0 for none."""
 
     source: Any
     streamed = ("source",)

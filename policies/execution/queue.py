@@ -1,18 +1,21 @@
-"""The interface of a back end: a queue runs jobs whose operands it can reach."""
+"""The interface of a back end: a queue compiles jobs whose operands it can reach, and launches them on its stream."""
 
+from .steps import Immediate, Steps
+from .stream import Stream
+from ..memory.checks import check_pointers
 import abc
 import functools
 import time
 from collections.abc import Callable, Mapping
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from ..calls.submission import Lane
 from ..compiler.cache import cached
 from ..compiler.diagnostics import Failure
-from ..compiler.types import Instance, Layout, Stream
+from ..compiler.types import Instance, Layout
+from ..compiler import types
 from ..memory.buffer import Buffer
-from ..memory.place import Place
-from ..operands.slots import Slot, specialise, substituted
+from ..memory.place import HOST, Place
+from ..operands.slots import Slot, specialise
 from ..support import tracing
 from .jobs import Copy, Job, JobInfo, job_info
 
@@ -26,8 +29,8 @@ class Binary(NamedTuple):
     code: Any
     failures: list[Failure]
 
-    def error(self, status: int, job: Job) -> BaseException:
-        return self.failures[status - 1].instance(job.leaves)
+    def error(self, status: int, leaves: Any) -> BaseException:
+        return self.failures[status - 1].instance(leaves)
 
 
 def compiled(name: str, key: tuple[Any, ...], build: Callable[[], Binary]) -> Binary:
@@ -40,8 +43,13 @@ def compiled(name: str, key: tuple[Any, ...], build: Callable[[], Binary]) -> Bi
     return cached(key, timed)
 
 
+@functools.cache
+def _specialised(info: JobInfo, *layouts: Layout) -> Instance:
+    return specialise(info.type, {slot.position: layout for slot, layout in zip(info.memory, layouts, strict=True)})
+
+
 class Queue(abc.ABC, Generic[Kernel]):
-    """Each primitive returns when its work is done. `reduce` and `scan` give the parts of the final carry."""
+    """It must launch the jobs of `for_each`, `reduce` and `scan`, and those that its replacements make."""
 
     place: Place
     native: Any = None
@@ -56,11 +64,11 @@ class Queue(abc.ABC, Generic[Kernel]):
     kernels: dict[Any, Kernel]
     """Shared by the queues that can run each other's kernels."""
 
-    def __init__(self) -> None:
-        self.lane = Lane()
-        self.shortcuts: dict[Any, Any] = {}
-        self.misses: dict[Any, int] = {}
-        """By a call's key: the ways to replay it, and how often there was none."""
+    plans: dict[Any, Any]
+    """Shared by the queues that can run each other's plans."""
+    stream: Stream
+    standing_work: tuple[Any, ...] = ()
+    """Other libraries' pending work that every call must follow."""
 
     @functools.cached_property
     def grain(self) -> int:
@@ -78,45 +86,40 @@ class Queue(abc.ABC, Generic[Kernel]):
         return 1 << 16 if self.place.device.kind == "cpu" else 1 << 23
 
     @abc.abstractmethod
-    def for_each(self, job: Job) -> None: ...
+    def launch(self, steps: Steps, job: Job) -> tuple[Any, ...] | None:
+        """Send a job's steps to `steps`. Return the parts of its result, if it has one: for a fold, the final carry.
+
+        If its size is late and turns out to be 0, the result is the seed.
+        """
 
     @abc.abstractmethod
-    def reduce(self, job: Job) -> tuple[Any, ...]: ...
-
-    @abc.abstractmethod
-    def scan(self, job: Job) -> tuple[Any, ...]: ...
-
-    @abc.abstractmethod
-    def build(self, info: JobInfo, kind: Instance) -> Kernel:
+    def build(self, info: JobInfo, kind: Instance, prologue: Instance | None) -> Kernel:
         """Compile and load the kernel for a job's specialised type."""
 
-    def wait(self) -> None:
-        """Wait for what other code has put on the native queue."""
+    def run(self, job: Job) -> Any:
+        """Run a job at once, to its end."""
+        if self.place is not HOST:
+            check_pointers(self.place, (job.leaves[slot.position] for slot in job.info.used))  # type: ignore[arg-type]
+        for wait in self.standing_work:
+            wait()
+        return self.launch(Immediate(self.stream), job)
 
     def layout(self, buffer: Buffer, slot: Slot) -> Layout:
-        if type(slot.type) is not Stream:
+        if type(slot.type) is not types.Stream:
             return Layout(len(buffer.shape), buffer.is_aligned)
         return Layout(0 if buffer.is_dense else len(buffer.shape), buffer.is_aligned)
 
-    def kernel_for(self, job: Job) -> Kernel:
-        info, leaves, layout = job.info, job.leaves, self.layout
-        key = (info, *[layout(leaves[slot.position], slot) for slot in info.memory])
-        kernel = self.kernels.get(key)
+    def specialised(self, job: Job) -> Instance:
+        info, leaves = job.info, job.leaves
+        return _specialised(info, *[self.layout(leaves[slot.position], slot) for slot in info.memory])
+
+    def kernel_for(self, info: JobInfo, kind: Instance, prologue: Instance | None) -> Kernel:
+        kernel = self.kernels.get((kind, prologue))
         if kernel is None:
-            layouts = {slot.position: layout for slot, layout in zip(info.memory, key[1:], strict=True)}
-            kernel = self.kernels[key] = self.build(info, specialise(info.type, layouts))  # type: ignore[arg-type]
+            kernel = self.kernels[kind, prologue] = self.build(info, kind, prologue)
         return kernel
-
-    def prepare(self, job: Job, varying: Mapping[int, int]) -> Callable[[list[Any]], Any]:
-        """Return a function of some values that runs the job again, and gives what its primitive does, if not a scan.
-
-        The leaf at each position in `varying` takes the value at that index: a number, or a buffer's address, which
-        stays the same modulo 16. The operands are bound and checked. A back end may do more of its work ahead.
-        """
-        primitive = getattr(self, job.info.primitive)
-        return lambda values: primitive(Job(job.info, substituted(job.leaves, varying, values), job.size))
 
     def rearrange(self, source: Buffer, target: Buffer) -> None:
         """Copy between two reachable buffers of any strides."""
-        info = job_info(Copy.of(Stream(source.dtype), Stream(target.dtype)))
-        self.for_each(Job(info, [source.flat(), target.flat()], source.size))
+        info = job_info(Copy.of(types.Stream(source.dtype), types.Stream(target.dtype)))
+        self.run(Job(info, [source.flat(), target.flat()], source.size))

@@ -5,6 +5,7 @@ so that uploads, kernels and downloads overlap and the data may be larger than t
 in order, each starting from the carry of the one before.
 """
 
+from ..memory.copies import copied_to
 import contextlib
 import math
 import threading
@@ -14,12 +15,13 @@ import numpy as np
 
 from ..memory.buffer import Buffer
 from ..memory.overlap import overlap, same_view
-from ..memory.place import Device, DevicePlace, Place
+from ..memory.place import Device, Place
+from ..memory.device_place import DevicePlace
 from ..memory.pool import allocate
 from ..memory.transfer import Shipment, Window, chunk_bytes, transfer
 from ..operands.slots import Slot
 from ..support import settings
-from ..support.crew import MOST_THREADS, Turns, run_chunks
+from ..support.threads import MOST_THREADS, Turns, run_chunks
 from ..support.sizes import divide_up
 from .jobs import Job
 from .queue import Queue
@@ -27,22 +29,6 @@ from .queue import Queue
 _ALIGNMENT = 16
 _FEWEST_BYTES = 1024
 _streaming: dict[Device, threading.Lock] = {}
-
-
-def copied_to(place: Place, buffer: Buffer, kind: str = "device") -> Buffer:
-    """Copy a buffer that is only read. What is broadcast stays so."""
-    distinct = tuple(
-        min(extent, 1) if stride == 0 else extent for extent, stride in zip(buffer.shape, buffer.strides, strict=True)
-    )
-    copy = allocate(place, distinct, buffer.dtype, kind).labelled(buffer.label)
-    transfer(buffer.view(0, distinct, buffer.strides), copy, buffer.label)
-    strides = tuple(new if old else 0 for new, old in zip(copy.strides, buffer.strides, strict=True))
-    return copy.view(0, buffer.shape, strides)
-
-
-def snapshot(buffer: Buffer) -> Buffer:
-    """Copy a buffer to memory of the same kind, so that whatever reaches one reaches the other."""
-    return copied_to(buffer.place, buffer, buffer.kind)
 
 
 class _Operand:
@@ -109,7 +95,8 @@ def _sole_use_of_room(place: Place) -> contextlib.AbstractContextManager[Any]:
 
 def run_staged(queue: Queue[Any], job: Job) -> Any:
     place, leaves = queue.place, list(job.leaves)
-    queue.wait()  # Transfers do not go through the queue, so its owner's work on the operands would not come first.
+    # Transfers do not go through the stream, so its owner's work on the operands would not come first.
+    queue.stream.wait_for_native()
     streams, whole = [], []
     for group in _entangled(_distant_operands(place, job)):
         first = group[0]
@@ -125,7 +112,7 @@ def run_staged(queue: Queue[Any], job: Job) -> Any:
         with _sole_use_of_room(place):
             result = _Pipeline(queue, job, streams).run()
     else:
-        result = getattr(queue, job.info.primitive)(job)
+        result = queue.run(job)
     for operand, copy in whole:
         if operand.is_written:
             transfer(copy, operand.buffer, operand.buffer.label)
@@ -188,7 +175,7 @@ class _Pipeline:
         self.turns.wait_for(chunk)
         if self.carry is not None:
             leaves[: 1 + len(self.carry)] = True, *self.carry
-        self.carry = getattr(self.queue, job.info.primitive)(Job(job.info, leaves, len(positions)))
+        self.carry = self.queue.run(Job(job.info, leaves, len(positions)))
         self.turns.advance()
         for operand, download, pair in zip(self.streams, self.downloads, pairs, strict=True):
             if operand.is_written:

@@ -33,6 +33,12 @@ def is_array(candidate: Any) -> bool:
     return True
 
 
+@functools.lru_cache(maxsize=256)
+def is_used_in_place(cls: type) -> bool:
+    """Whether importing such an array copies nothing, so that it is cheap to do twice."""
+    return any(hasattr(cls, name) for name in ("__cuda_array_interface__", "__sycl_usm_array_interface__"))
+
+
 def as_buffer(array: Any, label: str) -> Buffer:
     """Describe any array. `label` names it in messages."""
     array_class: Any = type(array)

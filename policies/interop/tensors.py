@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..memory import ordering
-from ..memory.buffer import Buffer
-from ..support.lazy import imported
+from ..memory.buffer import Buffer, NDArray
+from ..support import lazy
+from ..support.script import ARGUMENT, Script
+from ..memory.place import Place
 from .containers import refuse_gradients
 
 _LIBRARIES = {
@@ -41,7 +43,7 @@ def library_of(array_class: type) -> str | None:
 
 @functools.cache
 def arrays_of(backend: str) -> Any:
-    return imported(f"pydpl.policies.backends.{backend}.arrays")
+    return lazy.backend(backend, "arrays")
 
 
 def of_cupy(array: Any, label: str) -> Buffer:
@@ -49,7 +51,7 @@ def of_cupy(array: Any, label: str) -> Buffer:
     memory = array.data
     buffer = Buffer(memory.ptr, array.shape, array.strides, array.dtype, array, True, label, library="cupy")
     ordinal = memory.device_id if buffer.size else array.device.id
-    return arrays_of("cuda").located(buffer, sys.modules["cupy"].cuda.get_current_stream(ordinal).ptr, ordinal)
+    return arrays_of("cuda").located(buffer, _current_cupy_stream(ordinal), ordinal)
 
 
 @functools.cache
@@ -101,6 +103,57 @@ def _of_xpu_tensor(torch: Any, tensor: Any, label: str) -> Buffer:
     return buffer
 
 
+class Description(NamedTuple):
+    """Python that reads the commonest arrays of a library, in a fraction of the time of `as_buffer`.
+
+    In each text {0} is the array. The condition holds for those of one dtype and place.
+    """
+
+    condition: str
+    constants: tuple[Any, ...]
+    address: str
+    strides: str
+    stride_bytes: int
+
+
+_PLAIN_TENSOR = (
+    "{0}.dtype is {1} and {0}.layout is {2} and not ({0}.requires_grad or {0}.is_nested or {0}.is_neg()%s) and "
+)
+
+
+def _is_in_usual_cuda_memory(buffer: Buffer) -> bool:
+    place = buffer.place
+    return place.device.backend == "cuda" and buffer.kind == "device" and place.name == place.device.id
+
+
+def description_of(array: Any, like: Buffer) -> Description | None:
+    on_gpu, ordinal = _is_in_usual_cuda_memory(like), like.place.device._native
+    if like.library == "cupy" and on_gpu:
+        condition = "({0}.dtype is {1} or {0}.dtype == {1}) and {0}.data.device_id == {2}"
+        return None if like.dtype.names else Description(condition, (like.dtype, ordinal), "{}.data.ptr", "{}.strides", 1)
+    if like.library != "torch" or like.owner is not array or not (on_gpu or array.is_cpu):
+        return None
+    condition = _PLAIN_TENSOR % (" or {0}.is_conj()" * (like.dtype.kind == "c"))
+    condition += f"{{0}}.is_cuda and {{0}}.get_device() == {ordinal}" if on_gpu else "{0}.is_cpu"
+    return Description(condition, (array.dtype, array.layout), "{}.data_ptr()", "{}.stride()", like.dtype.itemsize)
+
+
+def _current_cupy_stream(ordinal: int) -> int:
+    return sys.modules["cupy"].cuda.get_current_stream(ordinal).ptr
+
+
+def stream_finder(library: str) -> Callable[[int], int]:
+    """Return the function from a GPU's ordinal to the handle of CuPy's or PyTorch's current stream on it."""
+    return _current_cupy_stream if library == "cupy" else _stream_finder(sys.modules["torch"])
+
+
+def current_stream(script: Script, like: Buffer) -> Any:
+    """Return a variable for the pending work on an array of CuPy's or PyTorch's: its stream's handle, on a GPU."""
+    if like.place.device.backend != "cuda":
+        return like.pending
+    return script.define(script.call(stream_finder(like.library), like.place.device._native), ARGUMENT)
+
+
 def require_memory(buffer: Buffer) -> None:
     if not buffer.address and buffer.size:
         raise TypeError(f"{buffer.label} has no memory of its own. Pass an ordinary, dense array.")
@@ -111,22 +164,42 @@ def require_dtype(library: str, dtype: np.dtype[Any]) -> None:
         raise TypeError(f"The result is {dtype}, which {library} arrays cannot hold. Pass `out`.")
 
 
+@functools.cache
+def allocator(library: str, place: Place, dtype: np.dtype[Any]) -> Callable[[Any, Any], tuple[Any, int]]:
+    """Return the function from an array and a shape to a new array on that one's device, and the new one's address.
+
+    A dpnp array is on the other's queue, so that the two combine.
+    """
+    require_dtype(library, dtype)
+    module: Any = sys.modules.get(library)
+    torch_type = getattr(module, dtype.name) if library == "torch" else None
+
+    def torch(like: Any, shape: Any) -> tuple[Any, int]:
+        new = module.empty(shape, dtype=torch_type, device=like.device)
+        return new, new.data_ptr()
+
+    def cupy(like: Any, shape: Any) -> tuple[Any, int]:
+        if module.cuda.runtime.getDevice() != place.device._native:  # Entering a device takes microseconds.
+            with like.device:
+                return cupy(like, shape)
+        new = module.ndarray(shape, dtype)
+        return new, new.data.ptr
+
+    def dpnp(like: Any, shape: Any) -> tuple[Any, int]:
+        new = module.empty(shape, dtype=dtype, usm_type=like.usm_type, sycl_queue=like.sycl_queue)
+        return new, new.get_array()._pointer
+
+    def usm_ndarray(like: Any, shape: Any) -> tuple[Any, int]:
+        new = type(like)(shape, dtype, buffer=like.usm_type, buffer_ctor_kwargs={"queue": like.sycl_queue})
+        return new, new._pointer
+
+    return {each.__name__: each for each in (torch, cupy, dpnp, usm_ndarray)}[library]
+
+
 def empty_like(home: Buffer, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
-    """Return a new array of the library and device of `home`. A dpnp one is on its queue, so that they combine."""
-    require_dtype(home.library, dtype)
-    like = home.owner
+    allocate = allocator(home.library, home.place, dtype)
     try:
-        if home.library == "usm_ndarray":
-            return type(like)(shape, dtype, buffer=like.usm_type, buffer_ctor_kwargs={"queue": like.sycl_queue})
-        library = sys.modules[home.library]
-        if home.library == "torch":
-            return library.empty(shape, dtype=getattr(library, dtype.name), device=like.device)
-        if home.library == "dpnp":
-            return library.empty(shape, dtype=dtype, usm_type=like.usm_type, sycl_queue=like.sycl_queue)
-        if library.cuda.runtime.getDevice() == like.data.device_id:  # Entering a device takes microseconds.
-            return library.empty(shape, dtype)
-        with like.device:
-            return library.empty(shape, dtype)
+        return allocate(home.owner, shape)[0]
     except Exception as error:
         # PyTorch's host allocator has no error class of its own.
         if type(error).__name__ not in ("OutOfMemoryError", "USMAllocationError") and "allocate" not in str(error):
@@ -135,11 +208,11 @@ def empty_like(home: Buffer, shape: tuple[int, ...], dtype: np.dtype[Any]) -> An
         raise MemoryError(f"Cannot allocate {nbytes:,} bytes on {home.place.device.id} for the result.") from error
 
 
-def aligned_for_jax(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Buffer:
+def aligned_for_jax(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray:
     """Return host memory that JAX takes over as it is. It would copy NumPy's."""
     nbytes = math.prod(shape) * dtype.itemsize
     spare = Buffer.of_numpy(np.empty(nbytes + _JAX_ALIGNMENT, np.uint8))
-    return Buffer.of_numpy(np.ndarray(shape, dtype, spare.owner, -spare.address % _JAX_ALIGNMENT))
+    return np.ndarray(shape, dtype, spare.owner, -spare.address % _JAX_ALIGNMENT)
 
 
 def as_jax(array: Any, like: JaxOwner) -> Any:

@@ -1,5 +1,9 @@
 """A view of memory in some place. Arrays of every library become one of these before anything touches them."""
 
+import struct
+from ..support.script import NotKnownError, Script
+from ..support.integers import integers, length_of
+from ..support.sizes import ALL_MEMORY, at_least, at_most, is_late, possibly, surely
 import ctypes
 import math
 from collections.abc import Callable, Iterator
@@ -12,13 +16,13 @@ from .place import HOST, Place
 
 MOST_OPERAND_FIELDS = 1024
 NDArray = np.ndarray[Any, Any]
-_pointer_at = ctypes.c_size_t.from_address
-_DATA_FIELD = object.__basicsize__
+# An array's data pointer, rank and flags, where NumPy's stable ABI has them. Its attributes take several times as long.
+header_at = struct.Struct(f"{object.__basicsize__}xPi4x32xi").unpack_from
+CONTIGUOUS, WRITABLE = 0x1, 0x400
 
 
 def address_of(array: NDArray) -> int:
-    # The data pointer follows the object's header in NumPy's stable ABI. `.ctypes.data` is ten times slower.
-    return _pointer_at(id(array) + _DATA_FIELD).value
+    return header_at(ALL_MEMORY, id(array))[0]
 
 
 def dense_strides(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
@@ -41,6 +45,8 @@ class _Exporter:
 
 
 class Buffer:
+    """While a call is planned, its numbers are sizes, and its owner and pending work are variables."""
+
     __slots__ = (
         *("address", "dtype", "kind", "label", "library", "owner"),
         *("pending", "place", "shape", "size", "strides", "writable"),
@@ -98,8 +104,23 @@ class Buffer:
             self.writable, label, self.place, self.kind, self.library, self.pending,
         )  # fmt: skip
 
+    def _pydpl_source(self, script: Script) -> str:
+        fields = (self.address, self.shape, self.strides, self.dtype, self.owner, self.writable, self.label)
+        return script.call(Buffer, *fields, self.place, self.kind, self.library)
+
+    def without_repeats(self) -> "Buffer":
+        pairs = zip(self.shape, self.strides, strict=True)
+        return self.view(0, tuple(min(extent, 1) if stride == 0 else extent for extent, stride in pairs), self.strides)
+
+    def repeated_as(self, other: "Buffer") -> "Buffer":
+        """Undo `other.without_repeats()` on a copy of that."""
+        pairs = zip(self.strides, other.strides, strict=True)
+        return self.view(0, other.shape, tuple(0 if old == 0 else new for new, old in pairs))
+
     def as_numpy(self) -> NDArray:
         """Return an array over the same addresses. For device memory it must never be read or written."""
+        if type(self.address) is not int:
+            raise NotKnownError
         return np.asarray(_Exporter(self)).view(self.dtype)
 
     def rearranged(self, change: Callable[[NDArray], NDArray]) -> "Buffer":
@@ -116,32 +137,33 @@ class Buffer:
     def is_dense(self) -> bool:
         """Whether the elements are adjacent, in C order."""
         if len(self.shape) == 1:
-            return self.strides[0] == self.dtype.itemsize or self.size < 2
+            return bool(self.strides[0] == self.dtype.itemsize) or surely(self.size < 2)
         return self.flat().is_dense if len(self.flat().shape) == 1 else False
 
     @property
     def is_aligned(self) -> bool:
-        steps = (stride for extent, stride in zip(self.shape, self.strides, strict=True) if extent > 1)
-        return math.gcd(self.address, *steps) % self.dtype.alignment == 0
+        alignment, axes = self.dtype.alignment, zip(self.shape, self.strides, strict=True)
+        is_evenly_spaced = all(stride % alignment == 0 or surely(extent < 2) for extent, stride in axes)
+        return is_evenly_spaced and surely(self.address % alignment == 0)
 
     @property
     def repeats(self) -> bool:
         """Whether it is broadcast along some axis."""
-        if 0 not in self.strides or not self.size:
+        if 0 not in self.strides or surely(self.size == 0):
             return False
-        return any(stride == 0 and extent > 1 for extent, stride in zip(self.shape, self.strides, strict=True))
+        return any(stride == 0 and possibly(extent > 1) for extent, stride in zip(self.shape, self.strides, strict=True))
 
     def bounds(self) -> tuple[int, int]:
         """Return the lowest address that it touches, and the first one above them all."""
         low = high = self.address
-        if not self.size:
-            return low, high
+        if surely(self.size == 0):
+            return at_least(low), at_least(low)
         for extent, stride in zip(self.shape, self.strides, strict=True):
             if stride < 0:
                 low += (extent - 1) * stride
             else:
                 high += (extent - 1) * stride
-        return low, high + self.dtype.itemsize
+        return at_least(low), at_most(high) + self.dtype.itemsize
 
     def flat(self) -> "Buffer":
         """Return the same elements in the same order, with as few axes as can be, but at least one."""
@@ -161,7 +183,7 @@ class Buffer:
     def sliced(self, positions: range) -> "Buffer":
         """Return these positions of the first axis."""
         step, *inner = self.strides
-        return self.view(positions.start * step, (len(positions), *self.shape[1:]), (step * positions.step, *inner))
+        return self.view(positions.start * step, (length_of(positions), *self.shape[1:]), (step * positions.step, *inner))
 
     def boxes(self, start: int, stop: int) -> Iterator["Buffer"]:
         """Yield views that together hold the elements from `start` to `stop`, in C order."""
@@ -195,6 +217,14 @@ class Buffer:
     def wait(self) -> None:
         if self.pending is not None:
             self.pending()
+
+
+class AllOf(tuple[Callable[[], None], ...]):
+    """The pending work of several owners."""
+
+    def __call__(self) -> None:
+        for wait in self:
+            wait()
 
 
 def _field_count(dtype: np.dtype[Any]) -> int:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from ..support import settings
 from ..support.errors import AccessError
 from .buffer import Buffer
-from .place import DevicePlace
+from .device_place import DevicePlace
 
 
 def check_pointers(place: DevicePlace, buffers: Iterable[Buffer]) -> None:

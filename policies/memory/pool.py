@@ -1,9 +1,10 @@
 """Allocation. Device memory is pooled, counted against PYDPL_MEMORY_LIMIT, and freed only when nothing uses it.
 
-A call holds its buffers until its kernels and copies are over, so a block whose last reference has gone
-is idle, unless another library was given its address.
+An unfinished call holds its buffers, so a block whose last reference has gone is idle, unless another library was
+given its address. Such a block is taken back on a worker thread, which can afford to wait for the device.
 """
 
+from ..support.script import NotKnownError
 import collections
 import functools
 import math
@@ -11,16 +12,19 @@ import os
 import sys
 import threading
 import weakref
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from ..support import settings
 from ..support.sizes import divide_up
 from ..support.tracing import log
-from ..support.worker import Worker
-from .buffer import Buffer, dense_strides
-from .place import DevicePlace, Place
+from ..support.threads import Worker
+from .buffer import Buffer, NDArray, dense_strides
+from .place import HOST, Place
+
+if TYPE_CHECKING:
+    from .device_place import DevicePlace
 
 KINDS = ("device", "host", "shared")
 DEBUG_PATTERN = 0xA5
@@ -51,15 +55,11 @@ class Allocation:
         # Ctrl-C may have come before it was initialised.
         if finalizing() or not hasattr(self, "exported") or self.pool.place.is_inherited:
             return
-        if not self.exported or sys._getframe().f_back is not None:
-            self.pool.release(self.block, self.exported)
-        elif threading.main_thread().is_alive():
-            # With no Python caller, this is a task on the borrower's queue. Waiting for that queue would never end.
-            _returns.put(functools.partial(self.pool.release, self.block, True))
+        self.pool.release(self.block, self.exported)
 
 
 class Pool:
-    def __init__(self, place: DevicePlace) -> None:
+    def __init__(self, place: "DevicePlace") -> None:
         self.place = place
         self.idle: dict[tuple[str, int], list[_Block]] = {}
         # By whether the memory is pinned host memory, which is not the device's to count.
@@ -104,6 +104,7 @@ class Pool:
         try:
             address, handle = self.place.allocate(size, kind)
         except MemoryError:
+            _returns.flush()
             self._empty_device()
             try:
                 address, handle = self.place.allocate(size, kind)
@@ -118,12 +119,21 @@ class Pool:
         )
 
     def release(self, block: _Block, exported: bool) -> None:
+        with _lock:
+            self.used_bytes[block.kind == "host"] -= block.nbytes
+        if not exported:
+            self._take_back(block)
+        elif threading.main_thread().is_alive():
+            _returns.put(functools.partial(self._take_back_from_others, block))
+
+    def _take_back_from_others(self, block: _Block) -> None:
+        self._attempt(self.place.wait_for_other_libraries)
+        self._take_back(block)
+
+    def _take_back(self, block: _Block) -> None:
         pinned = block.kind == "host"
         most = _MOST_IDLE_PINNED if pinned else self.place.device.memory // _IDLE_SHARE_OF_DEVICE
-        if exported:
-            self._attempt(self.place.wait_for_other_libraries)
         with _lock:
-            self.used_bytes[pinned] -= block.nbytes
             keep = block.nbytes <= most
             crowded = self.idle_bytes[pinned] + block.nbytes > most
         if keep and crowded:
@@ -160,18 +170,24 @@ def _size_class(nbytes: int) -> int:
     return max(step, divide_up(nbytes, step) * step)
 
 
-def allocate(place: Place, shape: tuple[int, ...], dtype: np.dtype[Any], kind: str = "device") -> Buffer:
+def new_host_array(shape: Any, dtype: np.dtype[Any]) -> NDArray:
+    array = np.empty(shape, dtype)
+    if settings.debug():
+        memory = array.reshape(-1).view(np.uint8)
+        for start in range(0, len(memory), _FILLED_BETWEEN_SIGNALS):
+            memory[start : start + _FILLED_BETWEEN_SIGNALS] = DEBUG_PATTERN
+    return array
+
+
+def allocate(place: Any, shape: tuple[int, ...], dtype: np.dtype[Any], kind: str = "device") -> Buffer:
     """Return new, dense memory. On the host it is a NumPy array, which is the buffer's owner."""
-    if not isinstance(place, DevicePlace):
-        buffer = Buffer.of_numpy(np.empty(shape, dtype))
-        if settings.debug():
-            memory = buffer.owner.reshape(-1).view(np.uint8)
-            for start in range(0, len(memory), _FILLED_BETWEEN_SIGNALS):
-                memory[start : start + _FILLED_BETWEEN_SIGNALS] = DEBUG_PATTERN
-        return buffer
-    allocation = place.pool.allocate(math.prod(shape) * dtype.itemsize, kind)
+    if type(size := math.prod(shape)) is not int:
+        raise NotKnownError
+    if place is HOST:
+        return Buffer.of_numpy(new_host_array(shape, dtype))
+    allocation = place.pool.allocate(size * dtype.itemsize, kind)
     strides = dense_strides(shape, dtype.itemsize)
     buffer = Buffer(allocation.block.address, shape, strides, dtype, allocation, True, "an array", place, kind, "pydpl")
-    if settings.debug() and buffer.nbytes:
+    if settings.debug() and size:
         place.fill(buffer, DEBUG_PATTERN)
     return buffer

@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 from .buffer import Buffer
-from .place import HOST, DevicePlace, Place
+from .place import HOST, Place
+from .device_place import DevicePlace
 
 
 class Route(NamedTuple):

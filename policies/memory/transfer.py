@@ -4,6 +4,9 @@ A driver is only ever given dense memory that is its own or plain host memory. A
 or afterwards unpacked, where it lives, so that the gaps in a strided array are never read or written.
 """
 
+import functools
+from ..support.script import NotKnownError
+from ..support.lazy import backend
 import threading
 import time
 from typing import NamedTuple
@@ -11,12 +14,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ..support import settings, tracing
-from ..support.crew import run_chunks
+from ..support.threads import run_chunks
 from ..support.errors import DeviceError
 from ..support.sizes import divide_up
 from .buffer import Buffer, dense_strides
 from .checks import check_pointers
-from .place import HOST, DevicePlace, Place
+from .place import HOST, Place
+from .device_place import DevicePlace
 from .pool import allocate
 from .routes import Route, route_of
 
@@ -26,6 +30,7 @@ _COPYING_THREADS = 8
 _CHUNKS_IN_LIMIT = 16
 # Below this a driver's own staging is as fast as ours.
 _WORTH_PINNING = 256 << 10
+_host_copier = functools.cache(functools.partial(backend, "host", "bulk_copy"))
 
 
 def chunk_bytes() -> int:
@@ -58,21 +63,20 @@ class Window(NamedTuple):
             done += box.size
 
 
-def _as_bits(buffer: Buffer) -> Buffer:
+def as_bits(buffer: Buffer) -> Buffer:
     """One kernel then serves every dtype of a size, and no NaN or byte order is touched."""
     size = buffer.dtype.itemsize
     return buffer.view(0, buffer.shape, buffer.strides, np.dtype("c16" if size == 16 else f"u{size}"))
 
 
 def _copy_locally(source: Buffer, target: Buffer) -> None:
-    source, target = _as_bits(source), _as_bits(target)
+    source, target = as_bits(source), as_bits(target)
     place = source.place if source.kind == "device" else target.place if target.kind == "device" else HOST
     if isinstance(place, DevicePlace):
         place.queue.rearrange(source, target)
     elif source.nbytes >= _WORTH_THREADS and source.is_dense and target.is_dense:
-        from ..backends.host.bulk_copy import copy_bytes  # The host's kernels are themselves built on this package.
-
-        copy_bytes(source.address, target.address, source.nbytes, min(_COPYING_THREADS, settings.thread_count()))
+        threads = min(_COPYING_THREADS, settings.thread_count())
+        _host_copier().copy_bytes(source.address, target.address, source.nbytes, threads)
     else:
         np.copyto(target.as_numpy(), source.as_numpy())
 
@@ -178,6 +182,8 @@ def scalar_fields(buffer: Buffer) -> list[Buffer]:
 
 def transfer(source: Buffer, target: Buffer, label: str) -> None:
     """Copy all of `source` to `target`. They must not overlap, and their owners' work must be over."""
+    if type(source.address) is not int or type(target.address) is not int:
+        raise NotKnownError
     shipment = Shipment(label)
     for pair in zip(scalar_fields(source), scalar_fields(target), strict=True):
         _transfer_scalars(pair[0].flat(), pair[1].flat(), shipment)

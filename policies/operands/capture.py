@@ -1,14 +1,17 @@
 """Takes a snapshot of a function and all that it refers to: a type, and a flat list of leaves.
 
 The type holds whatever decides the code; the leaves are numbers, ranges, buffers and exception classes,
-which become kernel arguments. This runs on every call, so it never compiles and never reads source.
+which become kernel arguments. This never compiles, and never reads source. See reading.py for `at`.
 """
 
+from ..compiler.builder import Intrinsic
+from ..compiler.types import Composite, Static
+from ..support.integers import SizedRange
 import builtins
 import functools
 import operator
 import types
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,14 +38,15 @@ from ..compiler.types import (
     field_names,
 )
 from ..interop.equivalents import plain_equivalent
-from ..interop.foreign import as_buffer, is_array
+from ..interop.foreign import is_array, is_used_in_place
 from ..memory.buffer import Buffer
 from ..support.errors import CompileError
-from .glance import MISSING, WHOLE, UnusualError, glance
+from .reading import MISSING, Reading, is_future, waiting
 from .nodes import Indexed, Records
 
 MOST_CAPTURES = 4096
 _DEEPEST = 100
+WHOLE = Usage(whole=True)
 
 
 class Captured(NamedTuple):
@@ -50,44 +54,54 @@ class Captured(NamedTuple):
     leaves: list[Any]
 
 
+class Awaited(Type):
+    """A future, or a view of one, whose result is not there yet. It is the one leaf, and a later walk replaces it."""
+
+
 def capture(value: Any, label: str = "a function") -> Captured:
-    if type(value) is Captured:
-        return value
-    key, leaves = _glanced(value)
-    if (known := _seen.get(key)) is None:
-        captured = _walked(value, label)
-        # The second glance shows that no other thread changed anything meanwhile.
-        if key is not None and len(leaves) == len(captured.leaves) and _glanced(value)[0] == key:
-            labels = [(at, leaf.label) for at, leaf in enumerate(captured.leaves) if isinstance(leaf, Buffer)]
-            _seen[key] = captured.type, labels
-        return captured
-    for at, label in known[1]:
-        leaves[at] = leaves[at].labelled(label) if isinstance(leaves[at], Buffer) else as_buffer(leaves[at], label)
-    return Captured(known[0], leaves)
+    return value if type(value) is Captured and not awaits(value.type) else walk(value, label, waiting(), "")
 
 
-_seen: dict[Any, tuple[Type, list[tuple[int, str]]]] = {}
-"""By the key of a glance: the type, and the position and label of each array."""
-
-
-def _glanced(value: Any) -> tuple[Any, list[Any]]:
-    key: list[Any] = []
-    leaves: list[Any] = []
-    try:
-        glance(value, key, leaves)
-    except UnusualError:
-        return None, []
-    return tuple(key), leaves
-
-
-def _walked(value: Any, label: str) -> Captured:
+def walk(value: Any, label: str, reading: Reading, at: str) -> Captured:
     mentioned: set[str] = set()
     while True:
-        walk = _Walk(mentioned)
-        found = walk.visit(value, WHOLE, label)
-        if not (overlooked := walk.handed_on and walk.overlooked_attributes()):
-            return Captured(found, walk.leaves)
+        walker = _Walk(mentioned, reading)
+        found = walker.visit(value, WHOLE, label, at)
+        if not (overlooked := walker.handed_on and walker.overlooked_attributes()):
+            return Captured(found, walker.leaves)
         mentioned |= overlooked
+
+
+@functools.cache
+def awaits(kind: Type) -> bool:
+    return isinstance(kind, Awaited) or (isinstance(kind, Composite) and any(map(awaits, kind.items)))
+
+
+@functools.cache
+def may_write(kind: Type) -> bool:
+    if isinstance(kind, Static):
+        return isinstance(kind.value, Intrinsic)
+    stores = isinstance(kind, Function) and kind.code.stores
+    return stores or (isinstance(kind, Composite) and any(map(may_write, kind.items)))
+
+
+def read_leaves(reading: Reading, at: str, leaves: list[Any]) -> list[Any]:
+    return [_read_leaf(reading, reading.follow(at, f"{{}}[{k}]"), leaf) for k, leaf in enumerate(leaves)]
+
+
+def _read_leaf(reading: Reading, at: str, leaf: Any) -> Any:
+    if isinstance(leaf, Buffer):
+        return reading.buffer(at, leaf)
+    if isinstance(leaf, range):
+        return reading.integers(at, leaf)
+    reading.require(at, "(type({0}) is int) is {1}", type(leaf) is int)
+    return reading.integer(at, leaf) if type(leaf) is int else reading.value(at, leaf)
+
+
+def _with_replaced(kind: Type, replacements: Iterator[Type]) -> Type:
+    if isinstance(kind, Composite):
+        return kind.with_items(tuple(_with_replaced(item, replacements) for item in kind.items))
+    return next(replacements) if isinstance(kind, Awaited) else kind
 
 
 def capture_function(function: Any, name: str) -> Captured:
@@ -103,8 +117,8 @@ class _Walk:
     are known only once the functions have been seen, so such an object takes another walk.
     """
 
-    def __init__(self, mentioned: set[str]) -> None:
-        self.mentioned = mentioned
+    def __init__(self, mentioned: set[str], reading: Reading) -> None:
+        self.mentioned, self.reading = mentioned, reading
         self.handed_on: list[Any] = []
         self.functions: list[tuple[Code, bool]] = []
         self.leaves: list[Any] = []
@@ -115,13 +129,13 @@ class _Walk:
         names = set().union(*(code.attributes_of_arguments(is_method) for code, is_method in self.functions))
         return {name for name in names - self.mentioned if any(_has(owner, name) for owner in self.handed_on)}
 
-    def visit(self, value: Any, usage: Usage, name: str) -> Type:
+    def visit(self, value: Any, usage: Usage, name: str, at: str = "") -> Type:
         cls = type(value)
         if cls is float or (cls is int and -(2**63) <= value < 2**63):
-            self.leaves.append(value)
+            self.leaves += self.reading.number(at, value)
             return PY_FLOAT if cls is float else PY_INT
         if cls is np.ndarray:
-            return self._array(value, name)
+            return self._array(value, name, at)
         self.visits += 1
         if self.visits > MOST_CAPTURES or len(self.open) > _DEEPEST:
             raise CompileError(
@@ -129,26 +143,50 @@ class _Walk:
                 f"or nests them more than {_DEEPEST} deep (at `{name}`). Put its data in arrays."
             )
         if id(value) in self.open and usage.whole:
+            self.reading.unusual()
             return Unsupported(f"`{name}` refers to itself, and recursion is not supported. Use a loop")
         self.open.append(id(value))
         try:
-            return self._visit(value, usage, name)
+            return self._visit(value, usage, name, at) or self._visit_unusual(value, usage, name)
         finally:
             self.open.pop()
 
-    def _visit(self, value: Any, usage: Usage, name: str) -> Type:
-        if type(value) is types.FunctionType:
-            return static_type(value) or self._function(value, None)
-        if type(value) is Captured:
-            self.leaves += value.leaves
-            return value.type
-        if isinstance(value, types.ModuleType):
-            return self._namespace(value, usage, name)
+    def _visit(self, value: Any, usage: Usage, name: str, at: str) -> Type | None:
+        """For the kinds of value whose reading a transcript can repeat."""
+        cls, reading = type(value), self.reading
+        if cls is Captured:
+            return self._snapshot(value, name, at)
+        if isinstance(value, types.ModuleType) and not usage.whole:
+            reading.require(at, "type({0}) is {1}", cls)
+            return self._namespace(value, usage, name, at)
         if (number := number_of(value)) is not None:
-            self.leaves += number[1]
+            self.leaves += reading.number(at, value)
             return number[0]
         if (known := static_type(value)) is not None:
+            reading.require(at, "{0} is {1} or type({0}) is {2} and {0} == {1}", value, cls)
             return known
+        if cls is types.FunctionType:
+            return self._function(value, None, at)
+        if cls is tuple:
+            reading.require(at, "type({0}) is tuple and len({0}) == {1}", len(value))
+            return self._tuple(value, None, name, at)
+        if cls is range or cls is SizedRange:
+            self.leaves.append(reading.integers(at, value))
+            return PROGRESSION
+        if is_future(value):
+            return self._future(value, usage, name, at)
+        if hasattr(cls, "_pydpl_frozen"):
+            return self._view(value._pydpl_frozen(reading, at, name), name)
+        if isinstance(value, type) and issubclass(value, BaseException):
+            reading.require(at, "issubclass({0}, BaseException) and {0}.__module__ != 'builtins'")
+            self.leaves.append(reading.value(at, value))
+            return ExceptionClass()
+        return self._array(value, name, at) if is_used_in_place(cls) else None
+
+    def _visit_unusual(self, value: Any, usage: Usage, name: str) -> Type:
+        self.reading.unusual()
+        if isinstance(value, types.ModuleType):
+            return self._namespace(value, usage, name)
         if isinstance(value, tuple) and not callable(value):
             fields = field_names(type(value))
             if fields and not usage.whole and not usage.attributes.keys() <= {*fields, "_replace"}:
@@ -157,19 +195,16 @@ class _Walk:
         if isinstance(value, np.void) and value.dtype.names:
             values = [_as_tuples(value[each]) for each in value.dtype.names]
             return Tuple(self._tuple(values, None, name).items, value.dtype.names, value.dtype)
-        if isinstance(value, range):
-            self.leaves.append(value)
-            return PROGRESSION
         if isinstance(value, list) and value and (callable(value[0]) or hasattr(value[0], "__dlpack__")):
             return self._tuple(value, None, name)
         if isinstance(value, set | frozenset):
             return self._tuple(sorted(value, key=repr), None, name)
         if hasattr(type(value), "_pydpl_value"):
             return self.visit(value._pydpl_value(), usage, name)
+        if isinstance(value, Buffer):
+            return self._buffer(value.labelled(f"the captured array `{name}`"), False)
         if hasattr(type(value), "_pydpl_range"):
-            view = value._pydpl_range(f"`{name}`")
-            self.leaves += [*view.leaves, view.size]
-            return Indexed.of(view.type, PY_INT)
+            return self._view(value, name)
         if is_array(value):
             return self._array(value, name)
         if usage.whole and (plain := plain_equivalent(value)) is not None:
@@ -180,15 +215,51 @@ class _Walk:
             return self._callable(value, usage, name)
         return self._namespace(value, usage, name)
 
-    def _tuple(self, items: Any, names: tuple[str, ...] | None, name: str) -> Any:
+    def _snapshot(self, snapshot: Captured, name: str, at: str) -> Type:
+        reading = self.reading
+        if not (reading.is_transcribed or awaits(snapshot.type)):
+            self.leaves += snapshot.leaves
+            return snapshot.type
+        reading.require(at, "type({0}) is {1} and {0}.type is {2}", Captured, snapshot.type)
+        replacements = []
+        for position, leaf in enumerate(snapshot.leaves):
+            where = reading.follow(at, f"{{}}.leaves[{position}]")
+            if is_future(leaf) or hasattr(type(leaf), "_pydpl_frozen"):
+                replacements.append(self.visit(leaf, WHOLE, name, where))
+            else:
+                self.leaves.append(_read_leaf(reading, where, leaf))
+        return _with_replaced(snapshot.type, iter(replacements)) if replacements else snapshot.type
+
+    def _future(self, future: Any, usage: Usage, name: str, at: str) -> Type:
+        where, found = self.reading.future(at, future)
+        if is_future(found):
+            self.leaves.append(found)
+            return Awaited()
+        if where is not None:
+            return self.visit(found, usage, name, where)
+        kind, leaves = capture(found, name)
+        self.leaves += leaves
+        return kind
+
+    def _view(self, view: Any, name: str) -> Type:
+        if getattr(view, "_has_futures", False):
+            self.leaves.append(view)
+            return Awaited()
+        source = view._pydpl_range(f"`{name}`")
+        self.leaves += [*source.leaves, source.size]
+        return Indexed.of(source.type, PY_INT)
+
+    def _tuple(self, items: Any, names: tuple[str, ...] | None, name: str, at: str = "") -> Any:
         if len(items) > MOST_FIELDS:
             return Unsupported(f"`{name}` has {len(items)} items, and a tuple may have {MOST_FIELDS}. Use an array")
-        return Tuple(tuple(self.visit(item, WHOLE, name) for item in items), names)
+        follow = self.reading.follow
+        return Tuple(tuple(self.visit(item, WHOLE, name, follow(at, f"{{}}[{k}]")) for k, item in enumerate(items)), names)
 
-    def _array(self, array: Any, name: str) -> Type:
+    def _array(self, array: Any, name: str, at: str = "") -> Type:
         try:
-            buffer = as_buffer(array, f"the captured array `{name}`")
+            buffer = self.reading.array(at, array, f"the captured array `{name}`")
         except TypeError as refusal:
+            self.reading.unusual()
             return Unsupported(str(refusal).rstrip("."))
         return self._buffer(buffer, isinstance(array, list | bytes | bytearray))
 
@@ -199,29 +270,35 @@ class _Walk:
         self.leaves.append(buffer)
         return Array(dtype, Layout(len(buffer.shape)), (), weak)
 
-    def _function(self, function: types.FunctionType, owner: Any) -> Type:
-        code = code_of(function.__code__)
-        source = function.__code__
+    def _function(self, function: types.FunctionType, owner: Any, at: str = "") -> Type:
+        code, source, reading = code_of(function.__code__), function.__code__, self.reading
         self.functions.append((code, owner is not None))
+        reading.require_code(at, function)
         names, items = [], []
         for name, usage in code.globals.items():
-            value = function.__globals__.get(name, MISSING)
+            value, step = function.__globals__.get(name, MISSING), f"{{}}.__globals__[{name!r}]"
             if value is MISSING:
-                value = getattr(builtins, name, MISSING)
+                reading.require(at, "{1} not in {0}.__globals__", name)
+                value, step = getattr(builtins, name, MISSING), name
             names.append(f"outside {name}")
-            items.append(self._variable(value, usage, name))
-        for name, cell in zip(source.co_freevars, function.__closure__ or (), strict=True):
+            items.append(self._variable(value, usage, name, reading.follow(at, step)))
+        for k, (name, cell) in enumerate(zip(source.co_freevars, function.__closure__ or (), strict=True)):
             try:
                 value = cell.cell_contents
             except ValueError:
                 value = MISSING
             names.append(f"outside {name}")
-            items.append(self._variable(value, code.variables.get(name, WHOLE), name))
-        if function.__defaults__ or function.__kwdefaults__:
-            last = zip(code.parameters[: source.co_argcount][::-1], (function.__defaults__ or ())[::-1], strict=False)
-            for name, value in (*last, *(function.__kwdefaults__ or {}).items()):
-                names.append(name)
-                items.append(self.visit(value, code.variables.get(name, Usage()), name))
+            where = reading.follow(at, f"{{}}.__closure__[{k}].cell_contents")
+            items.append(self._variable(value, code.variables.get(name, WHOLE), name, where))
+        defaults = function.__defaults__ or ()
+        reading.require(at, "len({0}.__defaults__) == {1}" if defaults else "not {0}.__defaults__", len(defaults))
+        if source.co_kwonlyargcount:
+            reading.unusual()
+        last = zip(code.parameters[: source.co_argcount][::-1], defaults[::-1], strict=False)
+        for k, (name, value) in enumerate((*last, *(function.__kwdefaults__ or {}).items())):
+            names.append(name)
+            where = reading.follow(at, f"{{}}.__defaults__[{~k}]")
+            items.append(self.visit(value, code.variables.get(name, Usage()), name, where))
         made = Function(tuple(items), tuple(names), code)
         if owner is None:
             return made
@@ -232,13 +309,13 @@ class _Walk:
         is_plain_tuple = isinstance(owner, tuple) and not callable(owner)
         return self.visit(owner, usage, name) if is_plain_tuple else self._namespace(owner, usage, name)
 
-    def _variable(self, value: Any, usage: Usage, name: str) -> Type:
-        return Unsupported(f"`{name}` is not defined") if value is MISSING else self.visit(value, usage, name)
+    def _variable(self, value: Any, usage: Usage, name: str, at: str) -> Type:
+        if value is not MISSING:
+            return self.visit(value, usage, name, at)
+        self.reading.unusual()
+        return Unsupported(f"`{name}` is not defined")
 
     def _class(self, cls: type, usage: Usage, name: str) -> Type:
-        if issubclass(cls, BaseException):
-            self.leaves.append(cls)
-            return ExceptionClass()
         if issubclass(cls, tuple) and hasattr(cls, "_fields"):
             defaults = getattr(cls, "_field_defaults", {}).values()
             return TupleClass(tuple(self.visit(each, WHOLE, name) for each in defaults), field_names(cls) or ())
@@ -276,19 +353,21 @@ class _Walk:
         finally:
             self.open.pop()
 
-    def _namespace(self, owner: Any, usage: Usage, name: str) -> Type:
+    def _namespace(self, owner: Any, usage: Usage, name: str, at: str = "") -> Type:
         if usage.whole and isinstance(owner, Collection) and not isinstance(owner, tuple):
             return Unsupported(f"{_described(owner, name)} cannot be used in a kernel. Use numbers, tuples and arrays")
-        attributes = self._attributes(owner, usage, name)
+        attributes = self._attributes(owner, usage, name, at)
+        if len(attributes) < len(usage.attributes):
+            self.reading.unusual()
         return Namespace(tuple(attributes.values()), tuple(attributes), _described(owner, name))
 
-    def _attributes(self, owner: Any, usage: Usage, name: str) -> dict[str, Type]:
+    def _attributes(self, owner: Any, usage: Usage, name: str, at: str = "") -> dict[str, Type]:
         wanted = usage.attributes
         if usage.whole:
             self.handed_on.append(owner)
             wanted = wanted | {each: WHOLE for each in sorted(self.mentioned) if _has(owner, each)}
         return {
-            attribute: self.visit(value, inner, f"{name}.{attribute}")
+            attribute: self.visit(value, inner, f"{name}.{attribute}", self.reading.follow(at, f"{{}}.{attribute}"))
             for attribute, inner in wanted.items()
             if (value := getattr(owner, attribute, MISSING)) is not MISSING
         }

@@ -4,6 +4,7 @@ Unlike a user's function, one of these is not searched for captures on each call
 given have unchecked `load(i)` and `store(i, value)`.
 """
 
+from ..support.sizes import Size
 from collections.abc import Callable
 from typing import Any
 
@@ -47,9 +48,13 @@ def _flatten(values: tuple[Any, ...]) -> tuple[tuple[Type, ...], list[Any]]:
     for value in values:
         if isinstance(value, Type):
             types.append(value)
-        elif isinstance(value, int):
+        elif isinstance(value, int | Size):
             types.append(PY_BOOL if isinstance(value, bool) else PY_INT)
             leaves.append(value)
+        elif type(value) is tuple:
+            items, more = _flatten(value)
+            types.append(Tuple(items))
+            leaves += more
         else:
             value = value if isinstance(value, Range | Captured) else capture(value)
             types.append(value.type)
@@ -71,7 +76,7 @@ def closure(function: Callable[..., Any], *arguments: Any) -> Captured:
 
 def tabulated(size: int, function: Callable[..., Any], *arguments: Any) -> Range:
     """Return the range whose element i is `function(*arguments, i)`."""
-    return ranges.mapped(ranges.counting(range(size)), closure(function, *arguments))
+    return ranges.mapped(ranges.counting(size), closure(function, *arguments))
 
 
 def guided(base: Range, guide: Range, function: Captured) -> Range:

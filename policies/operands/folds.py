@@ -1,5 +1,9 @@
 """An operator together with the types that it works in. API rules for the accumulator are applied here."""
 
+import operator
+from ..compiler.types import PY_INT
+from ..support.script import NotKnownError, Operation
+from ..support.sizes import apply, computed, is_late, surely
 import functools
 from typing import Any, NamedTuple
 
@@ -191,17 +195,41 @@ def _classify(op: Type, accumulator: Type) -> tuple[bool, bool]:
 
 def encode(value: Captured, accumulator: Type) -> list[Any]:
     """Return the machine parts of a captured element, converted to the accumulator's type."""
-    if isinstance(value.type, Scalar) and strong(value.type) is accumulator:
-        return list(value.leaves)
     leaves = iter(value.leaves)
 
     def visit(given: Any, wanted: Type) -> list[Any]:
         if isinstance(given, Tuple) and isinstance(wanted, Tuple):
             return [part for pair in zip(given.items, wanted.items, strict=True) for part in visit(*pair)]
-        number = decode(given, leaves)
-        return [part for field in scalars(wanted) for part in _converted(number, given, field)]
+        parts = [next(leaves) for _ in given.parts]
+        return [part for field in scalars(wanted) for part in _converted_parts(parts, given, field)]
 
     return visit(value.type, accumulator)
+
+
+def _converted_parts(parts: list[Any], given: Scalar, wanted: Scalar) -> list[Any]:
+    if strong(given) is wanted:
+        return parts
+    if given is PY_INT and wanted.kind in "iu":
+        limits = np.iinfo(wanted.dtype)
+        if surely((parts[0] >= limits.min) & (parts[0] <= limits.max)):
+            return parts
+    if not any(map(is_late, parts)):
+        converted = computed(_convert_parts, given, wanted, *parts)
+        return [computed(operator.getitem, converted, k) for k in range(len(wanted.parts))]
+    if given.kind == wanted.kind == "c":
+        return [apply(CONVERSION, part, Scalar(given.parts[0]), Scalar(wanted.parts[0])) for part in parts]
+    if given.kind not in "biuf" or wanted.kind not in "biufc" or (given is PY_INT and wanted.kind in "iu"):
+        raise NotKnownError
+    real = apply(CONVERSION, parts[0], strong(given), Scalar(wanted.parts[0]) if wanted.kind == "c" else wanted)
+    return [real, 0.0] if wanted.kind == "c" else [real]
+
+
+def _convert_parts(given: Scalar, wanted: Scalar, *parts: Any) -> tuple[Any, ...]:
+    return _converted(decode(given, iter(parts)), given, wanted)
+
+
+CONVERSION = Operation(lambda part, given, wanted: _convert_parts(given, wanted, part)[0])
+"""Of a real number that a kernel has found, as `astype` does."""
 
 
 def _converted(number: Any, given: Scalar, wanted: Scalar) -> tuple[Any, ...]:

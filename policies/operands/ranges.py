@@ -1,5 +1,11 @@
 """Operands as the primitives take them: a snapshot of arrays, views and functions, flat and of known size."""
 
+from ..support.integers import SizedRange, integers, length_of, sliced
+from ..support.sizes import surely
+from ..support.script import NotKnownError
+from ..memory.copies import fetched
+from .reading import is_future
+from ..compiler.types import Maybe, NEVER, strong
 import functools
 from collections.abc import Sequence
 from typing import Any
@@ -38,55 +44,108 @@ class Range:
     def flat(self) -> "Range":
         return Range(self.type, self.leaves, self.size, (self.size,), self.home)
 
-    def __len__(self) -> int:
-        return self.size
-
     def __getitem__(self, part: slice) -> "Range":
-        positions = range(self.size)[part]
-        leaves = list(self.leaves)
+        return self._at(sliced(integers(self.size), part))
+
+    def part(self, start: int, size: int) -> "Range":
+        """A slice that is known to lie within it, which spares a plan the clamping."""
+        return self._at(integers(size, start))
+
+    def when(self, condition: int) -> "Range":
+        """All of it if a condition is 1, and none if it is 0."""
+        return self.part(0, self.size * condition)
+
+    def _at(self, positions: range) -> "Range":
+        size, leaves = length_of(positions), list(self.leaves)
         for slot in slots_of(self.type):
             leaf = leaves[slot.position]
             if not slot.streamed:
                 continue
-            if isinstance(leaf, range):
-                leaves[slot.position] = leaf[part]
+            if not isinstance(leaf, Buffer):
+                first = leaf.start + positions.start * leaf.step
+                leaves[slot.position] = integers(size, first, leaf.step * positions.step)
             elif len(leaf.shape) == 1:
                 leaves[slot.position] = leaf.sliced(positions or range(0))
-            elif positions != range(self.size):
-                return permuted(self, counting(positions))
-        return Range(self.type, leaves, len(positions), (len(positions),), self.home)
+            elif not (surely(size == self.size) and (positions.step == 1 or surely(size < 2))):
+                return permuted(self, of_integers(positions))
+        return Range(self.type, leaves, size, (size,), self.home)
+
+    def _pydpl_range(self, label: str) -> "Range":
+        return self
+
+
+class Snapshot:
+    """A frozen operand: what the caller passed, its class, and its contents as they were at the call.
+
+    The contents are a buffer, a range, a frozen view, a tuple of snapshots, or a future that is still pending.
+    """
+
+    __slots__ = ("cls", "contents", "original")
+
+    def __init__(self, original: Any, cls: type, contents: Any) -> None:
+        self.original, self.cls, self.contents = original, cls, contents
+
+    def _pydpl_range(self, label: str) -> Range:
+        return as_range(self.contents, label)
+
+
+def original(operand: Any) -> Any:
+    """Return what the caller passed, for a call to return."""
+    if isinstance(operand, tuple) and any(isinstance(item, Snapshot | tuple) for item in operand):
+        items = [original(item) for item in operand]
+        is_same = all(old is new for old, new in zip(operand, items, strict=True))
+        return operand if is_same else type(operand)(*items) if hasattr(operand, "_fields") else tuple(items)
+    return operand.original if type(operand) is Snapshot else operand
+
+
+def contents_of(operand: Any) -> Any:
+    return operand.contents if type(operand) is Snapshot else operand
+
+
+def class_of(operand: Any) -> type:
+    return operand.cls if type(operand) is Snapshot else type(operand)
+
+
+def is_numbers(operand: Any) -> bool:
+    """Whether it is a number or a tuple of numbers."""
+    items = operand if isinstance(operand, tuple) else (operand,)
+    return all(isinstance(item, int | float | complex | np.generic) for item in items)
 
 
 def as_range(operand: Any, label: str) -> Range:
     """Snapshot any input or output. `label` names it in messages."""
     if type(operand) is not np.ndarray:
-        if type(operand) is Range:
-            return operand
+        if isinstance(operand, Buffer):
+            return of_buffer(operand)
         if hasattr(type(operand), "_pydpl_range"):
             view: Range = operand._pydpl_range(label)
             return view
-        if hasattr(type(operand), "_pydpl_value"):
-            return as_range(operand._pydpl_value(), label)
-        if isinstance(operand, range):
+        if is_future(operand):
+            return as_range(operand.result(), label)
+        if isinstance(operand, range | SizedRange):
             return _of_python_range(operand, label)
-        if isinstance(operand, tuple) and not all(
-            isinstance(item, int | float | complex | np.generic) for item in operand
-        ):
+        if type(operand) is Captured:
+            raise NotKnownError
+        if isinstance(operand, tuple) and not is_numbers(operand):
             return _of_tuple(operand, label)
     return of_buffer(as_buffer(operand, label))
 
 
-def _of_python_range(integers: range, label: str) -> Range:
-    if integers and not (min(integers[0], integers[-1]) >= -(2**63) and max(integers[0], integers[-1]) < 2**63):
-        raise OverflowError(f"{label} is {integers}, whose values do not fit in int64.")
-    return counting(integers, _NUMPY)
+def _of_python_range(given: Any, label: str) -> Range:
+    if type(given) is range and given and not all(-(2**63) <= end < 2**63 for end in (given[0], given[-1])):
+        raise OverflowError(f"{label} is {given}, whose values do not fit in int64.")
+    return of_integers(given, _NUMPY)
+
+
+def all_equal(values: Sequence[Any]) -> bool:
+    return all(value == values[0] for value in values[1:])
 
 
 def _of_tuple(operands: tuple[Any, ...], label: str) -> Range:
     ranges = [as_range(operand, label) for operand in operands]
     # A view is flat only for want of a shape, so it goes with arrays of any shape.
     shaped = [each for each, operand in zip(ranges, operands, strict=True) if not _is_shapeless(operand)] or ranges
-    if len({each.shape for each in shaped}) > 1 or len({each.size for each in ranges}) > 1:
+    if not all_equal([each.shape for each in shaped]) or not all_equal([each.size for each in ranges]):
         shapes = ", ".join(str(each.shape) for each in ranges)
         raise ValueError(f"The arrays in {label} must have one shape, but they have {shapes}.")
     together = zipped(ranges, field_names(type(operands)))
@@ -95,8 +154,8 @@ def _of_tuple(operands: tuple[Any, ...], label: str) -> Range:
 
 
 def _is_shapeless(operand: Any) -> bool:
-    given = getattr(operand, "original", operand) if hasattr(type(operand), "_pydpl_range") else operand
-    return isinstance(given, range) or (hasattr(type(given), "_pydpl_range") and not hasattr(given, "shape"))
+    cls = class_of(operand)
+    return cls is range or (hasattr(cls, "_pydpl_range") and not hasattr(cls, "shape"))
 
 
 def of_buffer(buffer: Buffer) -> Range:
@@ -108,8 +167,12 @@ def of_buffer(buffer: Buffer) -> Range:
     return Range(_stream_of(dtype), [buffer.flat()], buffer.size, buffer.shape, buffer)
 
 
-def counting(integers: range, home: Buffer | None = None) -> Range:
-    return Range(PROGRESSION, [integers], len(integers), (len(integers),), home)
+def of_integers(sequence: range, home: Buffer | None = None) -> Range:
+    return Range(PROGRESSION, [sequence], size := length_of(sequence), (size,), home)
+
+
+def counting(size: int, start: int = 0, step: int = 1) -> Range:
+    return of_integers(integers(size, start, step))
 
 
 def zipped(ranges: Sequence[Range], names: tuple[str, ...] | None = None, record: np.dtype[Any] | None = None) -> Range:
@@ -138,9 +201,7 @@ def as_number(value: Any, name: str) -> Any:
         return tuple(as_number(item, name) for item in value)
     if isinstance(value, np.generic) or getattr(value, "ndim", None) != 0:
         return value
-    from ..execution import binding  # Which is built on this module.
-
-    return binding.fetched(as_buffer(value, f"`{name}`"))[()]
+    return fetched(as_buffer(value, f"`{name}`"))[()]
 
 
 def as_element(value: Any, name: str) -> Captured:
@@ -162,9 +223,9 @@ def discarded(size: int) -> Range:
 
 def permuted(base: Range, indices: Range) -> Range:
     position = indices.element
-    if indices.size and not (isinstance(position, Scalar) and position.kind in "iu"):
-        raise TypeError(f"Indices must be integers, not {position}.")
-    if not indices.size:
+    if not (isinstance(position, Scalar) and position.kind in "iu"):
+        if indices.size:
+            raise TypeError(f"Indices must be integers, not {position}.")
         indices = Range(PROGRESSION, [range(0)], 0, indices.shape, indices.home)
     kind = nodes.Permuted.of(base.type, PY_INT, indices.type)
     return Range(
@@ -192,6 +253,16 @@ def as_input(operand: Any, name: str = "x") -> Range:
 
 def as_output(operand: Any, name: str = "out") -> Range:
     sink = as_range(operand, f"`{name}`")
-    if isinstance(operand, list) or (type(sink.type) is not Stream and not supports(sink.type, "store")):
-        raise TypeError(f"`{name}` is a {type(operand).__name__} that cannot be written in place. Pass an array.")
+    if issubclass(class_of(operand), list) or (type(sink.type) is not Stream and not supports(sink.type, "store")):
+        raise TypeError(f"`{name}` is a {class_of(operand).__name__} that cannot be written in place. Pass an array.")
     return sink
+
+
+def stored_type(element: Type) -> Type:
+    """Return the type of an array for what a function gives. If it always raises, any type will do."""
+    element = element.items[0] if isinstance(element, Maybe) else Scalar("float64") if element is NEVER else element
+    if not is_element(element):
+        raise TypeError(
+            f"The function returns {element}, so there is nothing to store. For side effects, use for_each."
+        )
+    return strong(element)

@@ -1,5 +1,6 @@
 """Relates a captured type to its leaves: which leaf is what, and how they are packed for a kernel."""
 
+from ..support.integers import length_of
 import functools
 import itertools
 import operator
@@ -61,71 +62,26 @@ def specialise(root: Type, layouts: Mapping[int, Layout]) -> Any:
 
 
 def _signed(number: int) -> int:
-    return (number + 2**63) % 2**64 - 2**63
+    return (number + 2**63) % 2**64 - 2**63 if type(number) is int else number
 
 
-def substituted(leaves: list[Any], varying: Mapping[int, int], values: Sequence[Any]) -> list[Any]:
-    """Return the leaves with other numbers, and buffers at other addresses: `values[varying[position]]`."""
-    leaves = list(leaves)
-    for position, index in varying.items():
-        if isinstance(leaf := leaves[position], Buffer):
-            moved = leaves[position] = leaf.view(0, leaf.shape, leaf.strides)
-            moved.address = values[index]
+@functools.cache
+def _word_slots(root: Type) -> tuple[Slot, ...]:
+    return slots_of(root)[::-1]  # From the end, so that expanding one leaf does not move those still to come.
+
+
+def words_of(root: Type, leaves: list[Any]) -> list[Any]:
+    """Return a number for each part of a specialised type."""
+    words = list(leaves)
+    for position, kind, _, _ in _word_slots(root):
+        leaf = words[position]
+        if isinstance(kind, Memory):
+            words[position : position + 1] = leaf.address, *((*leaf.shape, *leaf.strides) if kind.layout.rank else ())
+        elif isinstance(kind, Progression):
+            words[position : position + 1] = _signed(leaf.start), _signed(leaf.step), length_of(leaf)
         else:
-            leaves[position] = values[index]
-    return leaves
-
-
-class _Hole(NamedTuple):
-    value: int
-
-
-LAST_VALUE = _Hole(-1)
-
-
-class Packer:
-    """Packs the leaves of a specialised type, and then some more arguments, as a C struct."""
-
-    def __init__(self, root: Type, more: Sequence[Type] = ()) -> None:
-        self.struct = ir.packing([*root.parts, *itertools.chain.from_iterable(each.parts for each in more)])
-        # From the end, so that expanding one leaf does not move those still to come.
-        slots = [(slot.position, slot.type) for slot in reversed(slots_of(root))]
-        self._pointers = [position for position, kind in slots if isinstance(kind, Memory) and not kind.layout.rank]
-        self._expanding = [(position, kind) for position, kind in slots if position not in self._pointers]
-
-    def pack(self, leaves: list[Any], *more: Any) -> bytes:
-        return self.struct.pack(*self._words(leaves), *more)
-
-    def picker(self, leaves: list[Any], varying: Mapping[int, int], *more: Any) -> Callable[[list[Any]], Sequence[Any]]:
-        """Return a quick way from values to what `struct` packs for `substituted(leaves, varying, values)`.
-
-        One of the further arguments may be LAST_VALUE.
-        """
-        holes = [_Hole(index) for index in range(max(varying.values(), default=-1) + 1)]
-        words = [*self._words(substituted(leaves, varying, holes)), *more]
-        picks = [
-            -1 if word is LAST_VALUE else len(words) + word.value if type(word) is _Hole else at
-            for at, word in enumerate(words)
-        ]
-        if len(picks) < 2:  # For which itemgetter gives no tuple.
-            return lambda values: [(words + values)[pick] for pick in picks]
-        pick = operator.itemgetter(*picks)
-        return lambda values: pick(words + values)
-
-    def _words(self, leaves: list[Any]) -> list[Any]:
-        words = list(leaves)
-        for position in self._pointers:
-            words[position] = words[position].address
-        for position, kind in self._expanding:
-            leaf = words[position]
-            if not isinstance(kind, Memory):
-                is_range = isinstance(kind, Progression)
-                words[position : position + 1] = (
-                    (_signed(leaf.start), _signed(leaf.step), len(leaf)) if is_range else ()
-                )
-            else:
-                words[position : position + 1] = leaf.address, *leaf.shape, *leaf.strides
-        return words
+            del words[position]
+    return words
 
 
 def part_offsets(root: Type) -> list[int]:

@@ -9,6 +9,9 @@ from typing import TYPE_CHECKING
 from ..support.lazy import importer
 from .basic import (
     Folding,
+    calculated,
+    fold,
+    require,
     check_store,
     converted,
     copy,
@@ -30,8 +33,9 @@ if TYPE_CHECKING:
     from .ranking import judged_by, partition, place_nth, smallest
     from .replaceable import is_fine_grained
     from .segment_sorting import sort_rows, sort_segments
-    from .segments import heads_of, reduce_segments, scan_by_heads
-    from .selecting import find_first, select
+    from .segments import heads_of, scan_by_heads
+    from .ragged import reduce_ragged, span_of
+    from .selecting import find_first, first_true, select
     from .sorting import sort, sort_into
 else:
     __getattr__ = importer(
@@ -44,8 +48,9 @@ else:
             ".ranking": "judged_by partition place_nth smallest",
             ".replaceable": "is_fine_grained",
             ".segment_sorting": "sort_rows sort_segments",
-            ".segments": "heads_of reduce_segments scan_by_heads",
-            ".selecting": "find_first select",
+            ".segments": "heads_of scan_by_heads",
+            ".ragged": "reduce_ragged span_of",
+            ".selecting": "find_first first_true select",
             ".sorting": "sort sort_into",
         },
     )

@@ -16,7 +16,7 @@ from ..operands import ranges
 from ..operands.capture import Captured
 from ..operands.closures import closure, node
 from ..operands.ranges import Range
-from ..support.sizes import divide_up
+from ..support.sizes import divide_up, larger, smaller
 from . import basic, segments, workspace
 from .basic import Folding
 from .replaceable import is_fine_grained, launch
@@ -46,6 +46,9 @@ class _Slab(NamedTuple):
 
 def _slabs(grid: Grid, most: int) -> Iterator[_Slab]:
     """Cut a grid into slabs of at most `most` elements. Those that continue the same lines follow each other."""
+    if math.prod(grid) <= most:
+        yield _Slab(grid, slice(None), slice(None), True, True)
+        return
     width = min(grid.inner, most)
     rows = min(grid.length, most // width)
     planes = max(1, most // (grid.length * grid.inner))
@@ -154,9 +157,9 @@ class _Columns:
     def _cut(self, grid: Grid) -> tuple[int, int]:
         """Return the rows in a chunk and the columns in a block."""
         queue = self.policy._queue
-        width = min(grid.inner, 1 if is_fine_grained(self.policy) else _WIDEST_BLOCK)
+        width = 1 if is_fine_grained(self.policy) else smaller(grid.inner, _WIDEST_BLOCK)
         wanted = 1 if queue.folds_in_order else queue.parallel_items // (grid.outer * divide_up(grid.inner, width))
-        return max(_FEWEST_ROWS, divide_up(grid.length, max(wanted, 1))), width
+        return larger(_FEWEST_ROWS, divide_up(grid.length, larger(wanted, 1))), width
 
     def _settings(self, grid: Grid, seeds: Range | None, exclusive: bool) -> tuple[Any, ...]:
         start = (False, self._repeated_seed) if seeds is None else (True, seeds)
@@ -169,7 +172,7 @@ class _Columns:
     def sweep_flat(self, source: Range, grid: Grid, sink: Range, exclusive: bool, results: Range) -> None:
         width = self._cut(grid)[1]
         tasks = grid.outer * divide_up(grid.inner, width)
-        items = min(tasks, self.policy._queue.parallel_items, divide_up(source.size, _FEWEST_PER_ITEM))
+        items = smaller(smaller(tasks, self.policy._queue.parallel_items), divide_up(source.size, _FEWEST_PER_ITEM))
         totals = workspace.scratch(self.policy, self.carry, items * width)
         sweep = node(_Sweep, source, sink, totals, Static(None), *self._settings(grid, self.initial, exclusive))
         launch(self.policy, items, _run_and_store, sweep, results, tasks, items)
@@ -236,7 +239,7 @@ def reduce_axis(policy: Executor, source: Range, grid: Grid, folding: Folding, s
 
 def scan_axis(policy: Executor, source: Range, grid: Grid, folding: Folding, sink: Range, exclusive: bool) -> None:
     most = workspace.most_at_once(policy, folding.types.carry, source, sink)
-    if not source.size or grid.length == source.size:
+    if grid.length == source.size or not source.size:
         basic.scan(policy, source, folding, sink, exclusive=exclusive)
     elif grid.inner == 1 and source.size <= most:
         segments.scan_rows(policy, source, grid.length, folding, sink, exclusive)

@@ -1,12 +1,13 @@
 """The three primitives that every back end supplies, as algorithms call them."""
 
+import contextlib
 import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from ..compiler.types import FLOAT32, FLOAT64, PY_BOOL, Instance, Node, Scalar, Static, Stream, Tuple, Type, scalar_type
+from ..compiler.types import FLOAT32, FLOAT64, INT64, PY_BOOL, PY_INT, Instance, Node, Scalar, Static, Stream, Tuple, Type, scalar_type
 from ..execution import binding
 from ..execution.executor import Executor
 from ..execution.jobs import Copy, Job, JobInfo, Reduce, Scan, Update, job_info
@@ -15,13 +16,16 @@ from ..operands import folds, ranges
 from ..operands.capture import Captured, capture, capture_function
 from ..operands.nodes import Zipped
 from ..operands.ranges import Range
-from ..replay.recording import then
+from ..operands.closures import tabulated
+from ..operands.forms import Outcome
+from ..support.script import NotKnownError, Variable
+from ..support.sizes import between, computed, is_late, possibly, size_of, surely
 
 
-def for_each(policy: Executor, source: Range, sink: Range, *, skipping_none: bool = False) -> None:
+def for_each(policy: Executor, source: Range, sink: Range, *, skipping_none: bool = False, error: Any = None) -> None:
     """Store each element of `source` in `sink`, which has its size. Each is loaded exactly once."""
     info = job_info((Update if skipping_none else Copy).of(source.type, sink.type))
-    binding.run(policy._queue, Job(info, source.leaves + sink.leaves, source.size), policy._is_strict)
+    binding.run(policy, Job(info, source.leaves + sink.leaves, source.size, error))
 
 
 def visit(policy: Executor, source: Range) -> None:
@@ -31,9 +35,9 @@ def visit(policy: Executor, source: Range) -> None:
 
 def copy(policy: Executor, source: Range, sink: Range) -> None:
     """`for_each`, except that plain arrays in different places go straight from one to the other."""
-    if type(source.type) is Stream and source.type is sink.type and not policy._is_strict and source.size:
+    if type(source.type) is Stream and source.type is sink.type and not policy._is_strict:
         (origin,), (target,) = source.leaves, sink.leaves
-        if binding.copy_by_route(policy._queue, origin, target):
+        if binding.copy_by_route(policy, origin, target):
             return
     for_each(policy, source, sink)
 
@@ -59,6 +63,10 @@ def declared_type(sink: Type) -> Type | None:
     return (
         declared_type(sink.field("base")) if isinstance(sink, Instance) and "indices" in sink.cls.field_names else None
     )
+
+
+def _lacks_init(situation: str) -> ValueError:
+    return ValueError(f"{situation} needs `init`, unless `op` is the built-in add or multiply.")
 
 
 class Folding:
@@ -87,8 +95,11 @@ class Folding:
         if self.has_init:
             return
         if self.types.identity is None:
-            raise ValueError(f"{situation} needs `init`, unless `op` is the built-in add or multiply.")
-        self.has_init, self.seed = True, folds.encode(capture(self.types.identity), self.types.accumulator)
+            raise _lacks_init(situation)
+        self.has_init, self.seed = True, self.identity()
+
+    def identity(self) -> list[Any]:
+        return folds.encode(capture(self.types.identity), self.types.accumulator)
 
     def commuting(self) -> "Folding":
         """Declare that the operator commutes, though its code does not show it."""
@@ -107,12 +118,12 @@ class Folding:
 
 
 @functools.cache
-def _reduce_plan(source: Type, fold: Instance) -> JobInfo:
+def _reduce_info(source: Type, fold: Instance) -> JobInfo:
     return job_info(Reduce.of(PY_BOOL, fold.field("carry").value, source, fold))
 
 
 @functools.cache
-def _scan_plan(source: Type, fold: Instance, sink: Type, exclusive: bool) -> JobInfo:
+def _scan_info(source: Type, fold: Instance, sink: Type, exclusive: bool) -> JobInfo:
     return job_info(Scan.of(PY_BOOL, fold.field("carry").value, source, fold, sink, Static(exclusive)))
 
 
@@ -126,15 +137,53 @@ def _decoder(element: Type) -> Callable[[Any], Any]:
     return lambda carry: folds.decode(element, iter(carry))
 
 
-def reduce(policy: Executor, source: Range, folding: Folding) -> Any:
-    """Return the fold of `source`, in order."""
+def fold(policy: Executor, source: Range, folding: Folding) -> Any:
+    """Return the parts of the carry after all of `source`, in order. If that is empty, they are the seed."""
     leaves = [folding.has_init, *folding.seed, *source.leaves, *folding.leaves]
-    job = Job(_reduce_plan(source.type, folding.types.fold), leaves, source.size)
-    carry = binding.run(policy._queue, job, policy._is_strict)
-    if carry is None:
-        folding.start_from_identity("Reducing an empty range")
-        return folding.value(folding.seed)
-    return then(_decoder(folding.types.result), carry)
+    return binding.run(policy, Job(_reduce_info(source.type, folding.types.fold), leaves, source.size)) or folding.seed
+
+
+def reduce(policy: Executor, source: Range, folding: Folding) -> Any:
+    """Return the fold of `source` as a result for the user."""
+    types = folding.types
+    if not folding.has_init and types.identity is None:
+        require(policy, source.size > 0, _lacks_init, "Reducing an empty range")
+    elif not folding.has_init and possibly(source.size == 0):
+        folding.seed = folding.identity()
+    carry = tuple(fold(policy, source, folding))
+    if policy._planner is None:
+        return folding.value(carry)
+    outcome = Outcome(_decoder(types.result), (carry,))
+    with contextlib.suppress(NotKnownError):
+        outcome.stand_in = Captured(types.result, folds.encode(Captured(types.carry, list(carry)), types.result))
+    return outcome
+
+
+def _fail_unless(condition: int, _: int) -> None:
+    if not condition:
+        raise ValueError
+
+
+def require(policy: Executor, condition: Any, error: Callable[..., Exception], *arguments: Any) -> None:
+    """Raise `error(*arguments)` unless a condition on sizes holds. If it is late, a kernel looks."""
+    if not is_late(condition) and not condition:
+        raise error(*arguments)
+    if not surely(condition):
+        for_each(policy, tabulated(1, _fail_unless, condition), ranges.discarded(1), error=Outcome(error, arguments))
+
+
+def _call_with(function: Any, operands: Any, _: int) -> Any:
+    return np.int64(function(*operands))
+
+
+def calculated(policy: Executor, most: int, function: Callable[..., int], *operands: Any) -> int:
+    """Return `function(*operands)`, from integers to one from 0 to `most`. If any is late, a kernel works it out."""
+    if not any(map(is_late, operands)):
+        result = computed(function, *operands)
+        return size_of(result) if type(result) is Variable else result
+    integers = Captured(Tuple((PY_INT,) * len(operands)), list(operands))
+    (cell,) = fold(policy, tabulated(1, _call_with, Static(function), integers), Folding(policy, INT64, max))
+    return between(cell, 0, most)
 
 
 def scan(policy: Executor, source: Range, folding: Folding, sink: Range, *, exclusive: bool = False) -> Any:
@@ -142,8 +191,8 @@ def scan(policy: Executor, source: Range, folding: Folding, sink: Range, *, excl
     if exclusive:
         folding.start_from_identity("An exclusive scan")
     leaves = [folding.has_init, *folding.seed, *source.leaves, *folding.leaves, *sink.leaves]
-    job = Job(_scan_plan(source.type, folding.types.fold, sink.type, exclusive), leaves, source.size)
-    return binding.run(policy._queue, job, policy._is_strict) or folding.seed
+    job = Job(_scan_info(source.type, folding.types.fold, sink.type, exclusive), leaves, source.size)
+    return binding.run(policy, job) or folding.seed
 
 
 def check_store(policy: Executor, element: Type, sink: Range) -> None:

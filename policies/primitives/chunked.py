@@ -9,7 +9,7 @@ from typing import Any
 from .runs import fold_in_runs, fold_strided, scan_in_runs
 from .serial import fold_range, map_range, read_cell, write_cell
 
-FOLD_CHUNKS, CHAIN_TOTALS, SCAN_CHUNKS, FOLD_ALL = range(4)
+FOLD_CHUNKS, CHAIN_TOTALS, SCAN_CHUNKS = range(3)
 # Where order does not matter, a chunk is read at this many places at once. One stream does not keep memory busy.
 _ROWS = 4
 
@@ -31,14 +31,19 @@ def _fold_chunk(job: Any, start: int, stop: int, from_seed: bool) -> Any:
 
 
 def fold_item(job: Any, size: int, chunk: int, memory: Any, phase: int, item: int) -> None:
-    """One item of one phase of a reduce or scan. With one chunk, FOLD_ALL or SCAN_CHUNKS is enough."""
+    """One item of one phase of a reduce or scan. A reduce of one chunk needs only the first.
+
+    There may be more items than chunks.
+    """
     fold, start = job.fold, item * chunk
-    stop = min(start + chunk, size)
-    if phase in (FOLD_CHUNKS, FOLD_ALL):
-        is_all = phase == FOLD_ALL
+    stop, is_all = min(start + chunk, size), job.primitive == "reduce" and size <= chunk
+    if start >= size:
+        if not item:
+            write_cell(memory, 0, fold.carry, job.seed)
+    elif phase == FOLD_CHUNKS:
         total = _fold_chunk(job, start, stop, is_all & job.seeded)
         write_cell(memory, 0 if is_all else 1 + item, fold.carry, total)
-    elif phase == CHAIN_TOTALS:
+    elif phase == CHAIN_TOTALS and not is_all:
         carry = job.seed
         for each in range((size + chunk - 1) // chunk):
             total = read_cell(memory, 1 + each, fold.carry)

@@ -11,12 +11,12 @@ from ..operands.capture import Captured
 from ..operands.closures import tabulated
 from ..operands.order import by_first_field, lower_bound, make_order
 from ..operands.ranges import Range
-from ..support.sizes import divide_up
+from ..support.sizes import at_most, divide_up, larger, smaller
 from . import basic, workspace
 from .axes import Grid, reduce_axis
 from .basic import Folding
 from .replaceable import is_fine_grained, launch, replaceable
-from .segments import reduce_segments
+from .ragged import reduce_ragged
 from .sorting import sort
 
 _STARVED = 64
@@ -42,10 +42,7 @@ def _by_sorting(policy: Executor, entries: Range, total: Type, sink: Range) -> N
     basic.for_each(policy, entries, ranges.zipped([chosen, weights]))
     sort(policy, ranges.zipped([chosen, weights]), by_first_field(make_order()))
     offsets = workspace.scratch_copy(policy, tabulated(sink.size + 1, _start_of, chosen, chosen.size, make_order()))
-    first = int(workspace.downloaded(offsets[:1])[0])
-    reduce_segments(
-        policy, weights, offsets, range(first, chosen.size), True, Folding(policy, total, operator.add), sink
-    )
+    reduce_ragged(policy, weights, offsets, Folding(policy, total, operator.add), sink)
 
 
 @replaceable
@@ -53,9 +50,10 @@ def histogram(policy: Executor, chosen: Range, weights: Range | None, sink: Rang
     """Count how often each position of `sink`, which is scratch memory, is `chosen`; or sum its weights. -1 is none."""
     queue, size, bins, total = policy._queue, chosen.size, sink.size, sink.element
     entries = ranges.zipped([chosen, ranges.repeated(Captured(total, [1]), size) if weights is None else weights])
-    wanted = min(queue.parallel_items, size // queue.grain)
-    items = max(1, min(wanted, size // (2 * bins)))
-    if items * _STARVED < wanted and is_fine_grained(policy):
+    planned_for = at_most(size) if weights is None else size  # The division decides the bits of a sum of weights.
+    wanted = smaller(queue.parallel_items, planned_for // queue.grain)
+    items = larger(1, smaller(wanted, planned_for // (2 * bins)))
+    if is_fine_grained(policy) and items * _STARVED < wanted:
         _by_sorting(policy, entries, total, sink)
         return
     tables = workspace.scratch(policy, total, items * bins)

@@ -1,5 +1,6 @@
 """Reduce and scan within runs of keys. `differ(previous, current)` says where a run starts."""
 
+from ..support.sizes import between, smaller
 from typing import Any
 
 from ..compiler.types import INT64
@@ -11,7 +12,7 @@ from ..operands.ranges import Range
 from . import basic, workspace
 from .basic import Folding
 from .replaceable import replaceable
-from .segments import reduce_segments, scan_by_heads
+from .segments import Span, reduce_segments, scan_by_heads
 from .selecting import select
 
 
@@ -28,12 +29,13 @@ def _later_start(differ: Any, triple: Any) -> Any:
 def find_runs(policy: Executor, keys: Range, differ: Captured) -> tuple[Range, Range]:
     """Return the first key of each run, and the runs' offsets, in one pass over the keys."""
     keys, offsets = workspace.within_reach(policy, keys), workspace.scratch(policy, INT64, keys.size + 1)
-    neighbours = ranges.zipped([keys[:-1], keys[1:], ranges.counting(range(1, keys.size))])
+    later = keys[1:]
+    neighbours = ranges.zipped([keys.part(0, later.size), later, ranges.counting(later.size, 1)])
     judged = ranges.mapped(neighbours, closure(_later_start, differ))
-    count = min(keys.size, 1) + select(policy, judged, offsets[1:], ranges.discarded(0))
-    basic.fill(policy, offsets[:1], 0)
-    basic.fill(policy, offsets[count : count + 1], keys.size)
-    return workspace.scratch_copy(policy, ranges.permuted(keys, offsets[:count])), offsets[: count + 1]
+    count = between(smaller(keys.size, 1) + select(policy, judged, offsets[1:], ranges.discarded(0)), 0, keys.size)
+    basic.fill(policy, offsets.part(0, 1), 0)
+    basic.fill(policy, offsets.part(count, 1), Captured(INT64, [keys.size]))
+    return workspace.scratch_copy(policy, ranges.permuted(keys, offsets.part(0, count))), offsets.part(0, count + 1)
 
 
 @replaceable
@@ -42,9 +44,10 @@ def reduce_by_keys(
 ) -> int:
     """Return the number of runs, and store each one's first key and total if the outputs, within reach, have room."""
     found, offsets = find_runs(policy, keys, differ)
-    if found.size <= min(firsts.size, totals.size):
-        reduce_segments(policy, values, offsets, range(values.size), False, folding, totals[: found.size])
-        basic.copy(policy, found, firsts[: found.size])
+    fits = found.size <= smaller(firsts.size, totals.size)
+    stored = found.when(fits)
+    reduce_segments(policy, values, offsets, Span(0, values.size * fits), folding, totals.part(0, stored.size))
+    basic.copy(policy, stored, firsts.part(0, stored.size))
     return found.size
 
 
@@ -52,5 +55,5 @@ def reduce_by_keys(
 def scan_by_keys(
     policy: Executor, keys: Range, differ: Captured, values: Range, folding: Folding, sink: Range, exclusive: bool
 ) -> None:
-    heads = ranges.mapped(ranges.zipped([ranges.counting(range(keys.size)), keys]), closure(_starts_run, keys, differ))
+    heads = ranges.mapped(ranges.zipped([ranges.counting(keys.size), keys]), closure(_starts_run, keys, differ))
     scan_by_heads(policy, heads, values, folding, sink, exclusive)

@@ -14,7 +14,7 @@ from ..operands.capture import Captured
 from ..operands.closures import node
 from ..operands.order import inconsistent, lower_bound, upper_bound
 from ..operands.ranges import Range
-from ..support.sizes import divide_up
+from ..support.sizes import divide_up, larger
 from . import basic, workspace
 from .replaceable import launch, replaceable
 from .selecting import offsets_in_place
@@ -106,7 +106,7 @@ def run_merge(policy: Executor, job: Captured, size: int) -> None:
 def merge(policy: Executor, left: Range, right: Range, sink: Range, order: Captured) -> None:
     """Merge two sorted ranges of one element type. Of equal elements, `left`'s come first."""
     size = sink.size
-    run_merge(policy, node(Merge, left, right, sink, order, size, left.size, max(size, 1), left.size), size)
+    run_merge(policy, node(Merge, left, right, sink, order, size, left.size, larger(size, 1), left.size), size)
 
 
 def _balanced_cut(job: Any, cuts: Any, grain: int, piece: int) -> None:
@@ -164,16 +164,16 @@ def combine_sets(
     `keeps` says what to do with elements in the left only, in both (the left's is kept), and in the right only.
     """
     size, grain = left.size + right.size, 2 * policy._queue.grain
-    pieces = divide_up(size, grain)
+    pieces, most = divide_up(size, grain), left.size * (keeps[0] or keeps[1]) + right.size * keeps[2]
     cuts, offsets = (workspace.scratch(policy, kind, pieces + 1) for kind in (Tuple((INT64, INT64)), INT64))
 
     def job(sink: Any) -> Captured:
-        return node(Merge, left, right, sink, order, size, left.size, max(size, 1), left.size)
+        return node(Merge, left, right, sink, order, size, left.size, larger(size, 1), left.size)
 
     def store(sink: Range) -> None:
         launch(policy, pieces, _combine_piece, job(sink), keeps, cuts, offsets, Static(True))
 
     launch(policy, pieces + 1, _balanced_cut, job(Static(None)), cuts, grain)
     launch(policy, pieces, _combine_piece, job(Static(None)), keeps, cuts, offsets, Static(False))
-    basic.fill(policy, offsets[pieces:], 0)
-    return offsets_in_place(policy, offsets), store
+    basic.fill(policy, offsets.part(pieces, 1), 0)
+    return offsets_in_place(policy, offsets, most), store

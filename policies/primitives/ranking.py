@@ -15,7 +15,10 @@ from ..operands.ranges import Range
 from . import selecting, workspace
 from .replaceable import replaceable
 from .selecting import select
-from .sorting import sort
+from .sorting import sort, sort_into
+from ..support.sizes import at_most, between, either, larger, smaller, surely
+from .basic import calculated, copy
+from ..operands.forms import itself
 
 _SAMPLE = 2048
 _SORT_UP_TO = 4 * _SAMPLE
@@ -46,15 +49,15 @@ def _sampled(data: Any, size: int, salt: int, i: int) -> Any:
 
 
 def _sorted_sample(policy: Executor, data: Range, order: Captured, salt: int) -> Range:
-    sample = workspace.scratch_copy(policy, tabulated(_SAMPLE, _sampled, data, data.size, salt))
-    sort(policy, sample, order)
+    sample = workspace.scratch(policy, data.element, _SAMPLE)
+    sort_into(policy, tabulated(_SAMPLE, _sampled, data, data.size, salt), sample, order)
     return sample
 
 
-def _rank_in_sample(rank: int, size: int, deviations: float) -> int:
+def _rank_in_sample(rank: int, size: int, deviations: int) -> int:
     share = rank / size
     spread = deviations * (1 + math.sqrt(_SAMPLE * share * (1 - share)))
-    return max(0, min(round(share * _SAMPLE + spread), _SAMPLE - 1))
+    return max(0, min(int(share * _SAMPLE + spread + 0.5), _SAMPLE - 1))
 
 
 def _stands(order: Any, relation: str, pivot: Any, element: Any) -> bool:
@@ -65,59 +68,58 @@ def _stands(order: Any, relation: str, pivot: Any, element: Any) -> bool:
 
 
 def relative_to(order: Captured, relation: Static, sample: Range, rank: int) -> Captured:
-    return closure(_stands, order, relation, sample[rank : rank + 1])
+    return closure(_stands, order, relation, sample.part(rank, 1))
 
 
 def _few_enough_to_sort(policy: Executor, size: int) -> int:
     """Narrowing down takes several launches, which soon cost more than sorting the little that is left."""
-    return max(_SORT_UP_TO, min(policy._queue.worth_a_launch, size // 8))
+    return larger(_SORT_UP_TO, smaller(policy._queue.worth_a_launch, at_most(size) // 8))
+
+
+def _start(k: int, lower: int, upper: int, size: int) -> int:
+    """Of the part, between two cuts or beside them, that has position `k`."""
+    return 0 if k < lower else lower if k < upper else upper
+
+
+def _length(k: int, lower: int, upper: int, size: int) -> int:
+    return lower if k < lower else upper - lower if k < upper else size - upper
 
 
 @replaceable
 def place_nth(policy: Executor, data: Range, k: int, order: Captured) -> None:
     """Put at `k` the element that a sort would, with none that comes after it on its left, and the reverse."""
     deviations, attempt, few = 3, 0, _few_enough_to_sort(policy, data.size)
-    while data.size > few:
+    while surely(data.size > few):  # A plan learns nothing of the size, so it narrows down once.
         size, attempt = data.size, attempt + 1
         sample = _sorted_sample(policy, data, order, attempt)
-        low, high = (_rank_in_sample(k, size, side * deviations) for side in (-1, 1))
-        start = partition(policy, data, relative_to(order, BEFORE, sample, low))
-        if k < start:
-            start, stop = 0, start
-        else:
-            stop = start + partition(policy, data[start:], relative_to(order, NOT_AFTER, sample, high))
-            if k >= stop:
-                start, stop = stop, size
-            elif low == high:
-                return  # Everything between is equal to the one pivot.
-        if stop - start == size and not deviations:
+        low, high = (calculated(policy, _SAMPLE - 1, _rank_in_sample, k, size, side * deviations) for side in (-1, 1))
+        lower = partition(policy, data, relative_to(order, BEFORE, sample, low))
+        rest = data.part(lower, between(size - lower, 0, size)).when(k >= lower)
+        upper = lower + partition(policy, rest, relative_to(order, NOT_AFTER, sample, high))
+        if surely((low == high) & (lower <= k) & (k < upper)):
+            return  # Everything between is equal to the one pivot.
+        start, length = (calculated(policy, size, each, k, lower, upper, size) for each in (_start, _length))
+        if surely(length == size) and not deviations:
             inconsistent()
         # Two pivots may enclose everything when there are few distinct keys. One pivot always makes progress.
-        deviations = 0 if 2 * (stop - start) > size else 3
-        data, k = data[start:stop], k - start
+        deviations = 0 if surely(2 * length > size) else 3
+        data, k = data.part(start, length), k - start
     sort(policy, data, order)
 
 
 def smallest(policy: Executor, source: Range, k: int, order: Captured) -> Range:
     """Return scratch memory with the first `k` elements of a stable sort. `source` is within reach."""
-    deviations, attempt, few = 3, 0, _few_enough_to_sort(policy, source.size)
-    while source.size > max(few, 2 * k) and k:
-        size, attempt = source.size, attempt + 1
-        sample, rank = _sorted_sample(policy, source, order, attempt), _rank_in_sample(k, size, deviations)
-        room = min(size, max(k, 2 * (rank + 16) * (size // _SAMPLE + 1)))
-        chosen, nothing = workspace.scratch(policy, source.element, room), ranges.discarded(0)
-        ahead, tied = (judged_by(relative_to(order, each, sample, rank), source) for each in (BEFORE, EQUAL))
-        count = select(policy, ahead, chosen, nothing)
-        if count == size:
-            inconsistent()
-        if k <= count <= room:
-            source = chosen[:count]
-        elif count < k and count + select(policy, tied, chosen[count:k], nothing) >= k:
-            source = chosen[:k]
-        elif rank == _SAMPLE - 1:
-            break
-        else:
-            deviations *= 4
-    candidates = workspace.scratch_copy(policy, source if k else source[:0])
-    sort(policy, candidates, order)
-    return candidates[:k]
+    source = source.part(0, 0) if surely(k == 0) else source
+    size, nothing = source.size, ranges.discarded(0)
+    chosen = workspace.scratch(policy, source.element, size)
+    if not surely(size > larger(_SORT_UP_TO, 2 * k)):
+        sort_into(policy, source, chosen, order)
+        return chosen.part(0, k)
+    sample, rank = _sorted_sample(policy, source, order, 1), calculated(policy, _SAMPLE - 1, _rank_in_sample, k, size, 4)
+    ahead, tied = (judged_by(relative_to(order, each, sample, rank), source) for each in (BEFORE, EQUAL))
+    count = select(policy, ahead, chosen, nothing)
+    lacking = larger(k - count, 0)
+    is_unlucky = select(policy, tied.when(lacking > 0), chosen.part(count, lacking), nothing) < lacking
+    copy(policy, source.when(is_unlucky), chosen.when(is_unlucky))
+    sort(policy, chosen.part(0, between(either(is_unlucky, size, count + lacking), k, size)), order)
+    return chosen.part(0, k)

@@ -1,5 +1,9 @@
 """Derived primitives are written here on `for_each`, `reduce` and `scan`. A back end may replace any of them."""
 
+import math
+import numpy as np
+from ..memory.buffer import Buffer
+from ..operands import ranges
 import functools
 from collections.abc import Callable
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -34,6 +38,14 @@ def replaceable(generic: Primitive[P, R]) -> Primitive[P, R]:
 def launch(policy: Executor, items: int, function: Callable[..., None], *arguments: Any) -> None:
     """Call `function(*arguments, item)` for each item, in parallel."""
     basic.visit(policy, tabulated(items, function, *arguments))
+
+
+@replaceable
+def clear(policy: Executor, buffer: Buffer) -> None:
+    """Set every byte of a dense buffer to zero."""
+    word = np.dtype(f"u{math.gcd(buffer.dtype.itemsize, 8)}")
+    count = buffer.size * (buffer.dtype.itemsize // word.itemsize)
+    basic.fill(policy, ranges.of_buffer(buffer.view(0, (count,), (word.itemsize,), word)), 0)
 
 
 def is_fine_grained(policy: Executor) -> bool:

@@ -1,5 +1,6 @@
 """The last step of rearranging data through scratch memory, during which the data is no permutation."""
 
+from ..support.threads import repeat_until_uninterrupted
 from collections.abc import Callable
 
 from ..execution.executor import Executor
@@ -7,18 +8,20 @@ from ..operands.ranges import Range
 from . import basic
 
 
-def finish(step: Callable[[], None]) -> None:
-    """Take a step that may be repeated. If it fails or is interrupted, it is taken again before that is raised."""
+def _to_the_end(step: Callable[[], None]) -> None:
     try:
         step()
     except BaseException:
-        while True:
-            try:
-                step()
-                break
-            except KeyboardInterrupt:
-                continue
+        repeat_until_uninterrupted(step)
         raise
+
+
+def finish(policy: Executor, step: Callable[[], None]) -> None:
+    """Take a step that may be repeated. If it fails or is interrupted, it is taken again before that is raised."""
+    if policy._planner is None:
+        return _to_the_end(step)
+    with policy._planner.wrapped_by(_to_the_end):
+        step()
 
 
 def put_back(policy: Executor, *copies: tuple[Range, Range]) -> None:
@@ -28,4 +31,4 @@ def put_back(policy: Executor, *copies: tuple[Range, Range]) -> None:
         for source, sink in copies:
             basic.copy(policy, source, sink)
 
-    finish(copy_all)
+    finish(policy, copy_all)

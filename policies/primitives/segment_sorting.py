@@ -4,16 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from ..calls.freezing import may_write
-from ..compiler.types import INT64, Static, scalar_type
+from .segments import Span
+from ..compiler.types import INT64, UINT8, UINT32, Scalar, Static
 from ..execution.executor import Executor
 from ..operands import ranges
 from ..operands.analysis import result_of
-from ..operands.capture import Captured
+from ..operands.capture import Captured, may_write
 from ..operands.closures import tabulated
 from ..operands.order import by_first_field, has_comparison, key_of, lower_bound, make_order, radix_bytes, upper_bound
 from ..operands.ranges import Range
-from ..support.sizes import divide_up
+from ..support.sizes import divide_up, is_late, smaller, surely
 from . import workspace
 from .basic import converted
 from .replaceable import is_fine_grained, launch, replaceable
@@ -50,7 +50,7 @@ def _sort_those_starting_in(
 
 
 @replaceable
-def sort_short_segments(policy: Executor, data: Range, offsets: Range, order: Captured) -> int:
+def sort_short_segments(policy: Executor, data: Range, offsets: Range, span: Span, order: Captured) -> int:
     """Sort the segments that one thread or work-group can, and return the greatest length of those."""
     grain = policy._queue.grain
     longest, chunks = 4 * grain, divide_up(data.size, grain)
@@ -79,9 +79,10 @@ def _position(starts: Any, firsts: Any, count: int, order: Any, i: int) -> Any:
 def _sort_together(policy: Executor, data: Range, starts: Range, lengths: Range, order: Captured) -> None:
     """Sort many long segments as one: by key, and then, stably, by segment."""
     count, ascending = starts.size, make_order()
-    size = offsets_in_place(policy, lengths)
+    size = offsets_in_place(policy, lengths, data.size)
     members = ranges.permuted(data, tabulated(size, _position, starts, lengths, count, ascending))
-    rank_type = scalar_type(np.min_scalar_type(count))
+    narrow = (each for each in (UINT8, Scalar("uint16"), UINT32) if surely(count <= np.iinfo(each.dtype).max))
+    rank_type = next(narrow, INT64)
     ranks = workspace.scratch_copy(policy, converted(tabulated(size, _rank, lengths, count, ascending), rank_type))
     elements = workspace.scratch_copy(policy, members)
     sort(policy, ranges.zipped([elements, ranks]), by_first_field(order))
@@ -89,28 +90,42 @@ def _sort_together(policy: Executor, data: Range, starts: Range, lengths: Range,
     put_back(policy, (elements, members))
 
 
-def sort_segments(policy: Executor, data: Range, offsets: Range, order: Captured) -> None:
-    """`offsets` are valid and within reach."""
+def _are_better_apart(policy: Executor, count: int, size: int) -> bool:
+    return count <= _FEW_SEGMENTS or size // count >= policy._queue.worth_a_launch
+
+
+def _sort_long_segments(policy: Executor, data: Range, offsets: Range, longest_short: int, order: Captured) -> None:
     segments = offsets.size - 1
-    longest_short = sort_short_segments(policy, data, offsets, order) if segments > _FEW_SEGMENTS else 1
-    room = min(segments, data.size // (longest_short + 1))
-    if not room:
+    room = smaller(segments, data.size // (longest_short + 1))
+    if surely(room == 0):
         return
     starts, lengths = (workspace.scratch(policy, INT64, room) for _ in range(2))
     judged = tabulated(segments, _if_long, offsets, longest_short)
-    count = select(policy, judged, ranges.zipped([starts, lengths]), ranges.discarded(0))
-    if not count:
-        return
-    extents = list(zip(*(workspace.downloaded(each[:count]).tolist() for each in (starts, lengths)), strict=True))
-    average = sum(length for _, length in extents) // count
-    if count > _FEW_SEGMENTS and average < policy._queue.worth_a_launch:
-        _sort_together(policy, data, starts[:count], lengths[:count], order)
-        return
-    for start, length in extents:
-        sort(policy, data[start : start + length], order)
+    count = smaller(select(policy, judged, ranges.zipped([starts, lengths]), ranges.discarded(0)), room)
+    starts, lengths = starts.part(0, count), lengths.part(0, count)
+    if not is_late(count):
+        extents = list(zip(*(workspace.downloaded(each).tolist() for each in (starts, lengths)), strict=True))
+        if _are_better_apart(policy, count, sum(length for _, length in extents)):
+            for start, length in extents:
+                sort(policy, data.part(start, length), order)
+            return
+    _sort_together(policy, data, starts, lengths, order)
+
+
+def sort_segments(policy: Executor, data: Range, offsets: Range, span: Span, order: Captured) -> None:
+    """`offsets` are valid and within reach."""
+    is_few = policy._planner is None and offsets.size <= _FEW_SEGMENTS + 1
+    longest_short = 1 if is_few else sort_short_segments(policy, data, offsets, span, order)
+    _sort_long_segments(policy, data, offsets, longest_short, order)
 
 
 @replaceable
 def sort_rows(policy: Executor, data: Range, length: int, order: Captured) -> None:
     """Sort each `length` elements."""
-    sort_segments(policy, data, ranges.counting(range(0, data.size + 1, length)), order)
+    rows = data.size // length
+    if _are_better_apart(policy, rows, data.size):
+        for row in range(rows):
+            sort(policy, data.part(row * length, length), order)
+    elif length > sort_short_segments(policy, data, ranges.counting(rows + 1, 0, length), Span(0, data.size), order):
+        lengths = workspace.scratch_copy(policy, ranges.repeated(Captured(INT64, [length]), rows))
+        _sort_together(policy, data, ranges.counting(rows, 0, length), lengths, order)

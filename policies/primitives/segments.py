@@ -1,8 +1,10 @@
 """Reduce and scan within segments. Work is divided by elements, so the segments' lengths do not unbalance it."""
 
+import contextlib
+from collections.abc import Iterator
 import copy
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,7 +18,7 @@ from ..operands.closures import closure, field, guided, node
 from ..operands.folds import Fold, FoldTypes
 from ..operands.order import make_order, upper_bound
 from ..operands.ranges import Range
-from ..support.sizes import divide_up
+from ..support.sizes import divide_up, larger, possibly
 from . import basic, workspace
 from .basic import Folding
 from .replaceable import launch, replaceable
@@ -24,14 +26,24 @@ from .runs import fold_in_runs
 from .serial import fold_range
 
 
+class Span(NamedTuple):
+    """The elements from the first offset to the last."""
+
+    start: int
+    length: int
+
+    def of(self, elements: Range) -> Range:
+        return elements.part(self.start, self.length)
+
+
 class WithinSegments(Fold):
-    """Folds pairs of (starts a segment, value). `op` is the fold of the values."""
+    """Folds pairs of (segments started, value). The first is a count or a flag. `op` is the fold of the values."""
 
     def combine(self, left: Any, right: Any) -> Any:
-        return left[0] | right[0], right[1] if right[0] else self.op.combine(left[1], right[1])
+        return left[0] + right[0], right[1] if right[0] else self.op.combine(left[1], right[1])
 
     def chain(self, left: Any, right: Any) -> Any:
-        return left[0] | right[0], right[1] if right[0] else self.op.chain(left[1], right[1])
+        return left[0] + right[0], right[1] if right[0] else self.op.chain(left[1], right[1])
 
 
 class OfCarries(Fold):
@@ -95,18 +107,18 @@ def _mark(heads: Any, low: int, size: int, offset: Any) -> None:
         heads.store(int(offset) - low, True)
 
 
-def heads_of(policy: Executor, offsets: Range, low: int, size: int) -> Range:
-    """Return a flag for each of `size` elements from `low` on: whether an offset points at it."""
-    heads = workspace.scratch(policy, BOOL, size)
+def heads_of(policy: Executor, offsets: Range, span: Span) -> Range:
+    """Return a flag for each element of the span: whether an offset points at it."""
+    heads = workspace.scratch(policy, BOOL, span.length)
     basic.fill(policy, heads, False)
-    basic.visit(policy, ranges.mapped(offsets, closure(_mark, heads, low, size)))
+    basic.visit(policy, ranges.mapped(offsets, closure(_mark, heads, *span)))
     return heads
 
 
 @replaceable
 def scan_rows(policy: Executor, values: Range, length: int, folding: Folding, sink: Range, exclusive: bool) -> None:
     """Scan each `length` elements."""
-    heads = heads_of(policy, ranges.counting(range(0, values.size, length)), 0, values.size)
+    heads = heads_of(policy, ranges.counting(values.size // length, 0, length), Span(0, values.size))
     scan_by_heads(policy, heads, values, folding, sink, exclusive)
 
 
@@ -141,46 +153,41 @@ def _close_segment(fold: Any, sink: Any, leading: Any, before: Any) -> None:
         sink.store(leading[0], fold.narrow(fold.chain(before[1], leading[1])))
 
 
-def _if_empty(init: Any, bounds: Any) -> Any:
-    return init if bounds[0] == bounds[1] else None
-
-
 @replaceable
-def fold_segments(policy: Executor, source: Range, offsets: Range, span: range, folding: Folding, sink: Range) -> None:
+def fold_segments(policy: Executor, source: Range, offsets: Range, span: Span, folding: Folding, sink: Range) -> None:
     """Store the fold of each segment that is not empty. Everything is within reach."""
     queue, carry, fold = policy._queue, folding.types.carry, folding.operator
-    grain = max(len(span), 1) if queue.folds_in_order else 2 * queue.grain
-    chunks = divide_up(len(span), grain)
+    grain = larger(span.length, 1) if queue.folds_in_order else 2 * queue.grain
+    chunks = divide_up(span.length, grain)
     leading, trailing = (workspace.scratch(policy, Tuple((flag, carry)), chunks) for flag in (INT64, BOOL))
     job = node(Reduce, folding.has_init, Captured(carry, folding.seed), source, fold)
-    extent = capture((offsets.size - 1, span.start, span.stop))
+    extent = (offsets.size - 1, span.start, span.start + span.length)
     ends, in_order = ranges.zipped([leading, trailing]), Static(queue.folds_in_order)
     launch(policy, chunks, _reduce_chunk, job, offsets, make_order(), sink, ends, in_order, extent, grain)
-    if chunks > 1:
+    if not queue.folds_in_order and possibly(chunks > 1):
         closer = guided(ranges.discarded(chunks), leading, closure(_close_segment, fold, sink))
         basic.scan(policy, trailing, segmented(folding, of_carries=True), closer, exclusive=True)
 
 
-def reduce_segments(
-    policy: Executor, source: Range, offsets: Range, span: range, has_empty: bool, folding: Folding, sink: Range
-) -> None:
-    """Store the fold of each segment. `offsets` are valid, and run from `span`'s start to its stop."""
-    as_given = copy.copy(folding)
-    if has_empty:
-        folding.start_from_identity("Reducing an empty segment")
+@contextlib.contextmanager
+def reducing(
+    policy: Executor, source: Range, offsets: Range, folding: Folding, sink: Range
+) -> Iterator[tuple[Range, Range, Folding, Range]]:
+    """Yield the same, within reach and safe from `sink`."""
     source, offsets = (workspace.within_reach(policy, each, sink) for each in (source, offsets))
-    as_given.leaves = workspace.within_reach(policy, folding.operator, sink).leaves
+    folding = copy.copy(folding)
+    folding.leaves = workspace.within_reach(policy, folding.operator, sink).leaves
     with workspace.written_locally(policy, folding.types.result, sink) as local:
-        fold_segments(policy, source, offsets, span, as_given, local)
-        if has_empty:
-            bounds = ranges.zipped([offsets[:-1], offsets[1:]])
-            basic.for_each(
-                policy, ranges.mapped(bounds, closure(_if_empty, initial(folding))), local, skipping_none=True
-            )
+        yield source, offsets, folding, local
+
+
+def reduce_segments(policy: Executor, source: Range, offsets: Range, span: Span, folding: Folding, sink: Range) -> None:
+    """Store the fold of each segment. `offsets` are valid, and no segment is empty."""
+    with reducing(policy, source, offsets, folding, sink) as (source, offsets, folding, sink):
+        fold_segments(policy, source, offsets, span, folding, sink)
 
 
 @replaceable
 def reduce_rows(policy: Executor, values: Range, length: int, folding: Folding, sink: Range) -> None:
     """Store the fold of each `length` elements."""
-    offsets = ranges.counting(range(0, values.size + 1, length))
-    reduce_segments(policy, values, offsets, range(values.size), False, folding, sink)
+    reduce_segments(policy, values, ranges.counting(sink.size + 1, 0, length), Span(0, values.size), folding, sink)

@@ -1,5 +1,7 @@
-"""`select` and `find_first`."""
+"""`select` and `first_true`."""
 
+from ..operands.capture import Captured
+from ..operands.forms import position_or_none
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -12,20 +14,19 @@ from ..execution.executor import Executor
 from ..operands import ranges
 from ..operands.closures import closure
 from ..operands.ranges import Range
-from ..support.sizes import divide_up
+from ..support.sizes import at_most, between, divide_up, smaller, surely
 from . import basic, workspace
 from .basic import Folding
 from .replaceable import launch, replaceable
 from .restoring import finish
 
-_NOWHERE = 2**63 - 1
 _FIRST_WINDOW = 1 << 14
 _WINDOW_GROWTH = 4
 
 
-def offsets_in_place(policy: Executor, counts: Range) -> int:
-    """Replace counts by the sum of those before each, and return the sum of them all."""
-    return basic.scan(policy, counts, Folding(policy, INT64, operator.add), counts, exclusive=True)[0]
+def offsets_in_place(policy: Executor, counts: Range, most: int) -> int:
+    """Replace counts by the sum of those before each, and return the sum of them all, which is at most `most`."""
+    return between(basic.scan(policy, counts, Folding(policy, INT64, operator.add), counts, exclusive=True)[0], 0, most)
 
 
 def _pack_chunk(judged: Any, size: int, packed: Any, counts: Any, grain: int, chunk: int) -> None:
@@ -59,7 +60,7 @@ def _pack(policy: Executor, judged: Range) -> tuple[int, Callable[[Range, Range]
     chunks = divide_up(size, grain)
     packed, counts = workspace.scratch(policy, pair.items[1], size), workspace.scratch(policy, INT64, chunks)
     launch(policy, chunks, _pack_chunk, judged, size, packed, counts, grain)
-    total = offsets_in_place(policy, counts)
+    total = offsets_in_place(policy, counts, size)
 
     def unpack(kept: Range, dropped: Range) -> None:
         room = (kept.size, dropped.size)
@@ -89,28 +90,33 @@ def partition(policy: Executor, judged: Range, data: Range) -> int:
 
     def store() -> None:
         with workspace.written_locally(policy, data.element, data) as local:
-            unpack(local[:total], local[total:])
+            unpack(local.part(0, total), local[total:])
 
-    finish(store)
+    finish(policy, store)
     return total
 
 
-def _position_if(pair: Any) -> Any:
-    return pair[0] if pair[1] else _NOWHERE
+def _position_if(nowhere: int, pair: Any) -> Any:
+    return pair[0] if pair[1] else nowhere
 
 
 @replaceable
-def find_first(policy: Executor, tests: Range) -> int | None:
-    """Return the position of the first true element. The work is proportional to that position.
+def first_true(policy: Executor, tests: Range) -> int:
+    """Return the position of the first true element, or the size if none is. The work is proportional to that.
 
     Windows that grow geometrically are searched in turn, so a distant input is sent only as far as needed.
     """
-    numbered = ranges.zipped([ranges.counting(range(tests.size)), tests])
-    positions = ranges.mapped(numbered, closure(_position_if))
+    first = nowhere = at_most(tests.size)
+    positions = ranges.mapped(ranges.zipped([ranges.counting(tests.size), tests]), closure(_position_if, nowhere))
     start, window = 0, _FIRST_WINDOW
     while True:
-        part = positions[start : start + window]
-        first = int(basic.reduce(policy, part, Folding(policy, INT64, np.minimum, _NOWHERE)))
+        least = Folding(policy, INT64, np.minimum, Captured(INT64, [first]))
+        first = between(basic.fold(policy, positions[start : start + window].when(first == nowhere), least)[0], 0, nowhere)
         start, window = start + window, window * _WINDOW_GROWTH
-        if first != _NOWHERE or start >= tests.size:
-            return None if first == _NOWHERE else first
+        if surely(first < nowhere) or start >= nowhere:
+            return smaller(first, tests.size)
+
+
+def find_first(policy: Executor, tests: Range) -> int | None:
+    """Return `first_true` as a result for the user, which is None if no element is true."""
+    return position_or_none(first_true(policy, tests), tests.size)

@@ -1,4 +1,4 @@
-"""`select`, `partition` and `find_first` for the back ends that have kernels of their own for them."""
+"""`select`, `partition` and `first_true` for the back ends that have kernels of their own for them."""
 
 import functools
 from typing import Any
@@ -12,7 +12,7 @@ from ..operands.capture import Captured
 from ..operands.closures import node
 from ..operands.folds import Fold, as_operator
 from ..operands.ranges import Range
-from ..replay.recording import then
+from ..support.sizes import between, possibly
 from . import workspace
 from .restoring import put_back
 
@@ -21,32 +21,29 @@ _LONGEST_FIND = 1 << 40
 
 
 def run(policy: Executor, job: Captured, size: int) -> Any:
-    return binding.run(policy._queue, Job(job_info(job.type), job.leaves, size), policy._is_strict)
+    return binding.run(policy, Job(job_info(job.type), job.leaves, size))
 
 
-def _count_of(carry: tuple[int] | None) -> int:
-    return carry[0] if carry else 0
-
-
-def _position_of(size: int, carry: tuple[int] | None) -> int | None:
-    from_end = _count_of(carry)
-    return size - from_end if from_end else None
+def counted(policy: Executor, job: Captured, size: int) -> int:
+    """Run a job whose result starts with a number from 0 to its size."""
+    return between((run(policy, job, size) or (0,))[0], 0, size)
 
 
 def select(policy: Executor, judged: Range, kept: Range, dropped: Range) -> int:
-    start, positions = Captured(INT64, [0]), ranges.counting(range(judged.size))
+    start, positions = Captured(INT64, [0]), ranges.counting(judged.size)
     job = node(Select, True, start, judged, _COUNTING, positions, kept, kept.size, dropped, dropped.size)
-    return then(_count_of, run(policy, job, judged.size))
+    return counted(policy, job, judged.size)
 
 
 def partition(policy: Executor, judged: Range, data: Range) -> int:
     spare = workspace.scratch(policy, data.element, data.size)
     count = select(policy, judged, spare, spare[::-1])
-    put_back(policy, (spare[:count], data[:count]), (spare[count:][::-1], data[count:]))
+    rest = between(data.size - count, 0, data.size)
+    put_back(policy, (spare.part(0, count), data.part(0, count)), (spare[::-1].part(0, rest), data.part(count, rest)))
     return count
 
 
-def find_first(policy: Executor, tests: Range) -> Any:
-    if tests.size > _LONGEST_FIND or not workspace.is_local(policy, tests):
+def first_true(policy: Executor, tests: Range) -> Any:
+    if possibly(tests.size > _LONGEST_FIND) or not workspace.is_local(policy, tests):
         return NotImplemented
-    return then(functools.partial(_position_of, tests.size), run(policy, node(Find, tests), tests.size))
+    return between(tests.size - counted(policy, node(Find, tests), tests.size), 0, tests.size)

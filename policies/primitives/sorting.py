@@ -4,8 +4,8 @@ Each pass reads one whole copy of the data and writes the other, so a failure le
 """
 
 import functools
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,22 +15,33 @@ from ..compiler.types import INT64, UINT64, Tuple
 from ..execution.executor import Executor
 from ..operands import ranges
 from ..operands.analysis import result_of
-from ..operands.capture import Captured
+from ..operands.capture import Captured, may_write
 from ..operands.closures import closure, node
 from ..operands.order import has_comparison, inconsistent, key_of, radix_bytes
 from ..operands.ranges import Range
-from ..support.sizes import divide_up
+from ..support.sizes import at_most, between, divide_up, is_late, larger, possibly, smaller, surely
 from . import basic, workspace
 from .basic import Folding
 from .merging import Merge, merge_between, run_merge
 from .replaceable import launch, replaceable
 from .restoring import put_back
-from .selecting import find_first, offsets_in_place
+from .selecting import first_true, offsets_in_place
 
 DIGITS = 256
-Pass = Callable[[Range, Range], None]
+Pass = Callable[[Range, Range, int], None]
+"""Takes a source, a sink, and whether it is needed, which may be late."""
 _INSERTION_RUN = 8
 _FEWEST_FOR_RADIX = 4096
+
+
+class Passes(NamedTuple):
+    steps: list[Pass]
+    needed: int
+    """A bit for each."""
+
+
+def every_pass(steps: list[Pass]) -> Passes:
+    return Passes(steps, (1 << len(steps)) - 1)
 
 
 @Intrinsic
@@ -65,18 +76,19 @@ def _sort_tile(data: Any, spare: Any, order: Any, size: int, tile: int, item: in
 def doublings(policy: Executor, size: int, tile: int, order: Captured, job: type[Merge] = Merge) -> list[Pass]:
     """Return the passes that merge sorted tiles into one."""
 
-    def merge_runs(width: int, source: Range, sink: Range) -> None:
+    def merge_runs(width: int, source: Range, sink: Range, is_needed: int) -> None:
         run_merge(policy, node(job, source, source, sink, order, size, width, 2 * width, 0), size)
 
-    return [functools.partial(merge_runs, tile << step) for step in range((divide_up(size, tile) - 1).bit_length())]
+    count = (divide_up(at_most(size), tile) - 1).bit_length()
+    return [functools.partial(merge_runs, tile << step) for step in range(count)]
 
 
 @replaceable
-def merge_passes(policy: Executor, data: Range, spare: Range, order: Captured) -> Iterable[Pass]:
+def merge_passes(policy: Executor, data: Range, spare: Range, order: Captured) -> Passes:
     """Sort each tile in place, and return the passes that remain."""
     tile = policy._queue.grain
     launch(policy, divide_up(data.size, tile), _sort_tile, data, spare, order, data.size, tile)
-    return doublings(policy, data.size, tile, order)
+    return every_pass(doublings(policy, data.size, tile, order))
 
 
 def digit_of(order: Any, element: Any, shift: int) -> int:
@@ -151,66 +163,130 @@ def radix_sort_serially(data: Any, spare: Any, order: Any, start: int, stop: int
             data.store(i, spare.load(i))
 
 
+def _varying_bytes(ones: int, zeros: int, count: int) -> int:
+    mask = 0
+    for byte in range(count):
+        mask |= int((ones & zeros) >> (8 * byte) & (DIGITS - 1) != 0) << byte
+    return mask
+
+
 @replaceable
-def radix_passes(policy: Executor, data: Range, order: Captured, key_bytes: int) -> Iterable[Pass]:
-    """Return a pass for each byte in which the keys differ, from the lowest up."""
+def radix_passes(policy: Executor, data: Range, order: Captured, key_bytes: int) -> Passes:
+    """Return a pass for each byte of the keys, from the lowest up. It is needed if they differ there."""
     size = data.size
-    grain = max(16 * DIGITS, divide_up(size, policy._queue.parallel_items))
-    chunks = divide_up(size, grain)
+    grain = larger(16 * DIGITS, divide_up(at_most(size), policy._queue.parallel_items))
+    chunks = divide_up(at_most(size), grain)
     table = workspace.scratch(policy, INT64, chunks * DIGITS)
     by_digit = ranges.of_buffer(table.leaves[0].view(0, (DIGITS, chunks), (8, 8 * DIGITS)))
 
-    def distribute(shift: int, source: Range, sink: Range) -> None:
-        launch(policy, chunks, _count_digits, source, size, order, shift, table, grain)
-        offsets_in_place(policy, by_digit)
-        launch(policy, chunks, _place_by_digit, source, size, order, shift, table, sink, grain)
+    def distribute(shift: int, source: Range, sink: Range, is_needed: int) -> None:
+        launch(policy, chunks * is_needed, _count_digits, source, size, order, shift, table, grain)
+        offsets_in_place(policy, by_digit, size)
+        launch(policy, chunks * is_needed, _place_by_digit, source, size, order, shift, table, sink, grain)
 
-    either = Folding(policy, Tuple((UINT64, UINT64)), np.bitwise_or)
-    ones, zeros = basic.reduce(policy, ranges.mapped(data, closure(_set_and_clear_bits, order)), either)
-    shifts = (shift for shift in range(0, 8 * key_bytes, 8) if int(ones & zeros) >> shift & (DIGITS - 1))
-    return [functools.partial(distribute, shift) for shift in shifts]
+    union = Folding(policy, Tuple((UINT64, UINT64)), np.bitwise_or)
+    ones, zeros = basic.fold(policy, ranges.mapped(data, closure(_set_and_clear_bits, order)), union)
+    passes = every_pass([functools.partial(distribute, 8 * byte) for byte in range(key_bytes)])
+    return Passes(passes.steps, basic.calculated(policy, passes.needed, _varying_bytes, ones, zeros, key_bytes))
 
 
 def _descends(order: Any, pair: Any) -> bool:
     return order.before(pair[1], pair[0])
 
 
-def first_descent(policy: Executor, data: Range, order: Captured) -> int | None:
-    """Return the first position whose element comes after the next one. `data` is not empty."""
-    return find_first(policy, ranges.mapped(ranges.zipped([data[:-1], data[1:]]), closure(_descends, order)))
+def is_in_order(policy: Executor, data: Range, order: Captured) -> Any:
+    later = data[1:]
+    pairs = ranges.zipped([data.part(0, later.size), later])
+    return first_true(policy, ranges.mapped(pairs, closure(_descends, order))) == later.size
+
+
+def _inconsistency() -> ValueError:
+    try:
+        inconsistent()
+    except ValueError as error:
+        return error
+    raise AssertionError
 
 
 def check_order(policy: Executor, data: Range, order: Captured) -> None:
-    if has_comparison(order) and first_descent(policy, data, order) is not None:
-        inconsistent()
+    if has_comparison(order):
+        basic.require(policy, is_in_order(policy, data, order), _inconsistency)
 
 
 def bytes_to_sort_by(data: Range, order: Captured) -> int | None:
     """Return the width of the keys, or None if the sort is to be by merging."""
     key = result_of(key_of, order.type, data.element)
-    return None if has_comparison(order) or data.size < _FEWEST_FOR_RADIX else radix_bytes(key)
+    return None if has_comparison(order) or surely(data.size < _FEWEST_FOR_RADIX) else radix_bytes(key)
+
+
+def _take_at_once(policy: Executor, passes: Passes, data: Range, spare: Range) -> None:
+    source, sink = data, spare
+    try:
+        for number, step in enumerate(passes.steps):
+            if passes.needed >> number & 1:
+                step(source, sink, 1)
+                source, sink = sink, source
+    finally:
+        if source is not data:
+            put_back(policy, (source, data))
+
+
+def _plan_needed(policy: Executor, passes: Passes, data: Range, spare: Range) -> None:
+    """For passes that cannot fail. Which copy each one reads depends on how many before it were needed."""
+    for number, step in enumerate(passes.steps):
+        is_in_spare = (passes.needed & ((1 << number) - 1) if number else 0).bit_count() & 1
+        sides = (workspace.either(policy, is_in_spare, *pair) for pair in ((spare, data), (data, spare)))
+        step(*sides, passes.needed >> number & 1)
+    is_in_spare = passes.needed.bit_count() & 1
+    basic.copy(policy, spare.when(is_in_spare), data.when(is_in_spare))
+
+
+def _plan_all(policy: Executor, passes: Passes, data: Range, spare: Range, may_fail: bool) -> None:
+    """A pass that fails while it writes `data` has left `spare` whole, so a last step brings that back."""
+    planner, risky = policy._planner, 0
+    assert planner is not None
+    for number, step in enumerate(passes.steps):
+        before = planner.launches
+        step(*((spare, data) if number % 2 else (data, spare)), 1)
+        # A bit for each launch that writes `data`, by its distance from the last one.
+        risky = ((risky + number % 2) << (planner.launches - before)) - number % 2
+    if len(passes.steps) % 2:
+        before = planner.launches
+        basic.copy(policy, spare, data)
+        risky <<= planner.launches - before
+    if may_fail and risky:
+        status = between(planner.last_status(), -(2**31), 2**31)
+        is_broken = (status != 0) & (risky >> smaller(larger(-status, 0), 63)) & 1
+        with planner.despite_failure():
+            basic.copy(policy, spare.when(is_broken), data.when(is_broken))
 
 
 @replaceable
 def sort(policy: Executor, data: Range, order: Captured) -> None:
     """Sort in place, keeping equal elements in order, with one scratch copy."""
     key_bytes = bytes_to_sort_by(data, order)
-    if data.size < 2:
+    if not possibly(data.size > 1):
         return
-    source, sink = data, workspace.scratch(policy, data.element, data.size)
-    passes = radix_passes(policy, data, order, key_bytes) if key_bytes else merge_passes(policy, data, sink, order)
-    try:
-        for run_pass in passes:
-            run_pass(source, sink)
-            source, sink = sink, source
-    finally:
-        if source is not data:
-            put_back(policy, (source, data))
+    spare = workspace.scratch(policy, data.element, data.size)
+    passes = radix_passes(policy, data, order, key_bytes) if key_bytes else merge_passes(policy, data, spare, order)
+    # Every key has been computed before a pass writes `data`, so a pure one that fails has done so by then.
+    may_fail = has_comparison(order) or may_write(order.type)
+    if policy._planner is None:
+        _take_at_once(policy, passes, data, spare)
+    elif is_late(passes.needed) and not may_fail and workspace.is_dense(data):
+        _plan_needed(policy, passes, data, spare)
+    else:
+        _plan_all(policy, passes, data, spare, may_fail)
     check_order(policy, data, order)
 
 
 @replaceable
 def sort_into(policy: Executor, source: Range, sink: Range, order: Captured) -> None:
-    """Store any input, sorted, in plain arrays of its element type."""
-    basic.copy(policy, source, sink)
-    sort(policy, sink.flat(), order)
+    """Store any input, sorted, in any output."""
+    element = ranges.stored_type(source.element)
+    is_direct = workspace.is_local(policy, sink) and workspace.is_plain(sink.type) and sink.element is element
+    local = sink.flat() if is_direct else workspace.scratch(policy, element, source.size)
+    basic.copy(policy, source, local)
+    sort(policy, local, order)
+    if not is_direct:
+        basic.copy(policy, local, sink)

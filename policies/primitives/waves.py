@@ -52,6 +52,10 @@ def scan_item(job: Any, size: int, chunk: int, memory: Any, width: int, wave: in
     stop, folds = min(start + chunk, size), ahead + chunk < size
     carry = total = job.seed
     rest = stop
+    if start >= size:  # The size was late. In wave -1 `start` is negative.
+        if not number:
+            write_cell(memory, 0, fold.carry, carry)
+        return
     if wave >= 0:
         carry = _carry_before(job, memory, width, wave, item)
         if item == width - 1 and stop < size:
@@ -69,5 +73,5 @@ def scan_item(job: Any, size: int, chunk: int, memory: Any, width: int, wave: in
                 carry = scan_run(job, rest + done + run * RUN, carry)
     if folds:
         write_cell(memory, FIRST_TOTAL + number + width, fold.carry, total)
-    if stop == size:
+    if stop == size and wave >= 0:
         write_cell(memory, 0, fold.carry, carry)

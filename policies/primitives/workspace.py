@@ -1,24 +1,29 @@
 """Memory for work that takes several kernels.
 
-Binding stages operands and resolves overlap for one kernel at a time. Work that takes several settles its
-inputs first, so that nothing is sent twice, and so that a later kernel never reads what an earlier one wrote.
+Binding stages operands and resolves overlap for one kernel at a time. Work that takes several brings its
+inputs within reach first, so that nothing is sent twice, and so that a later kernel never reads what an earlier one wrote.
 """
 
+import numpy as np
 import contextlib
 import sys
 from collections.abc import Iterator
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
-from ..calls.freezing import may_write
-from ..calls.results import stored_type
+from ..memory.copies import copied_to, fetched, require_writable
+from ..memory.buffer import address_of
+from ..operands.capture import may_write
+from ..operands.forms import itself
+from ..operands.ranges import stored_type
+from ..support import sizes
+from ..support.sizes import is_late, possibly, split_late, surely
 from ..compiler.types import Instance, Scalar, Stream, Tuple, Type, scalars, strong
 from ..execution import binding
-from ..execution.binding import copied_to, require_writable
 from ..execution.executor import Executor
 from ..memory import ordering
 from ..memory.buffer import Buffer, NDArray
-from ..memory.overlap import overlap
-from ..memory.place import DevicePlace
+from ..memory.overlap import overlap, same_view
+from ..memory.device_place import DevicePlace
 from ..memory.pool import allocate
 from ..operands import ranges
 from ..operands.capture import Captured
@@ -28,7 +33,7 @@ from ..operands.slots import slots_of
 from . import basic
 from .restoring import put_back
 
-Snapshot = TypeVar("Snapshot", Range, Captured)
+Operand = TypeVar("Operand", Range, Captured)
 _FEWEST_AT_ONCE = 256
 
 
@@ -38,7 +43,7 @@ def scratch(policy: Executor, element: Type, size: int) -> Range:
     if isinstance(element, Tuple):
         return ranges.zipped([scratch(policy, item, size) for item in element.items], element.names, element.record)
     assert isinstance(element, Scalar), element
-    return _own_array(policy, allocate(policy._queue.place, (size,), element.dtype))
+    return _own_array(policy, binding.scratch(policy, (size,), element.dtype))
 
 
 def _own_array(policy: Executor, buffer: Buffer) -> Range:
@@ -54,22 +59,30 @@ def scratch_copy(policy: Executor, source: Range) -> Range:
     return copy
 
 
-def uploaded(policy: Executor, array: NDArray) -> Range:
-    """Return a small table where the policy runs. It is no operand, so a strict policy takes it too."""
-    buffer, place = Buffer.of_numpy(array, "a table"), policy._queue.place
-    return _own_array(policy, buffer if place.reaches(buffer) else copied_to(place, buffer))
+def uploaded(policy: Executor, table: Any, size: int, dtype: np.dtype[Any]) -> Range:
+    """Return a small, dense NumPy array where the policy runs. It is no operand, so a strict policy takes it too."""
+    place, planner = policy._queue.place, policy._planner
+    if planner is None:
+        buffer = Buffer.of_numpy(table, "a table")
+        return _own_array(policy, buffer if place.reaches(buffer) else copied_to(place, buffer))
+    table = planner.allocated(itself, table)
+    if isinstance(place, DevicePlace):
+        planner.step("upload", buffer := binding.scratch(policy, (size,), dtype), table)
+    else:
+        buffer = Buffer(planner.address_of(address_of, table), (size,), (dtype.itemsize,), dtype, table)
+    return _own_array(policy, buffer)
 
 
 def downloaded(table: Range) -> NDArray:
     """Return one plain array of scratch memory on the host."""
     (buffer,) = table.leaves
-    return binding.fetched(buffer)
+    return fetched(buffer)
 
 
 def _arrays(operand: Range) -> list[Buffer]:
     """Its own arrays, leaving out what its functions have captured."""
     leaves = (operand.leaves[slot.position] for slot in slots_of(operand.type) if not slot.captured)
-    return [leaf for leaf in leaves if isinstance(leaf, Buffer) and leaf.size]
+    return [leaf for leaf in leaves if isinstance(leaf, Buffer) and possibly(leaf.size > 0)]
 
 
 def _is_distant(policy: Executor, buffer: Buffer) -> bool:
@@ -78,6 +91,7 @@ def _is_distant(policy: Executor, buffer: Buffer) -> bool:
         return False
     if policy._is_strict:
         raise binding.unreachable(buffer, place)
+    policy._refuse_planning()
     return True
 
 
@@ -114,6 +128,31 @@ def is_plain(kind: Type) -> bool:
     return isinstance(kind, Stream) or (isinstance(kind, Instance) and kind.cls is Scratch)
 
 
+def is_dense(data: Range) -> bool:
+    return all(buffer.is_dense for buffer in _arrays(data))
+
+
+def either(policy: Executor, condition: int, chosen: Range, otherwise: Range) -> Range:
+    """Choose between two plain, dense ranges that are apart, and that are alike but for their addresses."""
+    if not is_late(condition):
+        return chosen if condition else otherwise
+    leaves = []
+    for one, other in zip(chosen.leaves, otherwise.leaves, strict=True):
+        address = sizes.either(condition, _unrelated_address(policy, one), _unrelated_address(policy, other))
+        leaves.append(other.view(address - other.address, other.shape, (other.dtype.itemsize,)))
+    return Range(otherwise.type, leaves, otherwise.size, otherwise.shape, otherwise.home)
+
+
+def _unrelated_address(policy: Executor, buffer: Buffer) -> Any:
+    """Binding could not tell that two opposite choices never overlap, so it is not shown where they lie."""
+    planner, address = policy._planner, cast(Any, buffer.address)
+    assert planner is not None
+    planner.touch(buffer, True)
+    early = split_late(address)[0]
+    alignment = next(each for each in (16, buffer.dtype.alignment, 1) if surely(early % each == 0))
+    return planner.scratch_at(planner.script.source(early), alignment) + (address - early)
+
+
 def check_output(policy: Executor, element: Type, sink: Range) -> None:
     """Raise now what storing such elements in `sink` would raise later."""
     basic.check_store(policy, strong(element), sink)
@@ -126,36 +165,38 @@ def check_writable(policy: Executor, data: Range) -> None:
         require_writable(buffer)
 
 
-def _replaced(policy: Executor, operand: Snapshot, outputs: tuple[Range, ...], fetch_distant: bool) -> Snapshot:
+def _replaced(policy: Executor, operand: Operand, outputs: tuple[Range, ...], fetch_distant: bool) -> Operand:
     if policy._queue.is_team:
         return policy._queue.isolated(operand, outputs)  # type: ignore[attr-defined]
     written = [buffer for output in outputs for buffer in _arrays(output)]
     has_effects, leaves = may_write(operand.type), list(operand.leaves)
-    copies: dict[tuple[Any, ...], Buffer] = {}
+    copies: list[tuple[Buffer, Buffer]] = []
     for slot in slots_of(operand.type):
         leaf = leaves[slot.position]
-        if not isinstance(leaf, Buffer) or not leaf.size:
+        if not isinstance(leaf, Buffer) or surely(leaf.size == 0):
             continue
         is_overwritten = any(overlap(leaf, each) for each in written)
         if has_effects and slot.captured and not is_overwritten:
             continue  # It may be written, so each kernel has to deliver it.
-        if (_is_distant(policy, leaf) and fetch_distant) or is_overwritten:
-            identity = (leaf.address, leaf.shape, leaf.strides, leaf.dtype)
-            if identity not in copies:
+        is_fetched = _is_distant(policy, leaf) and fetch_distant
+        if is_fetched or is_overwritten:
+            copy = next((copy for known, copy in copies if same_view(known, leaf)), None)
+            if copy is None and is_fetched:
                 ordering.wait_for_access(leaf, writing=False)
-                copies[identity] = copied_to(policy._queue.place if fetch_distant else leaf.place, leaf)
-            leaves[slot.position] = copies[identity]
+            copy = copy or (copied_to(policy._queue.place, leaf) if is_fetched else binding.snapshot(policy, leaf))
+            copies.append((leaf, copy))
+            leaves[slot.position] = copy
     if isinstance(operand, Captured):
         return Captured(operand.type, leaves)
     return Range(operand.type, leaves, operand.size, operand.shape, operand.home)
 
 
-def within_reach(policy: Executor, operand: Snapshot, *outputs: Range) -> Snapshot:
+def within_reach(policy: Executor, operand: Operand, *outputs: Range) -> Operand:
     """Return an input or a function with its arrays within reach, and safe from what is written to `outputs`."""
     return _replaced(policy, operand, outputs, True)
 
 
-def isolated(policy: Executor, operand: Snapshot, *outputs: Range) -> Snapshot:
+def isolated(policy: Executor, operand: Operand, *outputs: Range) -> Operand:
     """Return it safe from what is written to `outputs`, but with distant arrays left to be streamed."""
     return _replaced(policy, operand, outputs, False)
 

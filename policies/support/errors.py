@@ -21,8 +21,8 @@ class DeviceError(Error):
 
 
 class DistributedOperandError(Error):
-    """A distributed array was met where one in a single place is needed. `rerun` makes the call with it collected."""
+    """A distributed array was met where one in a single place is needed. Its team can collect it."""
 
-    def __init__(self, label: str, rerun: Callable[..., Any]) -> None:
+    def __init__(self, label: str, team: Any) -> None:
         super().__init__(f"{label} is distributed, but one array is needed here. Collect it with np.asarray.")
-        self.rerun = rerun
+        self.team = team

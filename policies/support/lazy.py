@@ -16,6 +16,11 @@ def imported(name: str) -> ModuleType:
         return importlib.import_module(name)
 
 
+def backend(name: str, module: str = "runtime") -> Any:
+    """Return a module of a back end, which the layers that it is built on know only by name. This starts no driver."""
+    return imported(f"pydpl.policies.backends.{name}.{module}")
+
+
 def importer(namespace: dict[str, Any], homes: dict[str, str]) -> Callable[[str], Any]:
     """Return a module's `__getattr__`, given its globals and, for each relative module, the names that it has.
 

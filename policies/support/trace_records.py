@@ -3,15 +3,18 @@
 import contextlib
 import dataclasses
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
-from ..memory.place import Device
 from .tracing import open_traces
+
+if TYPE_CHECKING:
+    from ..memory.place import Device
 
 
 @dataclasses.dataclass(frozen=True)
 class KernelRecord:
     name: str
-    device: Device
+    device: "Device"
     seconds: float
 
 

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 from .lazy import importer
 
 if TYPE_CHECKING:
-    from ..memory.place import Device
     from .trace_records import Trace
     from .trace_records import TransferRecord as TransferRecord
 
@@ -44,15 +43,13 @@ def listeners() -> tuple["Trace", ...]:
     return inherited if inherited is not None else tuple(open_traces) if open_traces else ()
 
 
-def detached_context() -> contextvars.Context:
-    """Return a context in which work reports to the traces that are open now, even after they close."""
-    context = contextvars.copy_context()
-    context.run(_inherited.set, listeners())
-    return context
+def report_to(traces: tuple["Trace", ...]) -> None:
+    """Make the work in this context report to these traces, even after they close."""
+    _inherited.set(traces)
 
 
-def record_kernel(name: str, device: "Device", seconds: float) -> None:
-    for listener in listeners():
+def record_kernel(name: str, device: Any, seconds: float, traces: tuple["Trace", ...] | None = None) -> None:
+    for listener in listeners() if traces is None else traces:
         listener.kernels.append(_record_class("KernelRecord")(name, device, seconds))
 
 

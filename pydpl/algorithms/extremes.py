@@ -1,23 +1,22 @@
 """Extremes, and tests of an order. `key`, `comp` and `reverse` are as for `sort`."""
 
-import functools
 from typing import Any
 
 import numpy as np
 
 from ..policies import primitives
 from ..policies.calls.policy import Policy
-from ..policies.calls.results import stored_type
 from ..policies.compiler import machine
 from ..policies.compiler.types import INT64, Static, Stream, Tuple
 from ..policies.operands import ranges
 from ..policies.operands.analysis import result_of
 from ..policies.operands.capture import Captured, capture_function
 from ..policies.operands.closures import closure, tabulated
+from ..policies.operands.forms import after_wait, as_bool
 from ..policies.operands.order import has_comparison, is_unordered, key_of, make_order
-from ..policies.operands.ranges import Range
+from ..policies.operands.ranges import Range, stored_type
 from ..policies.primitives import Folding, workspace
-from ..policies.replay.recording import then
+from ..policies.support.sizes import between, larger, smaller, surely
 from .finding import first_difference, first_pair
 from .operands import Comparison, Key, Operand, Predicate, numbered, twice
 from .signatures import algorithm
@@ -49,8 +48,12 @@ def _candidate(order: Any, pair: Any) -> Any:
     return order.key_of(pair[1]), pair[0]
 
 
-def _position(candidate: Any) -> int:
-    return int(candidate[1])
+def _none_if_empty(size: int, found: Any) -> Any:
+    return found if size else None
+
+
+def _unless_empty(source: Range, found: Any) -> Any:
+    return found if surely(source.size > 0) else after_wait(_none_if_empty, source.size, found)
 
 
 def _equals_or_is_nan(extreme: Any, element: Any) -> Any:
@@ -59,36 +62,36 @@ def _equals_or_is_nan(extreme: Any, element: Any) -> Any:
 
 def _suits_two_passes(policy: Policy, source: Range, order: Captured) -> bool:
     """A CPU finds a plain number's value, and then its position, sooner than it can carry positions along."""
-    if source.size < _WORTH_A_SECOND_LAUNCH:
+    if primitives.is_fine_grained(policy) or not surely(source.size >= _WORTH_A_SECOND_LAUNCH):
         return False
     is_real = isinstance(source.type, Stream) and source.type.dtype.kind in "iuf"
     is_default = order.type is make_order().type
-    return is_real and is_default and not primitives.is_fine_grained(policy) and workspace.is_local(policy, source)
+    return is_real and is_default and workspace.is_local(policy, source)
 
 
 def _extreme(policy: Policy, x: Operand, order: Captured, is_maximum: bool | None, last_maximum: bool = False) -> Any:
     """With `is_maximum` None, both."""
     source, nan_wins = ranges.as_input(x), Static(not has_comparison(order))
-    if not source.size:
+    if surely(source.size == 0):
         return None
     if is_maximum is not None and _suits_two_passes(policy, source, order):
         extreme = Folding(policy, source.element, np.maximum if is_maximum else np.minimum)
         is_extreme = closure(_equals_or_is_nan, primitives.reduce(policy, source, extreme))
-        return primitives.find_first(policy, ranges.mapped(source, is_extreme))
+        return primitives.first_true(policy, ranges.mapped(source, is_extreme))
     candidates = ranges.mapped(numbered(source), closure(_candidate, order))
     element = Tuple((stored_type(result_of(key_of, order.type, source.element)), INT64))
     if is_maximum is not None:
         folding = Folding(
             policy, element, closure(_better, order, Static(is_maximum), nan_wins, Static(False))
         ).commuting()
-        return then(_position, primitives.reduce(policy, candidates, folding))
+        return _unless_empty(source, between(primitives.fold(policy, candidates, folding)[-1], 0, source.size))
     both_better = closure(_both_better, order, nan_wins, Static(last_maximum))
     folding = Folding(policy, Tuple((element, element)), both_better).commuting()
-    both = primitives.reduce(policy, ranges.mapped(candidates, closure(twice)), folding)
-    return then(lambda both: tuple(map(_position, both)), both)
+    parts = primitives.fold(policy, ranges.mapped(candidates, closure(twice)), folding)
+    return _unless_empty(source, tuple(between(parts[at], 0, source.size) for at in (len(parts) // 2 - 1, -1)))
 
 
-@algorithm(replayable=True)
+@algorithm()
 def min_element(
     policy: Policy, x: Operand, *, key: Key = None, comp: Comparison = None, reverse: bool = False
 ) -> int | None:
@@ -100,7 +103,7 @@ def min_element(
     return _extreme(policy, x, make_order(key, comp, reverse), False)
 
 
-@algorithm(replayable=True)
+@algorithm()
 def max_element(
     policy: Policy, x: Operand, *, key: Key = None, comp: Comparison = None, reverse: bool = False
 ) -> int | None:
@@ -112,7 +115,7 @@ def max_element(
     return _extreme(policy, x, make_order(key, comp, reverse), True)
 
 
-@algorithm(replayable=True)
+@algorithm()
 def minmax_element(
     policy: Policy, x: Operand, *, key: Key = None, comp: Comparison = None, reverse: bool = False
 ) -> tuple[int, int] | None:
@@ -130,15 +133,11 @@ def first_least_and_last_greatest(policy: Policy, x: Operand, comp: Comparison) 
     return _extreme(policy, x, make_order(None, comp), None, last_maximum=True)
 
 
-def _prefix_length(size: int, first_bad_pair: int | None) -> int:
-    return size if first_bad_pair is None else first_bad_pair + 1
-
-
 def _descends(order: Any, previous: Any, current: Any) -> bool:
     return order.before(current, previous)
 
 
-@algorithm(replayable=True)
+@algorithm()
 def is_sorted_until(
     policy: Policy, x: Operand, *, key: Key = None, comp: Comparison = None, reverse: bool = False
 ) -> int:
@@ -148,11 +147,10 @@ def is_sorted_until(
     3
     """
     source = ranges.as_input(x)
-    found = first_pair(policy, source, closure(_descends, make_order(key, comp, reverse)))
-    return then(functools.partial(_prefix_length, source.size), found)
+    return smaller(first_pair(policy, source, closure(_descends, make_order(key, comp, reverse))) + 1, source.size)
 
 
-@algorithm(replayable=True)
+@algorithm()
 def is_sorted(policy: Policy, x: Operand, *, key: Key = None, comp: Comparison = None, reverse: bool = False) -> bool:
     """Return whether no element comes before its predecessor. Stops at the first that does.
 
@@ -160,14 +158,14 @@ def is_sorted(policy: Policy, x: Operand, *, key: Key = None, comp: Comparison =
     True
     """
     source = ranges.as_input(x)
-    return then(source.size.__eq__, is_sorted_until(policy, source, key=key, comp=comp, reverse=reverse))
+    return as_bool(source.size == is_sorted_until(policy, source, key=key, comp=comp, reverse=reverse))
 
 
 def _exceeds_parent(heap: Any, order: Any, i: int) -> bool:
     return order.before(heap.load(i >> 1), heap.load(i + 1))
 
 
-@algorithm(replayable=True)
+@algorithm()
 def is_heap_until(
     policy: Policy, x: Operand, *, key: Key = None, comp: Comparison = None, reverse: bool = False
 ) -> int:
@@ -177,12 +175,11 @@ def is_heap_until(
     3
     """
     heap = workspace.within_reach(policy, ranges.as_input(x))
-    children = tabulated(max(0, heap.size - 1), _exceeds_parent, heap, make_order(key, comp, reverse))
-    found = primitives.find_first(policy, children)
-    return then(functools.partial(_prefix_length, heap.size), found)
+    children = tabulated(larger(0, heap.size - 1), _exceeds_parent, heap, make_order(key, comp, reverse))
+    return smaller(primitives.first_true(policy, children) + 1, heap.size)
 
 
-@algorithm(replayable=True)
+@algorithm()
 def is_heap(policy: Policy, x: Operand, *, key: Key = None, comp: Comparison = None, reverse: bool = False) -> bool:
     """Return whether no element `i` comes after its parent `(i - 1) // 2`. Stops at the first that does.
 
@@ -190,7 +187,7 @@ def is_heap(policy: Policy, x: Operand, *, key: Key = None, comp: Comparison = N
     True
     """
     heap = ranges.as_input(x)
-    return then(heap.size.__eq__, is_heap_until(policy, heap, key=key, comp=comp, reverse=reverse))
+    return as_bool(heap.size == is_heap_until(policy, heap, key=key, comp=comp, reverse=reverse))
 
 
 def _differs(order: Any, one: Any, other: Any) -> bool:
@@ -208,9 +205,10 @@ def lexicographical_compare(
     """
     left, right, order = ranges.as_input(x), ranges.as_input(y, "y"), make_order(key, comp, reverse)
     at = first_difference(policy, left, right, closure(_differs, order))
-    if at is None:
-        return left.size < right.size
-    return first_difference(policy, right[at : at + 1], left[at : at + 1], closure(_descends, order)) is not None
+    differs = at < smaller(left.size, right.size)
+    later, earlier = (each.part(at, 1 * differs) for each in (right, left))
+    is_before = first_difference(policy, later, earlier, closure(_descends, order)) < differs
+    return as_bool(is_before | ((1 - differs) & (left.size < right.size)))
 
 
 def _bisect(data: Any, size: int, pred: Any, _: int) -> int:
@@ -221,7 +219,7 @@ def _bisect(data: Any, size: int, pred: Any, _: int) -> int:
     return low
 
 
-@algorithm(replayable=True)
+@algorithm()
 def partition_point(policy: Policy, x: Operand, pred: Predicate) -> int:
     """Return the position of the first element that fails `pred`, in a partitioned `x`. log n tests.
 
@@ -230,4 +228,4 @@ def partition_point(policy: Policy, x: Operand, pred: Predicate) -> int:
     """
     data = ranges.as_input(x)
     point = tabulated(1, _bisect, data, data.size, capture_function(pred, "pred"))
-    return then(int, primitives.reduce(policy, point, Folding(policy, INT64, max)))
+    return between(primitives.fold(policy, point, Folding(policy, INT64, max))[0], 0, data.size)

@@ -1,7 +1,7 @@
 """Finds and tests stop early: their work is in proportion to the position that decides. Counts read everything."""
 
 import operator
-from typing import Any, cast
+from typing import Any
 
 from ..policies import primitives
 from ..policies.calls.policy import Policy
@@ -9,23 +9,28 @@ from ..policies.compiler.types import BOOL
 from ..policies.operands import ranges
 from ..policies.operands.capture import Captured, capture_function
 from ..policies.operands.closures import closure, tabulated
+from ..policies.operands.forms import after_wait, as_bool, position_or_none
 from ..policies.operands.ranges import Range
 from ..policies.primitives import Folding, workspace
-from ..policies.replay.recording import then
-from .operands import Equality, Operand, Predicate, equal_to, negated, pairwise, unequal
+from ..policies.support.sizes import as_integer, between, larger, possibly, smaller, surely
+from .operands import Element, Equality, Operand, Predicate, equal_to, negated, neighbours, pairwise, unequal
 from .signatures import Count, algorithm
 
 
-def _is_none(found: int | None) -> bool:
-    return found is None
+def _finds_none(policy: Policy, tests: Range) -> Any:
+    return primitives.first_true(policy, tests) == tests.size
+
+
+def _tested(x: Operand, pred: Captured) -> Range:
+    return ranges.mapped(ranges.as_input(x), pred)
 
 
 def _find(policy: Policy, x: Operand, pred: Captured) -> int | None:
-    return primitives.find_first(policy, ranges.mapped(ranges.as_input(x), pred))
+    return primitives.find_first(policy, _tested(x, pred))
 
 
-@algorithm(replayable=True)
-def find(policy: Policy, x: Operand, value: Any) -> int | None:
+@algorithm()
+def find(policy: Policy, x: Operand, value: Element) -> int | None:
     """Return the first position of `value`, or None. Stops early.
 
     >>> find(dpl.par, [5, 7, 7], 7)
@@ -34,7 +39,7 @@ def find(policy: Policy, x: Operand, value: Any) -> int | None:
     return _find(policy, x, equal_to(value))
 
 
-@algorithm(replayable=True)
+@algorithm()
 def find_if(policy: Policy, x: Operand, pred: Predicate) -> int | None:
     """Return the first position whose element passes `pred`, or None. Stops early.
 
@@ -44,7 +49,7 @@ def find_if(policy: Policy, x: Operand, pred: Predicate) -> int | None:
     return _find(policy, x, capture_function(pred, "pred"))
 
 
-@algorithm(replayable=True)
+@algorithm()
 def find_if_not(policy: Policy, x: Operand, pred: Predicate) -> int | None:
     """Return the first position whose element fails `pred`, or None. Stops early.
 
@@ -61,7 +66,7 @@ def any_of(policy: Policy, x: Operand, pred: Predicate) -> bool:
     >>> any_of(dpl.par, [1, 2], lambda v: v > 1)
     True
     """
-    return find_if(policy, x, pred) is not None
+    return as_bool(1 - _finds_none(policy, _tested(x, capture_function(pred, "pred"))))
 
 
 @algorithm()
@@ -71,7 +76,7 @@ def none_of(policy: Policy, x: Operand, pred: Predicate) -> bool:
     >>> none_of(dpl.par, [1, 2], lambda v: v > 2)
     True
     """
-    return not any_of(policy, x, pred)
+    return as_bool(_finds_none(policy, _tested(x, capture_function(pred, "pred"))))
 
 
 @algorithm()
@@ -81,16 +86,16 @@ def all_of(policy: Policy, x: Operand, pred: Predicate) -> bool:
     >>> all_of(dpl.par, [1, 2], lambda v: v > 1)
     False
     """
-    return find_if_not(policy, x, pred) is None
+    return as_bool(_finds_none(policy, _tested(x, negated(capture_function(pred, "pred")))))
 
 
 def _count(policy: Policy, x: Operand, pred: Captured) -> int:
     passes = ranges.mapped(ranges.as_input(x), negated(negated(pred)))
-    return then(int, primitives.reduce(policy, passes, Folding(policy, BOOL, operator.add)))
+    return between(primitives.fold(policy, passes, Folding(policy, BOOL, operator.add))[0], 0, passes.size)
 
 
-@algorithm(replayable=True)
-def count(policy: Policy, x: Operand, value: Any) -> int:
+@algorithm()
+def count(policy: Policy, x: Operand, value: Element) -> int:
     """Return how many elements equal `value`. n reads, in any order.
 
     >>> count(dpl.par, [5, 7, 7], 7)
@@ -99,7 +104,7 @@ def count(policy: Policy, x: Operand, value: Any) -> int:
     return _count(policy, x, equal_to(value))
 
 
-@algorithm(replayable=True)
+@algorithm()
 def count_if(policy: Policy, x: Operand, pred: Predicate) -> int:
     """Return how many elements pass `pred`. n reads, in any order.
 
@@ -109,42 +114,45 @@ def count_if(policy: Policy, x: Operand, pred: Predicate) -> int:
     return _count(policy, x, capture_function(pred, "pred"))
 
 
-def first_pair(policy: Policy, source: Range, test: Captured) -> int | None:
-    """Return the first position that passes `test` together with the next one."""
-    return primitives.find_first(policy, pairwise(source[:-1], source[1:], test))
+def first_pair(policy: Policy, source: Range, test: Captured) -> int:
+    """Return the first position that passes `test` together with the next one, or else the number of such pairs."""
+    return primitives.first_true(policy, pairwise(*neighbours(source), test))
 
 
-@algorithm(replayable=True)
+@algorithm()
 def adjacent_find(policy: Policy, x: Operand, eq: Equality = operator.eq) -> int | None:
     """Return the first `i` for which `eq(x[i], x[i + 1])`, or None. Stops early.
 
     >>> adjacent_find(dpl.par, [5, 7, 7])
     1
     """
-    return first_pair(policy, ranges.as_input(x), capture_function(eq, "eq"))
+    return primitives.find_first(policy, pairwise(*neighbours(ranges.as_input(x)), capture_function(eq, "eq")))
 
 
 def _rises(pred: Any, previous: Any, current: Any) -> bool:
     return bool(pred(current)) & (not pred(previous))
 
 
-@algorithm(replayable=True)
+@algorithm()
 def is_partitioned(policy: Policy, x: Operand, pred: Predicate) -> bool:
     """Return whether all elements that pass `pred` come before all that fail. Stops at the first that does not.
 
     >>> is_partitioned(dpl.par, [2, 4, 1], lambda v: v % 2 == 0)
     True
     """
-    return then(_is_none, first_pair(policy, ranges.as_input(x), closure(_rises, capture_function(pred, "pred"))))
+    rises = pairwise(*neighbours(ranges.as_input(x)), closure(_rises, capture_function(pred, "pred")))
+    return as_bool(_finds_none(policy, rises))
 
 
-def first_difference(policy: Policy, left: Range, right: Range, differs: Captured) -> int | None:
-    """Search as far as the shorter range goes."""
-    common = min(left.size, right.size)
-    return primitives.find_first(policy, pairwise(left[:common], right[:common], differs)) if common else None
+def first_difference(policy: Policy, left: Range, right: Range, differs: Captured) -> int:
+    """Search as far as the shorter range goes, and return its length if nothing differs."""
+    common = smaller(left.size, right.size)
+    if surely(common == 0):
+        return 0
+    return primitives.first_true(policy, pairwise(left.part(0, common), right.part(0, common), differs))
 
 
-@algorithm(replayable=True)
+@algorithm()
 def mismatch(policy: Policy, x: Operand, y: Operand, eq: Equality = operator.eq) -> int | None:
     """Return the first position at which `x` and `y` differ or only one of them ends, or None. Stops early.
 
@@ -152,12 +160,10 @@ def mismatch(policy: Policy, x: Operand, y: Operand, eq: Equality = operator.eq)
     2
     """
     left, right = ranges.as_input(x), ranges.as_input(y, "y")
-    found = first_difference(policy, left, right, unequal(eq))
-    end = None if left.size == right.size else min(left.size, right.size)
-    return then(lambda found: end if found is None else found, found)
+    return position_or_none(first_difference(policy, left, right, unequal(eq)), larger(left.size, right.size))
 
 
-@algorithm(replayable=True)
+@algorithm()
 def equal(policy: Policy, x: Operand, y: Operand, eq: Equality = operator.eq) -> bool:
     """Return whether `x` and `y` have one length, and equal elements at each position. Stops at a difference.
 
@@ -165,7 +171,10 @@ def equal(policy: Policy, x: Operand, y: Operand, eq: Equality = operator.eq) ->
     True
     """
     left, right = ranges.as_input(x), ranges.as_input(y, "y")
-    return left.size == right.size and then(_is_none, mismatch(policy, left, right, eq))
+    have_one_length = left.size == right.size
+    return as_bool(
+        have_one_length & (first_difference(policy, left.when(have_one_length), right, unequal(eq)) == left.size)
+    )
 
 
 def _is_among(wanted: Any, size: int, eq: Any, element: Any) -> bool:
@@ -175,7 +184,7 @@ def _is_among(wanted: Any, size: int, eq: Any, element: Any) -> bool:
     return found
 
 
-@algorithm(replayable=True)
+@algorithm()
 def find_first_of(policy: Policy, x: Operand, y: Operand, eq: Equality = operator.eq) -> int | None:
     """Return the first position whose element equals one of `y`, or None. `len(y)` tests for each, stopping early.
 
@@ -184,7 +193,7 @@ def find_first_of(policy: Policy, x: Operand, y: Operand, eq: Equality = operato
     """
     source, wanted = ranges.as_input(x), workspace.within_reach(policy, ranges.as_input(y, "y"))
     is_wanted = closure(_is_among, wanted, wanted.size, capture_function(eq, "eq"))
-    return _find(policy, source, is_wanted) if source.size and wanted.size else None
+    return _find(policy, source, is_wanted) if possibly((source.size > 0) & (wanted.size > 0)) else None
 
 
 def _matches_at(text: Any, pattern: Any, size: int, eq: Any, start: int) -> bool:
@@ -197,11 +206,11 @@ def _matches_at(text: Any, pattern: Any, size: int, eq: Any, start: int) -> bool
 def _matches(policy: Policy, x: Operand, y: Operand, eq: Equality) -> tuple[Range, int]:
     """Return whether `y` occurs at each position of `x` that leaves it room, and its length."""
     text, pattern = (workspace.within_reach(policy, each) for each in (ranges.as_input(x), ranges.as_input(y, "y")))
-    starts = max(0, text.size - pattern.size + 1)
+    starts = larger(0, text.size - pattern.size + 1)
     return tabulated(starts, _matches_at, text, pattern, pattern.size, capture_function(eq, "eq")), pattern.size
 
 
-@algorithm(replayable=True)
+@algorithm()
 def search(policy: Policy, x: Operand, y: Operand, eq: Equality = operator.eq) -> int | None:
     """Return where `y` first occurs within `x`, or None; 0 if `y` is empty. Stops early; at worst n x `len(y)` tests.
 
@@ -209,9 +218,9 @@ def search(policy: Policy, x: Operand, y: Operand, eq: Equality = operator.eq) -
     1
     """
     matches, length = _matches(policy, x, y, eq)
-    if not length:
+    if surely(length == 0):
         return 0
-    return primitives.find_first(policy, matches) if matches.size else None
+    return primitives.find_first(policy, matches) if possibly(matches.size > 0) else None
 
 
 @algorithm()
@@ -222,8 +231,14 @@ def find_end(policy: Policy, x: Operand, y: Operand, eq: Equality = operator.eq)
     4
     """
     matches, length = _matches(policy, x, y, eq)
-    found = primitives.find_first(policy, matches[::-1]) if length and matches.size else None
-    return None if found is None else matches.size - 1 - found
+    matches = matches.when(length > 0)
+    if surely(matches.size == 0):
+        return None
+    return after_wait(_from_the_end, primitives.first_true(policy, matches[::-1]), matches.size)
+
+
+def _from_the_end(distance: int, size: int) -> int | None:
+    return size - 1 - distance if distance < size else None
 
 
 def _starts_long_run(text: Any, count: int, value: Any, eq: Any, start: int) -> bool:
@@ -238,8 +253,8 @@ def _starts_long_run(text: Any, count: int, value: Any, eq: Any, start: int) -> 
     return True
 
 
-@algorithm(replayable=True)
-def search_n(policy: Policy, x: Operand, count: Count, value: Any, eq: Equality = operator.eq) -> int | None:
+@algorithm()
+def search_n(policy: Policy, x: Operand, count: Count, value: Element, eq: Equality = operator.eq) -> int | None:
     """Return where `count` neighbours first all equal `value`, or None; 0 if `count` is not positive.
 
     Linear work, stopping early.
@@ -247,8 +262,8 @@ def search_n(policy: Policy, x: Operand, count: Count, value: Any, eq: Equality 
     >>> search_n(dpl.par, [7, 1, 7, 7], 2, 7)
     2
     """
-    text, count = workspace.within_reach(policy, ranges.as_input(x)), operator.index(cast(int, count))
-    if count <= 0 or count > text.size:
+    text, count = workspace.within_reach(policy, ranges.as_input(x)), as_integer(count)
+    if count <= 0 or surely(count > text.size):
         return 0 if count <= 0 else None
     arguments = (text, count, ranges.as_element(value, "value"), capture_function(eq, "eq"))
-    return primitives.find_first(policy, tabulated(text.size - count + 1, _starts_long_run, *arguments))
+    return primitives.find_first(policy, tabulated(larger(text.size - count + 1, 0), _starts_long_run, *arguments))

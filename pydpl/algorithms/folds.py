@@ -13,7 +13,7 @@ from ..policies.calls.policy import Policy
 from ..policies.operands import ranges
 from ..policies.operands.ranges import Range
 from ..policies.primitives import Folding
-from .operands import Operand, Operator, axis_of, folded_output, transformed
+from .operands import Element, Operand, Operator, axis_of, folded_output, transformed
 from .signatures import Computed, Count, Elements, Out, Total, algorithm
 
 
@@ -49,13 +49,13 @@ def _scan(
     return output.result()
 
 
-@algorithm(replayable=True)
+@algorithm()
 def reduce(
     policy: Policy,
     x: Operand,
     op: Operator = operator.add,
     *,
-    init: Any = None,
+    init: Element = None,
     dtype: Any = None,
     axis: Count | None = None,
     out: Out | None = None,
@@ -72,14 +72,14 @@ def reduce(
     return _reduce(policy, ranges.as_input(x), op, init, dtype, axis, out)
 
 
-@algorithm(replayable=True)
+@algorithm()
 def transform_reduce(
     policy: Policy,
     x: Operand,
     f: Callable[..., Any],
     op: Operator = operator.add,
     *,
-    init: Any = None,
+    init: Element = None,
     dtype: Any = None,
     axis: Count | None = None,
     out: Out | None = None,
@@ -92,13 +92,13 @@ def transform_reduce(
     return _reduce(policy, transformed(x, f), op, init, dtype, axis, out)
 
 
-@algorithm(replayable=True)
+@algorithm()
 def inclusive_scan(
     policy: Policy,
     x: Operand,
     op: Operator = operator.add,
     *,
-    init: Any = None,
+    init: Element = None,
     dtype: Any = None,
     axis: Count | None = None,
     out: Out | None = None,
@@ -113,13 +113,13 @@ def inclusive_scan(
     return _scan(policy, ranges.as_input(x), op, init, dtype, axis, out, False)
 
 
-@algorithm(replayable=True)
+@algorithm()
 def exclusive_scan(
     policy: Policy,
     x: Operand,
     op: Operator = operator.add,
     *,
-    init: Any = None,
+    init: Element = None,
     dtype: Any = None,
     axis: Count | None = None,
     out: Out | None = None,
@@ -134,14 +134,14 @@ def exclusive_scan(
     return _scan(policy, ranges.as_input(x), op, init, dtype, axis, out, True)
 
 
-@algorithm(replayable=True)
+@algorithm()
 def transform_inclusive_scan(
     policy: Policy,
     x: Operand,
     f: Callable[..., Any],
     op: Operator = operator.add,
     *,
-    init: Any = None,
+    init: Element = None,
     dtype: Any = None,
     axis: Count | None = None,
     out: Out | None = None,
@@ -154,14 +154,14 @@ def transform_inclusive_scan(
     return _scan(policy, transformed(x, f), op, init, dtype, axis, out, False)
 
 
-@algorithm(replayable=True)
+@algorithm()
 def transform_exclusive_scan(
     policy: Policy,
     x: Operand,
     f: Callable[..., Any],
     op: Operator = operator.add,
     *,
-    init: Any = None,
+    init: Element = None,
     dtype: Any = None,
     axis: Count | None = None,
     out: Out | None = None,

@@ -1,6 +1,6 @@
 """Counts in bins, with `np.histogram`'s edges to the last bit."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -8,14 +8,23 @@ from ..policies import primitives
 from ..policies.calls import results
 from ..policies.calls.policy import Policy
 from ..policies.compiler import machine
-from ..policies.compiler.types import FLOAT64, INT64, UINT8, UINT64, Scalar, Static, Tuple, Type
+from ..policies.compiler.types import FLOAT64, INT64, UINT8, UINT64, Scalar, Static, Tuple, Type, scalar_type
 from ..policies.memory.buffer import NDArray
 from ..policies.operands import ranges
+from ..policies.operands.arguments import read_count, read_option, read_range
+from ..policies.operands.capture import Captured
 from ..policies.operands.closures import closure
 from ..policies.operands.order import make_order, upper_bound
 from ..policies.operands.ranges import Range
+from ..policies.operands.reading import Reading
 from ..policies.primitives import Folding, workspace
-from .operands import Operand, new_like, same_length, twice, with_home
+from ..policies.support.sizes import (
+    Size,
+    as_integer,
+    computed,
+    is_symbolic,
+)
+from .operands import Operand, neighbours, new_like, pairwise, same_length, twice, with_home
 from .signatures import Numbers, Out, algorithm
 
 
@@ -44,7 +53,7 @@ def _wider(left: Any, right: Any) -> Any:
 
 
 def as_reals(source: Range) -> Range:
-    value = results.stored_type(source.element)
+    value = ranges.stored_type(source.element)
     if not isinstance(value, Scalar) or value.kind not in "biuf":
         raise TypeError(f"A histogram needs real numbers, but `x` has {value}.")
     return primitives.converted(source, UINT8 if value.kind == "b" else value)
@@ -52,7 +61,7 @@ def as_reals(source: Range) -> Range:
 
 def extent(policy: Policy, reals: Range) -> Any:
     """Return the least and the greatest element, in one pass."""
-    folding = Folding(policy, Tuple((results.stored_type(reals.element),) * 2), closure(_wider)).commuting()
+    folding = Folding(policy, Tuple((ranges.stored_type(reals.element),) * 2), closure(_wider)).commuting()
     return primitives.reduce(policy, ranges.mapped(reals, closure(twice)), folding)
 
 
@@ -67,27 +76,84 @@ def _whole_edges(bins: int, low: int, high: int) -> NDArray:
     return low + steps * width + (steps * remainder + bins - 1) // bins
 
 
-def _even_edges(policy: Policy, source: Range, bins: int, limits: Any, closed: bool) -> NDArray:
-    element = results.stored_type(source.element)
+def _even_edges(dtype: np.dtype[Any], sample: Any, bins: int, limits: Any, closed: bool) -> NDArray:
+    if not closed and dtype.kind in "iu" and all(map(_is_small_integer, limits)):
+        return _whole_edges(bins, *map(int, limits))
+    return np.histogram_bin_edges(np.array(sample, dtype), bins, limits)
+
+
+def _guessing(edges: NDArray) -> tuple[Any, Any]:
+    """Return the first edge and the bins to a unit, in the type that a guess is worked out in."""
+    working = np.promote_types(edges.dtype, np.float32).type
+    with np.errstate(all="ignore"):
+        return working(edges[0]), working((len(edges) - 1) / (np.float64(edges[-1]) - np.float64(edges[0])))
+
+
+def _guessing_part(edges: NDArray, part: int) -> float:
+    return float(_guessing(edges)[part])
+
+
+def _has_dtype(edges: NDArray, dtype: np.dtype[Any]) -> bool:
+    return edges.dtype == dtype
+
+
+def _even_bins(policy: Policy, source: Range, bins: int, limits: Any, closed: bool) -> Captured:
+    element, sample = ranges.stored_type(source.element), ()
     assert isinstance(element, Scalar)
     if bins < 1:
         raise ValueError(f"`bins` must be at least 1, but it is {bins}.")
-    if limits is not None:
+    if limits is None:
+        policy._refuse_planning()
+        sample = extent(policy, source) if source.size else ()
+    elif not is_symbolic(limits):
         limits = [ranges.as_number(limit, "range") for limit in limits]
-    if not closed and element.kind in "iu" and all(map(_is_small_integer, limits)):
-        return _whole_edges(bins, *map(int, limits))
-    sample = extent(policy, source) if limits is None and source.size else ()
-    return np.histogram_bin_edges(np.array(sample, element.dtype), bins, limits)
+    edges = computed(_even_edges, element.dtype, sample, bins, limits, closed)
+    example = getattr(edges, "example", edges)
+    bool(computed(_has_dtype, edges, example.dtype))  # In a plan, this is a guard.
+    working = scalar_type(_guessing(example)[0].dtype)
+    guessing = (Captured(working, [computed(_guessing_part, edges, part)]) for part in range(2))
+    return closure(
+        _even_bin, workspace.uploaded(policy, edges, bins + 1, example.dtype), bins, Static(closed), *guessing
+    )
 
 
-def _listed_edges(policy: Policy, bins: Operand) -> NDArray:
-    given = ranges.as_input(bins, "bins")
-    if len(given.shape) != 1 or given.size < 2 or getattr(given.element, "kind", "?") not in "iuf":
+def _descends(previous: Any, current: Any) -> bool:
+    return not previous <= current
+
+
+def _not_ascending() -> ValueError:
+    return ValueError("`bins` must ascend, with no NaN.")
+
+
+def _listed_bins(policy: Policy, edges: Range, closed: bool) -> Captured:
+    if len(edges.shape) != 1 or edges.size < 2 or getattr(edges.element, "kind", "?") not in "iuf":
         raise ValueError("`bins` must be a number of bins, or a 1-d array of at least two real edges.")
-    edges = workspace.downloaded(given if workspace.is_plain(given.type) else workspace.scratch_copy(policy, given))
-    if not np.all(edges[:-1] <= edges[1:]):
-        raise ValueError("`bins` must ascend, with no NaN.")
-    return edges
+    if workspace.is_plain(edges.type) and not policy._queue.place.reaches(edges.leaves[0]):
+        table = workspace.downloaded(edges)
+        edges = workspace.uploaded(policy, table, len(table), table.dtype)
+    else:
+        edges = workspace.scratch_copy(policy, edges)
+    descents = pairwise(*neighbours(edges), closure(_descends))
+    primitives.require(policy, primitives.first_true(policy, descents) == descents.size, _not_ascending)
+    return closure(_listed_bin, edges, descents.size, Static(closed), make_order())
+
+
+def _read_bins(reading: Reading, at: str, value: Any, name: str) -> Any:
+    is_number = isinstance(value, int | np.integer | str | float)
+    return (read_count if is_number else read_range)(reading, at, value, name)
+
+
+def _read_limits(reading: Reading, at: str, value: Any, name: str) -> Any:
+    """One plan serves any two numbers."""
+    if type(value) is list:
+        reading.unusual()
+    elif not (type(value) is tuple and ranges.is_numbers(value)):
+        return read_option(reading, at, value, name)
+    reading.require(at, "type({0}) is tuple and {1}({0})", ranges.is_numbers)
+    return reading.value(at, tuple(value))
+
+
+_Bins, _Limits = Annotated[Any, _read_bins], Annotated[Any, _read_limits]
 
 
 def _total_type(weight: Type) -> tuple[Type, Type]:
@@ -100,29 +166,24 @@ def _total_type(weight: Type) -> tuple[Type, Type]:
 
 @algorithm()
 def count_in_bins(
-    policy: Policy, x: Operand, bins: Any, limits: Any, weights: Operand | None, out: Operand | None, closed: bool
+    policy: Policy, x: Operand, bins: _Bins, limits: _Limits, weights: Operand | None, out: Operand | None, closed: bool
 ) -> Any:
     """`histogram`, where `closed` says whether the last bin includes its upper edge."""
     source = as_reals(ranges.as_input(x))
     if isinstance(bins, str | float):
         raise TypeError(f"`bins` must be a whole number or an array of edges, not {bins!r}.")
-    is_even = isinstance(bins, int | np.integer)
-    edges = _even_edges(policy, source, int(bins), limits, closed) if is_even else _listed_edges(policy, bins)
-    count, table = len(edges) - 1, workspace.uploaded(policy, edges)
-    if is_even:
-        working = np.promote_types(edges.dtype, np.float32).type
-        with np.errstate(all="ignore"):
-            scale = working(count / (np.float64(edges[-1]) - np.float64(edges[0])))
-        bin_of = closure(_even_bin, table, count, Static(closed), working(edges[0]), scale)
+    if isinstance(bins, int | np.integer | Size):
+        bin_of = _even_bins(policy, source, count := as_integer(bins), limits, closed)
     else:
-        bin_of = closure(_listed_bin, table, count, Static(closed), make_order())
+        edges = ranges.as_input(bins, "bins")
+        bin_of, count = _listed_bins(policy, edges, closed), edges.size - 1
     amounts = None if weights is None else ranges.as_input(weights, "weights")
     element, total = _total_type(INT64 if amounts is None else amounts.element)
     if amounts is not None:
         same_length(x=source, weights=amounts)
         amounts = primitives.converted(amounts, total)
     like = source if amounts is None else with_home(source, amounts)
-    output = new_like(policy, like, element, (count,)) if out is None else results.given_output(out, count)
+    output = new_like(policy, like, element, (count,)) if out is None else results.given_output(policy, out, count)
     if amounts is None and getattr(primitives.declared_type(output.range.type), "kind", "?") == "u":
         element = UINT64  # Counts have no sign of their own.
     workspace.check_output(policy, element, output.range)
@@ -136,8 +197,8 @@ def count_in_bins(
 def histogram(
     policy: Policy,
     x: Operand,
-    bins: Any = 10,
-    range: Any = None,
+    bins: _Bins = 10,
+    range: _Limits = None,
     *,
     weights: Operand | None = None,
     out: Out | None = None,

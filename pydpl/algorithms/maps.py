@@ -8,7 +8,7 @@ from ..policies.calls.policy import Policy
 from ..policies.compiler.types import NEVER, NONE, Maybe
 from ..policies.operands import ranges
 from ..policies.operands.ranges import Range
-from .operands import Operand, stored, transformed
+from .operands import Element, Operand, stored, transformed
 from .signatures import Computed, Elements, Out, algorithm
 
 
@@ -16,7 +16,7 @@ def materialise(policy: Policy, source: Range, out: Operand | None) -> Any:
     return stored(policy, source, source, out)
 
 
-@algorithm("x", replayable=True)
+@algorithm("x")
 def for_each(policy: Policy, x: Operand, f: Callable[..., Any]) -> None:
     """Call `f` once on each element. What it returns, unless None, is stored back in `x`.
 
@@ -31,13 +31,13 @@ def for_each(policy: Policy, x: Operand, f: Callable[..., Any]) -> None:
     source = transformed(elements, f)
     if source.element in (NONE, NEVER):
         primitives.visit(policy, source)
-    elif isinstance(x, list) or not ranges.supports(elements.type, "store"):
+    elif issubclass(ranges.class_of(x), list) or not ranges.supports(elements.type, "store"):
         raise TypeError("`f` returns a value, but `x` cannot be written. Return None, or use transform.")
     else:
         primitives.for_each(policy, source, elements, skipping_none=isinstance(source.element, Maybe))
 
 
-@algorithm(replayable=True)
+@algorithm()
 def transform(policy: Policy, x: Operand, f: Callable[..., Any], *, out: Out | None = None) -> Computed:
     """Return `f` of each element, in the shape of `x`. `f` runs once for each: n reads and n writes.
 
@@ -47,7 +47,7 @@ def transform(policy: Policy, x: Operand, f: Callable[..., Any], *, out: Out | N
     return materialise(policy, transformed(x, f), out)
 
 
-@algorithm(replayable=True)
+@algorithm()
 def copy(policy: Policy, x: Operand, *, out: Out | None = None) -> Elements:
     """Return the elements of `x`, in order and in its shape. n reads and n writes.
 
@@ -59,8 +59,8 @@ def copy(policy: Policy, x: Operand, *, out: Out | None = None) -> Elements:
     return materialise(policy, ranges.as_input(x), out)
 
 
-@algorithm("x", replayable=True)
-def fill(policy: Policy, x: Operand, value: Any) -> None:
+@algorithm("x")
+def fill(policy: Policy, x: Operand, value: Element) -> None:
     """Set every element to `value`: n writes.
 
     >>> x = np.empty(3)
@@ -71,7 +71,7 @@ def fill(policy: Policy, x: Operand, value: Any) -> None:
     primitives.fill(policy, ranges.as_output(x, "x"), value)
 
 
-@algorithm("x", replayable=True)
+@algorithm("x")
 def generate(policy: Policy, x: Operand, f: Callable[[Any], Any]) -> None:
     """Set each element to `f` of its position, an int64. `f` runs once for each, in any order: n writes.
 
@@ -81,4 +81,4 @@ def generate(policy: Policy, x: Operand, f: Callable[[Any], Any]) -> None:
     array([0, 1, 4, 9])
     """
     sink = ranges.as_output(x, "x")
-    primitives.for_each(policy, transformed(ranges.counting(range(sink.size)), f), sink)
+    primitives.for_each(policy, transformed(ranges.counting(sink.size), f), sink)

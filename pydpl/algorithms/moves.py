@@ -10,6 +10,7 @@ from ..policies.compiler.types import NEVER
 from ..policies.operands import ranges
 from ..policies.operands.ranges import Range
 from ..policies.primitives import workspace
+from ..policies.support.sizes import between, larger, possibly
 from . import slabs
 from .maps import materialise
 from .operands import (
@@ -17,6 +18,7 @@ from .operands import (
     Operator,
     binary,
     in_place,
+    neighbours,
     new_like,
     not_negative,
     output_for,
@@ -27,7 +29,7 @@ from .operands import (
 from .signatures import Computed, Count, Elements, Out, algorithm
 
 
-@algorithm(replayable=True)
+@algorithm()
 def gather(policy: Policy, x: Operand, indices: Operand, *, out: Out | None = None) -> Elements:
     """Return `x[i]` for each `i` of `indices`, in their order and shape. One read and one write for each.
 
@@ -43,7 +45,7 @@ def gather(policy: Policy, x: Operand, indices: Operand, *, out: Out | None = No
     return output.result()
 
 
-@algorithm(replayable=True)
+@algorithm()
 def scatter(policy: Policy, x: Operand, indices: Operand, *, out: Out) -> Computed:
     """Set `out[indices[i]] = x[i]`, leave the rest of `out` alone, and return it. n reads and n writes.
 
@@ -56,7 +58,7 @@ def scatter(policy: Policy, x: Operand, indices: Operand, *, out: Out) -> Comput
     source, positions, target = ranges.as_input(x), ranges.as_input(indices, "indices"), ranges.as_output(out)
     same_length(x=source, indices=positions)
     slabs.scatter(policy, source, positions, target)
-    return results.Output(target, out, False).result()
+    return results.Output(policy, target, out).result()
 
 
 def _copy_parts(policy: Policy, *moves: tuple[Range, Range]) -> None:
@@ -64,7 +66,7 @@ def _copy_parts(policy: Policy, *moves: tuple[Range, Range]) -> None:
     sinks = [sink for _, sink in moves]
     sources = [workspace.isolated(policy, source, *sinks[:done]) for done, (source, _) in enumerate(moves)]
     for source, sink in moves:
-        primitives.for_each(policy, source[:0], sink)  # Raises now whatever the copy would for types and places.
+        primitives.for_each(policy, source.part(0, 0), sink)  # Raises now whatever the copy would for types and places.
     for source, sink in zip(sources, sinks, strict=True):
         primitives.copy(policy, source, sink)
 
@@ -77,23 +79,23 @@ def adjacent_difference(policy: Policy, x: Operand, op: Operator = operator.sub,
     array([1, 3, 5])
     """
     source = ranges.as_input(x)
-    steps = pairwise(source[1:], source[:-1], binary(op))
+    steps = pairwise(*neighbours(source)[::-1], binary(op))
     if out is None:
         try:
-            element = join(source.element, NEVER if steps.element is NEVER else results.stored_type(steps.element))
+            element = join(source.element, NEVER if steps.element is NEVER else ranges.stored_type(steps.element))
         except NoCommonTypeError as mismatch:
             raise TypeError(
                 f"One array must hold the first element and the differences, but {mismatch}. "
                 "For the differences alone, use transform on (x[1:], x[:-1])."
             ) from None
-        output = new_like(policy, steps, results.stored_type(element), source.shape)
+        output = new_like(policy, steps, ranges.stored_type(element), source.shape)
     else:
-        output = results.given_output(out, source.size)
+        output = results.given_output(policy, out, source.size)
     _copy_parts(policy, (steps, output.range[1:]), (source[:1], output.range[:1]))
     return output.result()
 
 
-@algorithm(replayable=True)
+@algorithm()
 def reverse_copy(policy: Policy, x: Operand, *, out: Out | None = None) -> Elements:
     """Return the elements from last to first, in the shape of `x`. n reads and n writes.
 
@@ -128,7 +130,7 @@ def _swap(policy: Policy, one: Range, other: Range) -> None:
     primitives.for_each(policy, ranges.zipped([one, other]), ranges.zipped([other, one]))
 
 
-@algorithm("x", "y", replayable=True)
+@algorithm("x", "y")
 def swap_ranges(policy: Policy, x: Operand, y: Operand) -> None:
     """Exchange the elements at each position. 2n reads, 2n writes and no scratch memory.
 
@@ -142,7 +144,7 @@ def swap_ranges(policy: Policy, x: Operand, y: Operand) -> None:
     _swap(policy, one, other)
 
 
-@algorithm("x", replayable=True)
+@algorithm("x")
 def reverse(policy: Policy, x: Operand) -> None:
     """Reverse the order of the elements in place. n reads, n writes and no scratch memory.
 
@@ -153,10 +155,10 @@ def reverse(policy: Policy, x: Operand) -> None:
     """
     data = in_place(x)
     half = data.size // 2
-    if half and data[:half].type is not data.type:
+    if possibly(half > 0) and data.part(0, half).type is not data.type:
         primitives.for_each(policy, data[::-1], data)  # Its halves are not arrays, so a swap would copy it twice.
     else:
-        _swap(policy, data[:half], data[::-1][:half])
+        _swap(policy, data.part(0, half), data[::-1].part(0, half))
 
 
 @algorithm("x")
@@ -175,8 +177,8 @@ def rotate(policy: Policy, x: Operand, middle: Count) -> None:
 def _ends(x: Operand, k: Count) -> tuple[Range, Range]:
     """Return all but the last `k` elements, and all but the first `k`."""
     data = in_place(x)
-    moved = max(0, data.size - not_negative(k, "k"))
-    return data[:moved], data[data.size - moved :]
+    moved = larger(0, data.size - not_negative(k, "k"))
+    return data.part(0, moved), data.part(between(data.size - moved, 0, data.size), moved)
 
 
 @algorithm("x")

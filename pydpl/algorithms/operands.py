@@ -1,6 +1,5 @@
 """Argument handling that the families share."""
 
-import functools
 import math
 import operator
 from collections.abc import Callable, Iterable
@@ -10,20 +9,19 @@ import numpy as np
 
 from ..policies import primitives
 from ..policies.calls import results
-from ..policies.calls.freezing import original
 from ..policies.calls.policy import Policy
 from ..policies.calls.results import Output
 from ..policies.compiler.types import Type
 from ..policies.operands import ranges
+from ..policies.operands.arguments import Element, Operand
 from ..policies.operands.capture import Captured, capture_function
 from ..policies.operands.closures import closure
 from ..policies.operands.folds import as_operator
-from ..policies.operands.ranges import Range
+from ..policies.operands.ranges import Range, all_equal, class_of, contents_of
 from ..policies.primitives import Folding
-from ..policies.replay import recording
+from ..policies.support.sizes import as_integer
 
-Operand = Any
-"""An array of any library, a list, a range, a view, or a tuple of those."""
+__all__ = ["Element", "Operand"]
 Predicate = Callable[..., Any]
 Operator = Callable[[Any, Any], Any]
 Equality = Callable[[Any, Any], Any]
@@ -42,9 +40,9 @@ def two_inputs(x: Operand, y: Operand) -> tuple[Range, Range]:
 
 
 def _typed_like(other: Range, snapshot: Range, given: Operand) -> Range:
-    if snapshot.size or not isinstance(original(given), list):
+    if not issubclass(class_of(given), list) or snapshot.size:
         return snapshot
-    element = results.stored_type(other.element)
+    element = ranges.stored_type(other.element)
     nothing = ranges.repeated(Captured(element, [0] * len(element.parts)), 0)
     nothing.home = snapshot.home
     return nothing
@@ -60,15 +58,14 @@ def with_home(source: Range, *others: Range | Captured) -> Range:
 def new_like(
     policy: Policy, source: Range, element: Type, shape: tuple[int, ...], captured: Iterable[Any] = ()
 ) -> Output:
-    make = functools.partial(results.new_output, element, shape, place=policy._queue.place)
-    return recording.made(make, source.home or results.home_of([source], captured))
+    return results.new_output(policy, element, shape, source.home or results.home_of([source], captured))
 
 
 def output_for(policy: Policy, source: Range, out: Operand | None, like: Range | None = None) -> Output:
     """Return `out`, or a new array for the elements of `source` that lives where it does, or where `like` does."""
     if out is not None:
-        return results.given_output(out, source.size)
-    return new_like(policy, source if like is None else like, results.stored_type(source.element), source.shape)
+        return results.given_output(policy, out, source.size)
+    return new_like(policy, source if like is None else like, ranges.stored_type(source.element), source.shape)
 
 
 def folded_output(
@@ -78,7 +75,7 @@ def folded_output(
     if out is None:
         folding = Folding(policy, source.element, op, init, dtype)
         return folding, new_like(policy, like, folding.types.result, shape, folding.leaves)
-    output = results.given_output(out, math.prod(shape))
+    output = results.given_output(policy, out, math.prod(shape))
     return Folding(policy, source.element, op, init, dtype, output.range), output
 
 
@@ -95,6 +92,12 @@ def _apply_to_pair(f: Any, pair: Any) -> Any:
 def pairwise(left: Range, right: Range, f: Captured) -> Range:
     """Return `f` of the elements at each position."""
     return ranges.mapped(ranges.zipped([left, right]), closure(_apply_to_pair, f))
+
+
+def neighbours(source: Range) -> tuple[Range, Range]:
+    """Return all but the last element, and all but the first."""
+    later = source[1:]
+    return source.part(0, later.size), later
 
 
 def twice(value: Any) -> Any:
@@ -124,28 +127,28 @@ def unequal(eq: Any) -> Captured:
 
 def numbered(source: Range) -> Range:
     """Return pairs of each position and its element."""
-    pairs = ranges.zipped([ranges.counting(range(source.size)), source])
+    pairs = ranges.zipped([ranges.counting(source.size), source])
     pairs.shape = source.shape
     return pairs
 
 
 def same_length(**operands: Range) -> None:
-    if len({operand.size for operand in operands.values()}) > 1:
+    if not all_equal([operand.size for operand in operands.values()]):
         sizes = " and ".join(f"`{name}` has {operand.size}" for name, operand in operands.items())
         raise ValueError(f"These need the same number of elements, but {sizes}.")
 
 
 def position_in(size: int, position: Any, name: str) -> int:
     """Return a position from 0 to `size`, both included."""
-    if not 0 <= operator.index(position) <= size:
+    if not 0 <= as_integer(position) <= size:
         raise ValueError(f"`{name}` is {position}, but it must be from 0 to {size}.")
-    return operator.index(position)
+    return as_integer(position)
 
 
 def not_negative(count: Any, name: str) -> int:
-    if operator.index(count) < 0:
+    if as_integer(count) < 0:
         raise ValueError(f"`{name}` is {count}, but it cannot be negative.")
-    return operator.index(count)
+    return as_integer(count)
 
 
 def axis_of(shape: tuple[int, ...], axis: Any) -> int:
@@ -159,6 +162,7 @@ def axis_of(shape: tuple[int, ...], axis: Any) -> int:
 def two_outputs(out: Any, what: str) -> tuple[Any, Any]:
     if out is None:
         return None, None
+    out = contents_of(out)
     if not isinstance(out, tuple) or len(out) != 2:
         raise TypeError(f"`out` must be a tuple of two: {what}.")
     return out[0], out[1]

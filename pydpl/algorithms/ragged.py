@@ -4,58 +4,39 @@ These collect distributed operands.
 """
 
 import operator
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any
 
 from ..policies import primitives
 from ..policies.calls.policy import Policy
-from ..policies.compiler.types import INT64, Scalar, Tuple
+from ..policies.compiler.types import INT64, Scalar
 from ..policies.operands import ranges
-from ..policies.operands.closures import closure
 from ..policies.operands.order import sorting_order
 from ..policies.operands.ranges import Range
-from ..policies.primitives import Folding, workspace
+from ..policies.primitives import workspace
+from ..policies.support.sizes import larger, possibly
 from .operands import (
     Comparison,
+    Element,
     Key,
     Operand,
     Operator,
     folded_output,
     in_place,
-    pairwise,
     with_home,
 )
 from .signatures import Elements, Out, algorithm
 
 
-class _Segments(NamedTuple):
-    offsets: Range
-    """Checked, as int64, within reach, and safe from the output."""
-    span: range
-    has_empty: bool
+def _no_offsets() -> ValueError:
+    return ValueError("`offsets` is empty, but m segments have m + 1 offsets.")
 
 
-def _negated_bounds(start: Any, stop: Any) -> Any:
-    """All three are wanted at their greatest. A descent counts as 1, since the difference may overflow."""
-    return np.int64(start > stop) - np.int64(start < stop), ~min(start, stop), max(start, stop)
-
-
-def _segments(policy: Policy, given: Operand, size: int, *outputs: Range) -> _Segments:
-    offsets = ranges.as_input(given, "offsets")
-    if not offsets.size:
-        raise ValueError("`offsets` is empty, but m segments have m + 1 offsets.")
-    if not isinstance(offsets.element, Scalar) or offsets.element.kind not in "iu":
-        raise TypeError(f"`offsets` must be integers, not {offsets.element}.")
-    offsets = workspace.within_reach(policy, primitives.converted(offsets, INT64), *outputs)
-    starts, stops = (offsets[:-1], offsets[1:]) if offsets.size > 1 else (offsets, offsets)
-    bounds = pairwise(starts, stops, closure(_negated_bounds))
-    worst_step, low, high = map(int, primitives.reduce(policy, bounds, Folding(policy, Tuple((INT64,) * 3), max)))
-    if worst_step > 0:
-        raise ValueError("`offsets` must ascend, but one is less than the one before it.")
-    if ~low < 0 or high > size:
-        raise ValueError(f"`offsets` run from {~low} to {high}, but must be from 0 to the length of `x`, {size}.")
-    return _Segments(offsets, range(~low, high), worst_step == 0 and offsets.size > 1)
+def _offsets(policy: Policy, given: Range, *outputs: Range) -> Range:
+    """Return them as int64, within reach, and safe from the outputs."""
+    primitives.require(policy, given.size > 0, _no_offsets)
+    if not isinstance(given.element, Scalar) or given.element.kind not in "iu":
+        raise TypeError(f"`offsets` must be integers, not {given.element}.")
+    return workspace.within_reach(policy, primitives.converted(given, INT64), *outputs)
 
 
 @algorithm()
@@ -65,7 +46,7 @@ def segmented_reduce(
     offsets: Operand,
     op: Operator = operator.add,
     *,
-    init: Any = None,
+    init: Element = None,
     dtype: Any = None,
     out: Out | None = None,
 ) -> Elements:
@@ -77,9 +58,9 @@ def segmented_reduce(
     array([3, 0, 3])
     """
     source, offsets = ranges.as_input(x), ranges.as_input(offsets, "offsets")
-    segments, like = _segments(policy, offsets, source.size), with_home(source, offsets)
-    folding, output = folded_output(policy, source, op, init, dtype, out, (segments.offsets.size - 1,), like)
-    primitives.reduce_segments(policy, source, *segments, folding, output.range)
+    like, offsets = with_home(source, offsets), _offsets(policy, offsets)
+    folding, output = folded_output(policy, source, op, init, dtype, out, (larger(offsets.size - 1, 0),), like)
+    primitives.reduce_ragged(policy, source, offsets, folding, output.range)
     return output.result()
 
 
@@ -90,7 +71,7 @@ def segmented_scan(
     offsets: Operand,
     op: Operator = operator.add,
     *,
-    init: Any = None,
+    init: Element = None,
     dtype: Any = None,
     exclusive: bool = False,
     out: Out | None = None,
@@ -103,12 +84,13 @@ def segmented_scan(
     array([1, 3, 3])
     """
     source, offsets = ranges.as_input(x), ranges.as_input(offsets, "offsets")
-    bounds, span, _ = _segments(policy, offsets, source.size)
+    bounds = _offsets(policy, offsets)
+    span = primitives.span_of(policy, bounds, source.size)
     folding, output = folded_output(policy, source, op, init, dtype, out, (source.size,), with_home(source, offsets))
-    heads, inside = primitives.heads_of(policy, bounds, span.start, len(span)), slice(span.start, span.stop)
-    primitives.scan_by_heads(policy, heads, source[inside], folding, output.range[inside], bool(exclusive))
-    if out is None and len(span) < source.size:
-        for outside in (slice(span.start), slice(span.stop, None)):
+    heads = primitives.heads_of(policy, bounds, span)
+    primitives.scan_by_heads(policy, heads, span.of(source), folding, span.of(output.range), bool(exclusive))
+    if out is None and possibly(span.length < source.size):
+        for outside in (slice(span.start), slice(span.start + span.length, None)):
             primitives.copy(policy, primitives.converted(source[outside], folding.types.result), output.range[outside])
     return output.result()
 
@@ -125,7 +107,8 @@ def segmented_sort(
     array([1, 3, 0, 2])
     """
     data = in_place(x)
-    bounds = _segments(policy, offsets, data.size, data).offsets
+    bounds = _offsets(policy, ranges.as_input(offsets, "offsets"), data)
+    span = primitives.span_of(policy, bounds, data.size)
     order = workspace.within_reach(policy, sorting_order(key, comp, reverse), data)
     with workspace.changed_locally(policy, data) as local:
-        primitives.sort_segments(policy, local, bounds, order)
+        primitives.sort_segments(policy, local, bounds, span, order)

@@ -10,7 +10,7 @@ from ..policies.operands import ranges
 from ..policies.operands.capture import Captured, capture_function
 from ..policies.operands.closures import closure
 from .maps import materialise
-from .operands import Operand, Predicate, equal_to, in_place
+from .operands import Element, Operand, Predicate, equal_to, in_place
 from .signatures import Computed, Elements, Out, algorithm
 
 
@@ -18,7 +18,7 @@ def _mapped_if(f: Any, pred: Any, element: Any) -> Any:
     return f(element) if pred(element) else None
 
 
-@algorithm(replayable=True)
+@algorithm()
 def transform_if(policy: Policy, x: Operand, f: Callable[..., Any], pred: Predicate, *, out: Out) -> Computed:
     """Store `f` of each element that passes `pred` at its position in `out`, and return `out`.
 
@@ -30,7 +30,7 @@ def transform_if(policy: Policy, x: Operand, f: Callable[..., Any], pred: Predic
     source = ranges.mapped(
         ranges.as_input(x), closure(_mapped_if, capture_function(f, "f"), capture_function(pred, "pred"))
     )
-    output = results.given_output(out, source.size)
+    output = results.given_output(policy, out, source.size)
     primitives.for_each(policy, source, output.range, skipping_none=True)
     return output.result()
 
@@ -45,8 +45,8 @@ def _replace_copy(policy: Policy, x: Operand, pred: Captured, new: Any, out: Ope
     )
 
 
-@algorithm(replayable=True)
-def replace_copy(policy: Policy, x: Operand, old: Any, new: Any, *, out: Out | None = None) -> Elements:
+@algorithm()
+def replace_copy(policy: Policy, x: Operand, old: Element, new: Element, *, out: Out | None = None) -> Elements:
     """Return the elements in order, with `new` for each that equals `old`. n reads and n writes.
 
     >>> replace_copy(dpl.par, [1, 2, 1], 1, 9)
@@ -55,8 +55,8 @@ def replace_copy(policy: Policy, x: Operand, old: Any, new: Any, *, out: Out | N
     return _replace_copy(policy, x, equal_to(old, "old"), new, out)
 
 
-@algorithm(replayable=True)
-def replace_copy_if(policy: Policy, x: Operand, pred: Predicate, new: Any, *, out: Out | None = None) -> Elements:
+@algorithm()
+def replace_copy_if(policy: Policy, x: Operand, pred: Predicate, new: Element, *, out: Out | None = None) -> Elements:
     """Return the elements in order, with `new` for each that passes `pred`. n reads and n writes.
 
     >>> replace_copy_if(dpl.par, [1, -2, 3], lambda v: v < 0, 0)
@@ -72,8 +72,8 @@ def _replace(policy: Policy, x: Operand, pred: Captured, new: Any) -> None:
     )
 
 
-@algorithm("x", replayable=True)
-def replace(policy: Policy, x: Operand, old: Any, new: Any) -> None:
+@algorithm("x")
+def replace(policy: Policy, x: Operand, old: Element, new: Element) -> None:
     """Set each element that equals `old` to `new`, in any order. n reads and n writes.
 
     >>> x = np.array([1, 2, 1])
@@ -84,8 +84,8 @@ def replace(policy: Policy, x: Operand, old: Any, new: Any) -> None:
     _replace(policy, x, equal_to(old, "old"), new)
 
 
-@algorithm("x", replayable=True)
-def replace_if(policy: Policy, x: Operand, pred: Predicate, new: Any) -> None:
+@algorithm("x")
+def replace_if(policy: Policy, x: Operand, pred: Predicate, new: Element) -> None:
     """Set each element that passes `pred` to `new`, in any order. n reads and n writes.
 
     >>> x = np.array([1, -2, 3])

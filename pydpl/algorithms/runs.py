@@ -4,7 +4,6 @@ import operator
 from typing import Any
 
 from ..policies import primitives
-from ..policies.calls import results
 from ..policies.calls.policy import Policy
 from ..policies.operands import ranges
 from ..policies.operands.capture import capture_function
@@ -13,6 +12,7 @@ from ..policies.operands.order import by_first_field, make_order, precedes
 from ..policies.operands.ranges import Range
 from ..policies.primitives import Folding, workspace
 from .operands import (
+    Element,
     Equality,
     Operand,
     Operator,
@@ -48,7 +48,7 @@ def _reduce_runs(policy: Policy, keys: Range, values: Range, like: Range, foldin
     )
     for given, selection, element in ((out[0], firsts, keys.element), (out[1], totals, folding.types.result)):
         if given is not None:
-            workspace.check_output(policy, results.stored_type(element), selection.sink)
+            workspace.check_output(policy, ranges.stored_type(element), selection.sink)
     count = primitives.reduce_by_keys(policy, keys, unequal(eq), values, folding, firsts.sink, totals.sink)
     return firsts.result(count), totals.result(count)
 
@@ -116,7 +116,7 @@ def run_length_encode(policy: Policy, x: Operand, *, eq: Equality = operator.eq)
     """
     source = with_home(ranges.as_input(x), capture_function(eq, "eq"))
     firsts, offsets = primitives.find_runs(policy, source, unequal(eq))
-    lengths = pairwise(offsets[1:], offsets[:-1], binary(operator.sub))
+    lengths = pairwise(offsets.part(1, firsts.size), offsets.part(0, firsts.size), binary(operator.sub))
     return both(stored(policy, firsts, source), stored(policy, lengths, source))
 
 
@@ -137,7 +137,7 @@ def _scan_runs(
     return output.result()
 
 
-@algorithm(replayable=True)
+@algorithm()
 def inclusive_scan_by_segment(
     policy: Policy,
     keys: Operand,
@@ -145,7 +145,7 @@ def inclusive_scan_by_segment(
     op: Operator = operator.add,
     *,
     eq: Equality = operator.eq,
-    init: Any = None,
+    init: Element = None,
     dtype: Any = None,
     out: Out | None = None,
 ) -> Values:
@@ -157,7 +157,7 @@ def inclusive_scan_by_segment(
     return _scan_runs(policy, keys, values, op, eq, init, dtype, out, False)
 
 
-@algorithm(replayable=True)
+@algorithm()
 def exclusive_scan_by_segment(
     policy: Policy,
     keys: Operand,
@@ -165,7 +165,7 @@ def exclusive_scan_by_segment(
     op: Operator = operator.add,
     *,
     eq: Equality = operator.eq,
-    init: Any = None,
+    init: Element = None,
     dtype: Any = None,
     out: Out | None = None,
 ) -> Values:

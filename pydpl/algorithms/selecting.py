@@ -1,27 +1,29 @@
 """Selections and partitions test each element exactly once. An `out` needs room only for what is kept."""
 
-import functools
 import operator
-from collections.abc import Sized
 from typing import Any
 
 from ..policies import primitives
 from ..policies.calls import results
+from ..policies.calls.array import Array
 from ..policies.calls.policy import Policy
 from ..policies.compiler.types import Tuple, Type
+from ..policies.memory.pool import allocate
 from ..policies.operands import ranges
 from ..policies.operands.capture import Captured, capture_function
 from ..policies.operands.ranges import Range
 from ..policies.primitives import workspace
-from ..policies.replay.recording import then
+from ..policies.support.sizes import between, smaller
 from .maps import copy
 from .operands import (
+    Element,
     Equality,
     Operand,
     Predicate,
     equal_to,
     in_place,
     negated,
+    neighbours,
     new_like,
     pairwise,
     transformed,
@@ -31,55 +33,43 @@ from .operands import (
 )
 from .signatures import Elements, Numbers, Out, TwoParts, algorithm, both
 
-_WORTH_SHRINKING = 8
-
 
 class Selection:
     """An output whose length is known only once it is written: `out`, or a new array like the input."""
 
     def __init__(self, policy: Policy, source: Range, element: Type, out: Operand | None) -> None:
-        self._policy, self._source, self._is_new = policy, source, out is None
-        self._element = results.stored_type(element)
-        self._output = self._new(source.size) if out is None else results.given_output(out, 0, at_least=True)
+        self._policy, element = policy, ranges.stored_type(element)
+        self._output = (
+            new_like(policy, source, element, (source.size,))
+            if out is None
+            else results.given_output(policy, out, None)
+        )
         self.sink = self._output.range
         if not workspace.is_local(policy, self.sink):
-            workspace.check_output(policy, self._element, self.sink)
-            self.sink = workspace.scratch(policy, self._element, min(self.sink.size, source.size))
-
-    def _new(self, size: int) -> results.Output:
-        return new_like(self._policy, self._source, self._element, (size,))
+            workspace.check_output(policy, element, self.sink)
+            self.sink = workspace.scratch(policy, element, min(self.sink.size, source.size))
+        self._may_be_short = out is not None
 
     def result(self, count: int) -> Any:
         output = self._output
-        # A new JAX array must be cut before JAX has it.
-        if self.sink is output.range and not any(getattr(leaf, "library", "") == "jax" for leaf in self._source.leaves):
-            return then(functools.partial(_filled, self._policy, self.sink.size, self._is_new), count, output.result())
-        require_room(output.range, count)
-        if self._is_new and _is_mostly_empty(output.range.size, count):
-            output = self._new(count)
+        if self._may_be_short:
+            require_room(self._policy, output.range, count)
         if self.sink is not output.range:
             primitives.copy(self._policy, self.sink[:count], output.range[:count])
-        return output.result(None if self._is_new and count == output.range.size else count)
+        return output.result(count, compacted)
 
 
-def _is_mostly_empty(room: int, count: int) -> bool:
-    """If so, a view of the filled part of a new array would keep too much memory alive."""
-    return count * _WORTH_SHRINKING < room
+def compacted(policy: Policy, part: Any) -> Any:
+    """Copy the filled part of a new result, without another wait for the device."""
+    if isinstance(part, Array) and isinstance(policy, Policy):
+        copy(policy.nowait, part, out=(new := Array(allocate(part._place, part.shape, part.dtype, part.memory))))
+        return new
+    own_way = getattr(part, "clone", None) or getattr(part, "copy", None)
+    return own_way() if own_way else copy(policy, part)
 
 
-def _filled(policy: Policy, room: int, is_new: bool, count: int, whole: Any) -> Any:
-    require_room(range(room), count)
-    if is_new and count == room:
-        return whole
-    part = results.leading(whole, count)
-    return copy(policy, part) if is_new and _is_mostly_empty(room, count) else part
-
-
-def require_room(sink: Sized, needed: int) -> None:
-    if len(sink) < needed:
-        raise ValueError(
-            f"`out` holds {len(sink)} elements, but the result has {needed}. Pass a longer array, or leave `out` out."
-        )
+def require_room(policy: Policy, sink: Range, needed: int) -> None:
+    primitives.require(policy, needed <= sink.size, results.wrong_length, sink.size, needed, "a longer array")
 
 
 def _selection(policy: Policy, judged: Range, out: Operand | None) -> Selection:
@@ -99,10 +89,12 @@ def select_run_heads(policy: Policy, source: Range, key: Captured | None, eq: Eq
     sink = selection.sink
     source = workspace.within_reach(policy, source, sink)
     keys = source if key is None else ranges.mapped(source, key)
-    judged = ranges.zipped([pairwise(keys[:-1], keys[1:], unequal(eq)), source[1:]])
-    count = min(source.size, 1) + primitives.select(policy, judged, sink[1:], ranges.discarded(0))
-    first = slice(min(count, sink.size, 1))
-    primitives.copy(policy, source[first], sink[first])
+    judged = ranges.zipped([pairwise(*neighbours(keys), unequal(eq)), source[1:]])
+    count = between(
+        smaller(source.size, 1) + primitives.select(policy, judged, sink[1:], ranges.discarded(0)), 0, source.size
+    )
+    first = smaller(smaller(source.size, sink.size), 1)
+    primitives.copy(policy, source.part(0, first), sink.part(0, first))
     return selection.result(count)
 
 
@@ -110,7 +102,7 @@ def with_verdicts(x: Operand, pred: Captured) -> Range:
     return primitives.judged_by(pred, ranges.as_input(x))
 
 
-@algorithm(replayable=True)
+@algorithm()
 def copy_if(policy: Policy, x: Operand, pred: Predicate, *, out: Out | None = None) -> Elements:
     """Return the elements that pass `pred`, in order. One pass: n reads, and a write for each that is kept.
 
@@ -120,7 +112,7 @@ def copy_if(policy: Policy, x: Operand, pred: Predicate, *, out: Out | None = No
     return select(policy, with_verdicts(x, capture_function(pred, "pred")), out)
 
 
-@algorithm(replayable=True)
+@algorithm()
 def remove_copy_if(policy: Policy, x: Operand, pred: Predicate, *, out: Out | None = None) -> Elements:
     """Return the elements that fail `pred`, in order. One pass: n reads, and a write for each that is kept.
 
@@ -130,8 +122,8 @@ def remove_copy_if(policy: Policy, x: Operand, pred: Predicate, *, out: Out | No
     return select(policy, with_verdicts(x, negated(capture_function(pred, "pred"))), out)
 
 
-@algorithm(replayable=True)
-def remove_copy(policy: Policy, x: Operand, value: Any, *, out: Out | None = None) -> Elements:
+@algorithm()
+def remove_copy(policy: Policy, x: Operand, value: Element, *, out: Out | None = None) -> Elements:
     """Return the elements that do not equal `value`, in order. One pass: n reads, and a write for each that is kept.
 
     >>> remove_copy(dpl.par, [1, 0, 3], 0)
@@ -150,7 +142,7 @@ def unique_copy(policy: Policy, x: Operand, eq: Equality = operator.eq, *, out: 
     return select_run_heads(policy, with_home(ranges.as_input(x), capture_function(eq, "eq")), None, eq, out)
 
 
-@algorithm(replayable=True)
+@algorithm()
 def indices_if(policy: Policy, x: Operand, pred: Predicate, *, out: Out | None = None) -> Numbers:
     """Return the positions of the elements that pass `pred`, ascending, as int64. One pass.
 
@@ -158,11 +150,11 @@ def indices_if(policy: Policy, x: Operand, pred: Predicate, *, out: Out | None =
     array([1, 3])
     """
     passes = transformed(x, pred, "pred")
-    return select(policy, ranges.zipped([ranges.mapped(passes, bool), ranges.counting(range(passes.size))]), out)
+    return select(policy, ranges.zipped([ranges.mapped(passes, bool), ranges.counting(passes.size)]), out)
 
 
 @algorithm("x")
-def remove(policy: Policy, x: Operand, value: Any) -> Elements:
+def remove(policy: Policy, x: Operand, value: Element) -> Elements:
     """Move the elements that do not equal `value` to the front, in order, and return that part of `x`.
 
     The rest is left as it was. One pass, after at most one scratch copy.
@@ -203,7 +195,7 @@ def partition_copy(policy: Policy, x: Operand, pred: Predicate, *, out: Out | No
     judged = with_verdicts(x, capture_function(pred, "pred"))
     passed, failed = (_selection(policy, judged, each) for each in two_outputs(out, "the true part and the false part"))
     count = primitives.select(policy, judged, passed.sink, failed.sink)
-    return both(passed.result(count), failed.result(judged.size - count))
+    return both(passed.result(count), failed.result(between(judged.size - count, 0, judged.size)))
 
 
 @algorithm("x")

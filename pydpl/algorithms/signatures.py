@@ -1,17 +1,18 @@
-"""The types of the algorithms' arguments and results. Nothing here has any effect when a program runs.
+"""The types of the algorithms' arguments and results. An argument's type also says how a call reads it.
 
 An algorithm is annotated as it blocks, with a plain result such as `int`, or with a row of the table below. Its
 decorator's type then adds the overloads: for `out`, for each kind of input, and for `nowait`.
 """
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, SupportsIndex, TypeVar, cast
+from typing import TYPE_CHECKING, Annotated, Any, Concatenate, Generic, ParamSpec, SupportsIndex, TypeVar, cast
 
-from ..policies.calls import policy as policies
+from ..policies.calls import dispatch
 from ..policies.calls.array import Array, PlacedArray
 from ..policies.calls.future import Future
 from ..policies.calls.policy import Policy
 from ..policies.memory.buffer import NDArray
+from ..policies.operands.arguments import read_count, read_range
 
 if TYPE_CHECKING:
     from .overloads import Decorator, Deferrable
@@ -20,11 +21,13 @@ P = ParamSpec("P")
 R = TypeVar("R", covariant=True)
 T = TypeVar("T")
 
-Count = SupportsIndex | Future[Any]
+Count = Annotated[SupportsIndex | Future[Any], read_count]
 
 
 class Out:
     """Stands for whatever can be written: an array of any library, a view, or a tuple of those."""
+
+    _pydpl_role = staticmethod(read_range)
 
 
 ForHost = TypeVar("ForHost", covariant=True)
@@ -71,7 +74,7 @@ Values = ByKeys[NDArray, Array, Any]
 KeysAndValues = ByKeys[Two[NDArray], Two[Array], Two[Any]]
 
 
-algorithm = cast("Callable[..., Decorator]", policies.algorithm)
+algorithm = cast("Callable[..., Decorator]", dispatch.algorithm)
 
 
 def deferrable(function: Callable[Concatenate[Policy, P], R]) -> "Deferrable[P, R]":

@@ -4,29 +4,29 @@ Input that is not sorted gives an unspecified result or ValueError, and never an
 `merge`, the set operations and the bisections collect distributed operands.
 """
 
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Annotated, Any, NamedTuple
 
 from ..policies import primitives
 from ..policies.calls import results
-from ..policies.calls.freezing import original
 from ..policies.calls.policy import Policy
 from ..policies.compiler.promotion import NoCommonTypeError, join
-from ..policies.compiler.types import Tuple, Type
+from ..policies.compiler.types import INT64, Tuple, Type
 from ..policies.operands import order as orders
 from ..policies.operands import ranges
 from ..policies.operands.analysis import result_of
+from ..policies.operands.arguments import read_keys
 from ..policies.operands.capture import Captured
 from ..policies.operands.closures import closure
+from ..policies.operands.forms import as_bool
 from ..policies.operands.order import make_order
 from ..policies.operands.ranges import Range
-from ..policies.primitives import workspace
+from ..policies.primitives import Folding, workspace
+from ..policies.support.sizes import between, is_late
 from .operands import Comparison, Key, Operand, in_place, new_like, position_in, stored, two_inputs, with_home
-from .selecting import require_room
+from .selecting import compacted, require_room
 from .signatures import Count, Elements, Numbers, Out, algorithm
 
-_NUMBERS = (int, float, complex, np.generic)
+_Keys = Annotated[Any, read_keys]
 
 
 class _Keeps(NamedTuple):
@@ -43,7 +43,7 @@ def _prepared(
     """Return the inputs in their common type, that type, and the order, all settled. The first has the new home."""
     (left, right), outputs = two_inputs(x, y), [] if out is None else [ranges.as_output(out)]
     try:
-        element = results.stored_type(join(left.element, right.element))
+        element = ranges.stored_type(join(left.element, right.element))
     except NoCommonTypeError as mismatch:
         raise TypeError(f"`x` and `y` cannot be combined: {mismatch}.") from None
     left, right = (
@@ -71,7 +71,7 @@ def merge(
     """
     left, right, element, order = _prepared(policy, x, y, make_order(key, comp, reverse), out)
     size = left.size + right.size
-    output = new_like(policy, left, element, (size,)) if out is None else results.given_output(out, size)
+    output = new_like(policy, left, element, (size,)) if out is None else results.given_output(policy, out, size)
     with workspace.written_locally(policy, element, output.range) as sink:
         primitives.merge(policy, left, right, sink, order)
     return output.result()
@@ -98,11 +98,11 @@ def inplace_merge(
 def _set_operation(policy: Policy, x: Operand, y: Operand, keeps: _Keeps, order: Captured, out: Operand | None) -> Any:
     left, right, element, order = _prepared(policy, x, y, order, out)
     size, store = primitives.combine_sets(policy, left, right, order, keeps)
-    output = new_like(policy, left, element, (size,)) if out is None else results.given_output(out, 0, at_least=True)
-    require_room(output.range, size)
-    with workspace.written_locally(policy, element, output.range[:size]) as sink:
+    output = new_like(policy, left, element, (size,)) if out is None else results.given_output(policy, out, None)
+    require_room(policy, output.range, size)
+    with workspace.written_locally(policy, element, output.range.part(0, size)) as sink:
         store(sink)
-    return output.result(None if out is None else size)
+    return output.result(None if out is None and not is_late(size) else size, compacted)
 
 
 @algorithm()
@@ -194,7 +194,7 @@ def includes(
     """
     left, right = (workspace.within_reach(policy, each) for each in two_inputs(x, y))
     order = workspace.within_reach(policy, make_order(key, comp, reverse))
-    return primitives.combine_sets(policy, left, right, order, _Keeps(right_only=True))[0] == 0
+    return as_bool(primitives.combine_sets(policy, left, right, order, _Keeps(right_only=True))[0] == 0)
 
 
 def _lower(data: Any, size: int, order: Any, value: Any) -> Any:
@@ -212,26 +212,33 @@ def _is_present(data: Any, size: int, order: Any, value: Any) -> bool:
 
 def _is_one_key(values: Any, order: Captured, data: Range) -> bool:
     """A tuple of numbers is one key where keys are tuples, and else a range of them."""
-    if isinstance(values, tuple) and all(isinstance(each, _NUMBERS) for each in values):
+    if type(values) is Captured:
+        return True
+    if isinstance(values, tuple) and ranges.is_numbers(values):
         return isinstance(result_of(orders.key_of, order.type, data.element), Tuple)
-    return isinstance(values, _NUMBERS)
+    return ranges.is_numbers(values) and not isinstance(values, tuple)
 
 
 def _bisect(policy: Policy, x: Operand, values: Any, search: Any, order: Captured, out: Operand | None) -> Any:
     data = ranges.as_input(x)
     find = closure(search, data, data.size, order)
-    if out is None and _is_one_key(original(values), order, data):
-        answer = ranges.mapped(ranges.repeated(ranges.as_element(original(values), "values"), 1), find)
-        return workspace.downloaded(workspace.scratch_copy(policy, answer)).item()
+    if out is None and _is_one_key(values, order, data):
+        answer = ranges.mapped(ranges.repeated(ranges.as_element(values, "values"), 1), find)
+        found = between(
+            primitives.fold(policy, primitives.converted(answer, INT64), Folding(policy, INT64, max))[0], 0, data.size
+        )
+        return as_bool(found != 0) if search is _is_present else found
+    if type(values) is Captured:
+        raise TypeError("A lone key gives a number, so there is no use for `out`. Pass the keys as an array.")
     wanted = ranges.as_input(values, "values")
     return stored(policy, ranges.mapped(wanted, find), with_home(data, wanted, order), out)
 
 
-@algorithm(replayable=True)
+@algorithm()
 def lower_bound(
     policy: Policy,
     x: Operand,
-    values: Operand,
+    values: _Keys,
     *,
     key: Key = None,
     comp: Comparison = None,
@@ -248,11 +255,11 @@ def lower_bound(
     return _bisect(policy, x, values, _lower, make_order(key, comp, reverse), out)
 
 
-@algorithm(replayable=True)
+@algorithm()
 def upper_bound(
     policy: Policy,
     x: Operand,
-    values: Operand,
+    values: _Keys,
     *,
     key: Key = None,
     comp: Comparison = None,
@@ -267,11 +274,11 @@ def upper_bound(
     return _bisect(policy, x, values, _upper, make_order(key, comp, reverse), out)
 
 
-@algorithm(replayable=True)
+@algorithm()
 def binary_search(
     policy: Policy,
     x: Operand,
-    values: Operand,
+    values: _Keys,
     *,
     key: Key = None,
     comp: Comparison = None,

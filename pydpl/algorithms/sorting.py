@@ -7,6 +7,8 @@ gives plain numbers to NumPy's SIMD quicksort.
 import math
 from typing import Any
 
+import numpy as np
+
 from ..policies import primitives
 from ..policies.calls import results
 from ..policies.calls.policy import Policy
@@ -19,6 +21,7 @@ from ..policies.operands.closures import closure, field, tabulated
 from ..policies.operands.order import by_first_field, comes_before, key_of, sorting_order
 from ..policies.operands.ranges import Range
 from ..policies.primitives import workspace
+from ..policies.support.sizes import possibly, smaller, surely
 from .operands import (
     Comparison,
     Key,
@@ -151,22 +154,22 @@ def sorted(
     array([3, 2, 1])
     """
     source, order = ranges.as_input(x), sorting_order(key, comp, reverse)
-    element = results.stored_type(source.element)
+    element = ranges.stored_type(source.element)
     output = _output(policy, with_home(source, order), element, axis, out)
     result_of(key_of, order.type, element)
-    if source.size > 1:
+    if possibly(source.size > 1):
         result_of(comes_before, order.type, element, element)  # Refused now, if at all, before `out` is written.
     sink = output.range
     order = workspace.within_reach(policy, order, sink)
     if out is not None:
         workspace.check_output(policy, element, sink)
+    if axis is None:
+        primitives.sort_into(policy, source, sink, order)
+        return output.result()
     is_direct = workspace.is_local(policy, sink) and workspace.is_plain(sink.type) and sink.element is element
     local = sink if is_direct else workspace.scratch(policy, element, source.size)
-    if axis is None:
-        primitives.sort_into(policy, source, local, order)
-    else:
-        primitives.copy(policy, source, local)
-        _sort(policy, local, order, source.shape, axis)
+    primitives.copy(policy, source, local)
+    _sort(policy, local, order, source.shape, axis)
     if not is_direct:
         primitives.copy(policy, local, sink)
     return output.result()
@@ -176,8 +179,12 @@ def _output(policy: Policy, source: Range, element: Any, axis: Count | None, out
     if axis is not None:
         axis_of(source.shape, axis)
     if out is not None:
-        return results.given_output(out, source.size)
+        return results.given_output(policy, out, source.size)
     return new_like(policy, source, element, (source.size,) if axis is None else source.shape)
+
+
+def _position_of(pair: Any) -> Any:
+    return np.int64(pair[1])
 
 
 def _position_along(length: int, inner: int, i: Any) -> Any:
@@ -204,16 +211,19 @@ def argsort(
     output = _output(policy, with_home(source, order), INT64, axis, out)
     workspace.check_output(policy, INT64, output.range)
     # Narrow positions make each pass of the sort shorter.
-    positions = primitives.converted(ranges.counting(range(source.size)), UINT32 if source.size < 2**32 else INT64)
-    if axis is not None:
-        axis = axis_of(source.shape, axis)
-        inner = math.prod(source.shape[axis + 1 :])
-        positions = ranges.mapped(positions, closure(_position_along, source.shape[axis], inner))
-    keys = workspace.scratch_copy(policy, ranges.mapped(source, closure(key_of, order)))
-    carried = workspace.scratch_copy(policy, positions)
-    _sort(
-        policy, ranges.zipped([keys, carried]), by_first_field(sorting_order(None, comp, reverse)), source.shape, axis
+    positions = primitives.converted(ranges.counting(source.size), UINT32 if surely(source.size < 2**32) else INT64)
+    keys, by_key = ranges.mapped(source, closure(key_of, order)), by_first_field(sorting_order(None, comp, reverse))
+    if axis is None:
+        pairs = ranges.zipped([primitives.converted(keys, ranges.stored_type(keys.element)), positions])
+        sink = ranges.mapped_output(output.range, closure(_position_of))
+        primitives.sort_into(policy, pairs, sink, workspace.within_reach(policy, by_key, output.range))
+        return output.result()
+    axis = axis_of(source.shape, axis)
+    positions = ranges.mapped(
+        positions, closure(_position_along, source.shape[axis], math.prod(source.shape[axis + 1 :]))
     )
+    keys, carried = workspace.scratch_copy(policy, keys), workspace.scratch_copy(policy, positions)
+    _sort(policy, ranges.zipped([keys, carried]), by_key, source.shape, axis)
     primitives.copy(policy, primitives.converted(carried, INT64), output.range)
     return output.result()
 
@@ -232,10 +242,10 @@ def nth_element(
     5
     """
     data = in_place(x)
-    k = position_in(data.size - 1, k, "k") if data.size or k else 0
+    k = position_in(data.size - 1, k, "k") if possibly(data.size > 0) or k else 0
     order = workspace.within_reach(policy, sorting_order(key, comp, reverse), data)
     with workspace.changed_locally(policy, data) as local:
-        if data.size:
+        if possibly(data.size > 0):
             primitives.place_nth(policy, local, k, order)
 
 
@@ -255,14 +265,14 @@ def partial_sort(
     data = in_place(x)
     k, order = position_in(data.size, k, "k"), workspace.within_reach(policy, sorting_order(key, comp, reverse), data)
     with workspace.changed_locally(policy, data) as local:
-        if 0 < k < data.size:
+        if k > 0 and surely(k < data.size):
             primitives.place_nth(policy, local, k, order)
-        primitives.sort(policy, local[:k], order)
+        primitives.sort(policy, local[:k] if surely(k < data.size) or k == 0 else local, order)
 
 
 def _smallest(policy: Policy, source: Range, k: Count, order: Captured) -> Range:
     source, order = workspace.within_reach(policy, source), workspace.within_reach(policy, order)
-    return primitives.smallest(policy, source, min(not_negative(k, "k"), source.size), order)
+    return primitives.smallest(policy, source, smaller(not_negative(k, "k"), source.size), order)
 
 
 @algorithm()
@@ -297,6 +307,6 @@ def top_k(
     (array([9, 9, 5]), array([1, 3, 0]))
     """
     source, order = ranges.as_input(x), sorting_order(key, comp, not reverse)
-    placed = ranges.zipped([source, ranges.counting(range(source.size))])
+    placed = ranges.zipped([source, ranges.counting(source.size)])
     best = _smallest(policy, placed, k, by_first_field(order))
     return both(*(stored(policy, ranges.mapped(best, field(part)), with_home(source, order)) for part in (0, 1)))

@@ -7,12 +7,13 @@ import numpy as np
 
 from ..algorithms.folds import inclusive_scan
 from ..algorithms.maps import copy
-from ..policies.calls.array import asarray, zeros
-from ..policies.calls.devices import backend, device_policy, route
+from ..policies.calls.creation import asarray, zeros
+from ..policies.calls.devices import device_policy, route
 from ..policies.calls.policy import Policy
 from ..policies.memory.place import Device
 from ..policies.support import settings
 from ..policies.support.errors import Error
+from ..policies.support.lazy import backend
 
 # Several staging chunks, so that they overlap as in a large transfer.
 PROBE_BYTES = 64 << 20

@@ -9,7 +9,6 @@ import numpy as np
 
 from ..algorithms.maps import copy
 from ..policies.calls import results
-from ..policies.calls.freezing import resolved
 from ..policies.calls.host_copies import HostCopies
 from ..policies.interop.containers import of_list
 from ..policies.interop.foreign import as_buffer
@@ -18,6 +17,7 @@ from ..policies.memory.place import HOST
 from ..policies.memory.pool import allocate
 from ..policies.operands import ranges
 from ..policies.operands.ranges import Range
+from ..policies.operands.reading import resolved
 from ..policies.primitives import converted
 from .placement import collected
 from .spread import Part, Spread
@@ -87,9 +87,8 @@ class DistributedArray(HostCopies):
     @property
     def policy(self) -> "TeamPolicy":
         """The policy that it was made under."""
-        from .policy import TeamPolicy
-
-        return TeamPolicy(self._team)
+        policy: TeamPolicy = self._team.public
+        return policy
 
     @property
     def _is_whole(self) -> bool:
@@ -141,7 +140,7 @@ class DistributedArray(HostCopies):
         if copy is False:
             raise ValueError("A distributed array is in several places, so NumPy can only have a copy.")
         spread = self._spread()
-        whole = self.policy._collectively("np.asarray", {"x": self}, lambda: collected(spread))
+        whole = self.policy._collectively("np.asarray", self, lambda: collected(spread))
         return np.asarray(whole.owner, dtype)
 
     def __iter__(self) -> Iterator[Any]:

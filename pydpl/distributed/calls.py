@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from ..algorithms.maps import copy
-from ..policies.calls import array as arrays
-from ..policies.calls.policy import Policy
+from ..policies.calls import creation as arrays
+from ..policies.calls.dispatch import Algorithm
+from ..policies.execution.executor import Executor
 from ..policies.memory.buffer import Buffer
 from ..policies.operands.ranges import Range
 from ..policies.operands.slots import Slot
@@ -19,10 +20,9 @@ from .collecting import run_collected
 from .operands import (
     Arguments,
     arrays_of,
+    as_ranges,
     changed,
     described,
-    frozen,
-    is_written,
     ranges_among,
     snapshots_in,
     streamed_spreads,
@@ -32,18 +32,16 @@ from .spread import Spread
 from .team import Team
 
 _CREATORS: dict[Any, Callable[..., Any]] = {
-    arrays._asarray: creation.asarray,
-    arrays._empty: creation.empty,
-    arrays._zeros: creation.zeros,
-    creation.from_segments: creation.from_segments,
+    arrays._asarray.__wrapped__: creation.asarray,
+    arrays._empty.__wrapped__: creation.empty,
+    arrays._zeros.__wrapped__: creation.zeros,
+    creation.from_segments.__wrapped__: creation.from_segments,
 }
 
 
-def run(
-    team: Team, strict: bool, function: Callable[..., Any], written: Collection[str], given: Callable[[], Arguments]
-) -> Any:
+def run(team: Team, strict: bool, algorithm: Algorithm, frozen: Callable[[], Arguments]) -> Any:
     """Run an algorithm under a team. Taking the arguments may fail, so that too is done within the call."""
-    as_given: Arguments = {}
+    function, written = algorithm.body, algorithm.written
     arguments: Arguments = {}
 
     def adopt(slot: Slot, leaf: Buffer) -> Buffer:
@@ -58,22 +56,14 @@ def run(
         return view
 
     def take_arguments() -> str:
-        as_given.update(given())
-        arguments.update({name: changed(frozen(name, each, written), adopt) for name, each in as_given.items()})
+        arguments.update({name: changed(as_ranges(name, each, written), adopt) for name, each in frozen().items()})
         return described(function.__name__, arguments) if team.transport.spans_processes else ""
 
     with team.transport.call(take_arguments):
         arguments = {name: changed(each, at_hand) for name, each in arguments.items()}
         if function in _CREATORS:
             return _CREATORS[function](team.policy(), **arguments)
-        result = _run_algorithm(team, strict, function, arguments, written)
-    return _as_out(result, as_given.get("out"))
-
-
-def _as_out(result: Any, out: Any) -> Any:
-    """A tuple `out` was frozen item by item, and comes back as a new tuple of the same arrays."""
-    is_tuple = isinstance(out, tuple) and isinstance(result, tuple)
-    return out if is_tuple and list(map(id, out)) == list(map(id, result)) else result
+        return _run_algorithm(team, strict, function, arguments, written)
 
 
 def _run_algorithm(
@@ -93,7 +83,7 @@ def _run_algorithm(
         with contextlib.suppress(DistributedOperandError):
             return TEAM_VERSIONS[function](team.policy(strict), **arguments)
     team.agree("its start")
-    return run_collected(team.first.strict if strict else team.first, function, arguments, written, home)
+    return run_collected(team.local(next(iter(team.policies)), strict), function, arguments, written, home)
 
 
 def _home(team: Team, operands: list[tuple[str, Range]]) -> Spread | None:
@@ -113,7 +103,7 @@ def _can_be_cut(team: Team, arguments: Arguments, written: Collection[str], home
         if len(operand.shape) != 1 and name != "out":
             return False
         for slot, leaf in arrays_of(operand):
-            if len(leaf.shape) > 1 if slot.streamed else is_written(name, written) and not slot.captured:
+            if len(leaf.shape) > 1 if slot.streamed else name in written and not slot.captured:
                 return False
     return True
 
@@ -140,12 +130,10 @@ def _where(team: Team, member: int, buffer: Buffer | None) -> str:
     return str((buffer or team.policies[member]._queue).place)
 
 
-def run_under_plain_policy(function: Callable[..., Any], arguments: Arguments, written: Collection[str]) -> Any:
+def run_under_plain_policy(policy: Executor, algorithm: Algorithm, arguments: Arguments) -> Any:
     """Run a call again, with its distributed operands collected. It has written nothing so far."""
-    policy: Policy = arguments.pop("policy")
-    if policy._queue.is_team:
-        raise Spread.needed_whole("an operand")  # For the call that this one is within.
-    arguments = {name: frozen(name, each, written) for name, each in arguments.items()}
+    function, written = algorithm.body, algorithm.written
+    arguments = {name: as_ranges(name, each, written) for name, each in arguments.items()}
     leaves = [leaf for each in arguments.values() for snapshot in snapshots_in(each) for _, leaf in arrays_of(snapshot)]
     team = next(leaf.team for leaf in leaves if isinstance(leaf, Spread))
     adopted = {
@@ -153,9 +141,9 @@ def run_under_plain_policy(function: Callable[..., Any], arguments: Arguments, w
         for name, each in arguments.items()
     }
     first = next((leaf for _, operand in ranges_among(adopted) for _, leaf in arrays_of(operand)), None)
-    team.transport.lane.drain()
+    team.transport.stream.drain()
     with team.transport.call(lambda: described(function.__name__, adopted)):
-        if function is arrays._asarray:
+        if function is arrays._asarray.__wrapped__:
             whole = run_collected(policy, copy, {"x": adopted.pop("x")}, (), None)
-            return function(policy=policy, x=whole, **adopted)
+            return function(policy, x=whole, **adopted)
         return run_collected(policy, function, adopted, written, first if isinstance(first, Spread) else None)

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from ..policies.calls.array import Array
-from ..policies.calls.freezing import Frozen
-from ..policies.calls.policy import Policy
-from ..policies.execution import binding
+from ..policies.execution.executor import Executor
 from ..policies.interop.foreign import as_buffer
 from ..policies.memory.buffer import Buffer
+from ..policies.memory.copies import deliver
+from ..policies.operands.ranges import Range
 from ..policies.operands.slots import Slot
-from .operands import Arguments, changed, is_written
+from .operands import Arguments, changed, snapshots_in
 from .placement import collected
 from .spread import Spread
 
@@ -20,7 +20,7 @@ from .spread import Spread
 def _put_back(whole: Buffer, spread: Spread) -> None:
     for start, part in zip(spread.starts, spread.parts, strict=False):
         if part.buffer is not None and part.size:
-            binding.deliver(whole.sliced(range(start, start + part.size)), part.buffer)
+            deliver(whole.sliced(range(start, start + part.size)), part.buffer)
 
 
 def _distributed(result: Any, home: Spread) -> Any:
@@ -34,7 +34,7 @@ def _distributed(result: Any, home: Spread) -> Any:
 
 
 def run_collected(
-    policy: Policy, function: Callable[..., Any], arguments: Arguments, written: Collection[str], home: Spread | None
+    policy: Executor, function: Callable[..., Any], arguments: Arguments, written: Collection[str], home: Spread | None
 ) -> Any:
     """Every process does all of the work. A new result is distributed like `home`, if there is one."""
     outputs: list[tuple[Buffer, Spread]] = []
@@ -44,18 +44,19 @@ def run_collected(
             if not isinstance(leaf, Spread):
                 return leaf
             copy = collected(leaf, policy._is_strict)
-            copy.writable &= is_written(name, written) and not slot.captured
+            copy.writable &= name in written and not slot.captured
             if copy.writable:
                 outputs.append((copy, leaf))
             return copy
 
         argument = changed(argument, collect)
-        if isinstance(argument, Frozen) and isinstance(argument.snapshot.home, Spread):
-            argument.snapshot.home = None
+        for each in snapshots_in(argument):
+            if isinstance(each, Range) and isinstance(each.home, Spread):
+                each.home = None
         return argument
 
-    result = function(policy=policy, **{name: whole(name, argument) for name, argument in arguments.items()})
+    result = function(policy, **{name: whole(name, argument) for name, argument in arguments.items()})
     for copy, spread in outputs:
         _put_back(copy, spread)
-    is_new = not written and arguments.get("out") is None
+    is_new = all(arguments.get(name) is None for name in written)
     return _distributed(result, home) if home is not None and is_new else result

@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 
 from ..policies import primitives
-from ..policies.calls import array as arrays
-from ..policies.calls.freezing import original, resolved
-from ..policies.calls.policy import Policy
+from ..policies.calls import creation as arrays
+from ..policies.calls.dispatch import algorithm
 from ..policies.compiler.types import Scalar, Tuple, Type, strong
+from ..policies.execution.executor import Executor
 from ..policies.interop.containers import of_list
 from ..policies.interop.foreign import as_buffer, check_dtype, is_array
 from ..policies.memory.place import HOST
 from ..policies.operands import ranges
-from ..policies.operands.ranges import Range
+from ..policies.operands.ranges import Range, original
+from ..policies.operands.reading import resolved
 from .array import DistributedArray, allocated
 from .faults import DisagreementError
 from .operands import streamed_spreads
@@ -38,7 +39,7 @@ def _sizes(team: Team, shape: Any, sizes: Iterable[int] | None) -> list[int]:
     return chosen
 
 
-def _made(make: Any, policy: Policy, shape: Any, dtype: Any, memory: str, sizes: Any) -> DistributedArray:
+def _made(make: Any, policy: Executor, shape: Any, dtype: Any, memory: str, sizes: Any) -> DistributedArray:
     team = team_of(policy)
     sizes = _sizes(team, shape, sizes)
     check_dtype(np.dtype(dtype), "`dtype`")
@@ -46,11 +47,11 @@ def _made(make: Any, policy: Policy, shape: Any, dtype: Any, memory: str, sizes:
     return DistributedArray(team, segments, sizes, np.dtype(dtype))
 
 
-def empty(policy: Policy, shape: Any, dtype: Any, memory: str, sizes: Any = None) -> DistributedArray:
+def empty(policy: Executor, shape: Any, dtype: Any, memory: str, sizes: Any = None) -> DistributedArray:
     return _made(arrays.empty, policy, shape, dtype, memory, sizes)
 
 
-def zeros(policy: Policy, shape: Any, dtype: Any, memory: str, sizes: Any = None) -> DistributedArray:
+def zeros(policy: Executor, shape: Any, dtype: Any, memory: str, sizes: Any = None) -> DistributedArray:
     return _made(arrays.zeros, policy, shape, dtype, memory, sizes)
 
 
@@ -72,7 +73,7 @@ def _is_placed(team: Team, source: Range, memory: str) -> bool:
     )
 
 
-def asarray(policy: Policy, x: Any, dtype: Any, memory: str, sizes: Any = None) -> Any:
+def asarray(policy: Executor, x: Any, dtype: Any, memory: str, sizes: Any = None) -> Any:
     team, given, memory = team_of(policy), original(x), arrays._checked_kind(memory)
     source = ranges.as_input(of_list(given, "`x`", dtype) if isinstance(given, list) and dtype is not None else x)
     if sizes is None and isinstance(given, DistributedArray) and len(given.sizes) == team.size:
@@ -90,7 +91,8 @@ def asarray(policy: Policy, x: Any, dtype: Any, memory: str, sizes: Any = None) 
     return result
 
 
-def from_segments(policy: Policy, segments: Iterable[Any]) -> DistributedArray:
+@algorithm()
+def from_segments(policy: Executor, segments: Iterable[Any]) -> DistributedArray:
     team = team_of(policy)
     if is_array(segments) and not isinstance(segments, list):
         raise TypeError("`segments` must be a list of arrays, not an array. Under MPI, pass `[own_segment]`.")

@@ -12,9 +12,9 @@ from ..policies.calls.policy import seq
 from ..policies.compiler import ir
 from ..policies.compiler.types import PY_BOOL, Static, Stream, Type, scalars
 from ..policies.execution import binding
-from ..policies.execution.binding import require_writable
 from ..policies.execution.jobs import Copy, Job, JobInfo, Reduce, Scan, job_info
 from ..policies.memory.buffer import Buffer
+from ..policies.memory.copies import require_writable
 from ..policies.operands import folds, ranges
 from ..policies.operands.capture import capture
 from ..policies.operands.slots import part_offsets
@@ -29,7 +29,7 @@ from .transport import Move
 Carry = Sequence[Any]
 
 
-def run(team: Team, job: Job, strict: bool) -> Any:
+def run_job(team: Team, job: Job, strict: bool) -> Any:
     """Stands for `binding.run`."""
     for slot in job.info.written:
         _require_writable(job.leaves[slot.position])
@@ -102,7 +102,7 @@ class _Work:
 
     def _run(self, info: JobInfo, number: int, leaves: list[Any]) -> Any:
         policy = self.team.local(self.pieces[number].member, self.strict)
-        return binding.run(policy._queue, Job(info, leaves, self.pieces[number].size), policy._is_strict)
+        return binding.run(policy, Job(info, leaves, self.pieces[number].size))
 
     def for_each(self) -> None:
         self.team.agree(self.step)
@@ -172,5 +172,5 @@ def _chained(totals: list[Carry], fold: Type, carry: Type, captured: list[Any]) 
     chain = OfCarries.of(fold, Static(carry), Static(carry), Static(False))
     info = job_info(Scan.of(PY_BOOL, carry, table.type, chain, table.type, Static(False)))
     leaves = [False, *totals[0], *table.leaves, *captured, *table.leaves]
-    binding.run(seq._queue, Job(info, leaves, table.size), False)
+    binding.run(seq, Job(info, leaves, table.size))
     return [[part for field in row for part in capture(field).leaves] for row in zip(*columns, strict=True)]

@@ -19,9 +19,9 @@ from typing import Any, TypeVar
 import numpy as np
 from mpi4py import MPI
 
-from ..policies.execution import binding
 from ..policies.memory import ordering
 from ..policies.memory.buffer import Buffer
+from ..policies.memory.copies import deliver
 from ..policies.memory.place import HOST
 from ..policies.memory.pool import allocate
 from ..policies.support import tracing
@@ -153,7 +153,7 @@ class MpiTransport(Transport):
             self._record("host" if buffer.place is HOST else "peer", buffer.nbytes, began, f"rank {rank}", buffer.label)
         for (_, landing), (_, target) in zip(landings, arrivals, strict=True):
             if landing is not target:
-                binding.deliver(landing, target)
+                deliver(landing, target)
 
     @staticmethod
     def _packed(source: Buffer) -> Buffer:
@@ -161,7 +161,7 @@ class MpiTransport(Transport):
             ordering.wait_for_access(source, writing=False)
             return source
         packed = allocate(HOST, source.shape, source.dtype).labelled(source.label)
-        binding.deliver(source, packed)
+        deliver(source, packed)
         return packed
 
     @staticmethod

@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ..policies.calls.freezing import FUNCTIONS, RANGES, Frozen, original
 from ..policies.memory.buffer import Buffer
 from ..policies.operands import ranges
-from ..policies.operands.capture import Captured, capture_function
-from ..policies.operands.ranges import Range
+from ..policies.operands.capture import Captured
+from ..policies.operands.ranges import Range, Snapshot
 from ..policies.operands.slots import Slot, slots_of
 from .spread import Spread
 
@@ -39,26 +38,23 @@ def streamed_spreads(operand: Range) -> list[Spread]:
     return [leaf for slot, leaf in arrays_of(operand) if slot.streamed and isinstance(leaf, Spread)]
 
 
-def is_written(name: str, written: Collection[str]) -> bool:
-    return name == "out" or name in written
-
-
-def frozen(name: str, argument: Any, written: Collection[str]) -> Any:
-    """Snapshot a range or a function. Any other argument is left as it is."""
-    if argument is None or isinstance(argument, Frozen):
+def as_ranges(name: str, argument: Any, written: Collection[str]) -> Any:
+    """Return a frozen argument with a `Range` for its contents, or for those of each part of a tuple `out`."""
+    if type(argument) is not Snapshot:
         return argument
-    if name in FUNCTIONS:
-        return capture_function(argument, name)
-    is_range = name in RANGES or (name == "bins" and hasattr(type(argument), "_pydpl_range"))
-    if not is_range or isinstance(argument, int | float | complex | np.generic):
-        return argument
-    if name == "out" and isinstance(argument, tuple):
-        return _like(argument, [frozen(name, item, written) for item in argument])
+    if name == "out" and isinstance(argument.contents, tuple):
+        return _with_contents(
+            argument, _like(argument.contents, [as_ranges(name, each, written) for each in argument.contents])
+        )
     if name == "out":
-        return Frozen(argument, ranges.as_output(argument))
-    snapshot = ranges.as_range(argument, f"`{name}`") if name in written else ranges.as_input(argument, name)
-    # A list must still be known as one: it cannot be written, and if it is empty it has no type.
-    return argument if isinstance(argument, list) and (name in written or not argument) else Frozen(argument, snapshot)
+        return _with_contents(argument, ranges.as_output(argument))
+    return _with_contents(
+        argument, ranges.as_range(argument, f"`{name}`") if name in written else ranges.as_input(argument, name)
+    )
+
+
+def _with_contents(snapshot: Snapshot, contents: Any) -> Snapshot:
+    return Snapshot(snapshot.original, snapshot.cls, contents)
 
 
 def _like(template: tuple[Any, ...], items: list[Any]) -> tuple[Any, ...]:
@@ -66,22 +62,20 @@ def _like(template: tuple[Any, ...], items: list[Any]) -> tuple[Any, ...]:
 
 
 def snapshots_in(argument: Any) -> Iterator[Range | Captured]:
-    if isinstance(argument, Frozen | Captured):
-        yield argument.snapshot if isinstance(argument, Frozen) else argument
-    elif isinstance(argument, tuple):
-        for item in argument:
+    if isinstance(inside := ranges.contents_of(argument), Range | Captured):
+        yield inside
+    elif inside is not argument:
+        for item in inside:
             yield from snapshots_in(item)
 
 
 def changed(argument: Any, change: Callable[[Slot, Buffer], Buffer]) -> Any:
-    """Return a frozen argument with each of its arrays replaced."""
-    if isinstance(argument, Frozen):
-        return Frozen(original(argument), with_leaves(argument.snapshot, change))
-    if isinstance(argument, Captured):
-        return with_leaves(argument, change)
-    if isinstance(argument, tuple) and any(True for _ in snapshots_in(argument)):
-        return _like(argument, [changed(item, change) for item in argument])
-    return argument
+    """Return an argument, from `as_ranges`, with each of its arrays replaced."""
+    if type(argument) is not Snapshot:
+        return with_leaves(argument, change) if isinstance(argument, Captured) else argument
+    if isinstance(inside := argument.contents, Range):
+        return _with_contents(argument, with_leaves(inside, change))
+    return _with_contents(argument, _like(inside, [changed(item, change) for item in inside]))
 
 
 def ranges_among(arguments: Mapping[str, Any]) -> list[tuple[str, Range]]:
@@ -93,7 +87,7 @@ def described(name: str, arguments: Mapping[str, Any]) -> str:
     """Say all that the ranks must agree on. Values such as `init`, and what functions capture, may differ."""
     words = [f"{name}: {_described_range(operand)}" for name, operand in ranges_among(arguments)]
     for key in _DECIDE_CONTROL_FLOW & arguments.keys():
-        if arguments[key] is not None and not isinstance(arguments[key], Frozen):
+        if arguments[key] is not None and not isinstance(arguments[key], Snapshot):
             words.append(f"{key}={_described_setting(key, arguments[key])}")
     return f"{name.lstrip('_')}({', '.join(sorted(words))})"
 

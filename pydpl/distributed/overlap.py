@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ..policies.execution.binding import snapshot
 from ..policies.execution.jobs import Job
 from ..policies.memory import ordering
 from ..policies.memory.buffer import Buffer
+from ..policies.memory.copies import snapshot
 from ..policies.memory.overlap import in_step, overlap
 from ..policies.operands.ranges import Range
 from ..policies.operands.slots import slots_of

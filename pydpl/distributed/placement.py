@@ -4,8 +4,9 @@ import itertools
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
-from ..policies.calls.policy import Policy, seq
+from ..policies.calls.policy import seq
 from ..policies.compiler.types import Type
+from ..policies.execution.executor import Executor
 from ..policies.memory.buffer import Buffer
 from ..policies.memory.place import HOST
 from ..policies.memory.pool import allocate
@@ -28,11 +29,11 @@ def cut(team: Team, size: int, spreads: Sequence[Spread]) -> list[Piece]:
     return [Piece(next(spreads[0].within(start, stop)).member, start, stop) for start, stop in itertools.pairwise(cuts)]
 
 
-def pieces_of(policy: Policy, operand: Range) -> list[Piece]:
+def pieces_of(policy: Executor, operand: Range) -> list[Piece]:
     return cut(team_of(policy), operand.size, streamed_spreads(operand))
 
 
-def segments_of(policy: Policy, operand: Range) -> list[Piece]:
+def segments_of(policy: Executor, operand: Range) -> list[Piece]:
     """Cut only where the first array is cut."""
     return cut(team_of(policy), operand.size, streamed_spreads(operand)[:1])
 
@@ -59,7 +60,7 @@ def collected(spread: Spread, strict: bool = False) -> Buffer:
     return whole
 
 
-def whole(policy: Policy, operand: Range) -> Range:
+def whole(policy: Executor, operand: Range) -> Range:
     """Return a range of which every member needs all, such as a pattern."""
     plain: Range = with_leaves(
         operand, lambda _, leaf: collected(leaf, policy._is_strict) if isinstance(leaf, Spread) else leaf
@@ -122,7 +123,7 @@ class Placement:
             self._team.transport.move([move.backwards() for move in moves])
 
 
-def brought(policy: Policy, source: Range, pieces: Sequence[Piece]) -> dict[int, Range]:
+def brought(policy: Executor, source: Range, pieces: Sequence[Piece]) -> dict[int, Range]:
     """Return each piece of this process as a plain range, to be read by its member."""
     slots = slots_of(source.type)
     placement = Placement(
@@ -135,11 +136,11 @@ def brought(policy: Policy, source: Range, pieces: Sequence[Piece]) -> dict[int,
     }
 
 
-def local_policy(policy: Policy, piece: Piece) -> Policy:
+def local_policy(policy: Executor, piece: Piece) -> Executor:
     return team_of(policy).local(piece.member, policy._is_strict)
 
 
-def joined(policy: Policy, element: Type, parts: Sequence[tuple[int, int, Range | None]]) -> Range:
+def joined(policy: Executor, element: Type, parts: Sequence[tuple[int, int, Range | None]]) -> Range:
     """Lay scratch ranges end to end. Each comes with its member and size, and is None in other processes."""
     team, model = team_of(policy), workspace.scratch(seq, element, 0)
     leaves = [
@@ -155,7 +156,7 @@ def joined(policy: Policy, element: Type, parts: Sequence[tuple[int, int, Range 
     return Range(model.type, leaves, leaves[0].size, leaves[0].shape, leaves[0])
 
 
-def scratch_like(policy: Policy, element: Type, like: Range, extra: int = 0) -> Range:
+def scratch_like(policy: Executor, element: Type, like: Range, extra: int = 0) -> Range:
     """Return distributed scratch memory that is cut as `like` is, with `extra` more elements at the end."""
     team, parts = team_of(policy), []
     for member, start, stop in segments_of(policy, like) or [Piece(0, 0, 0)]:

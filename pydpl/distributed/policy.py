@@ -2,18 +2,25 @@
 
 import functools
 import os
-from collections.abc import Callable, Collection, Iterable
-from typing import Any, NoReturn, Self, TypeVar, overload
+from collections.abc import Callable, Iterable
+from typing import Any, NoReturn, Self, TypeVar, cast, overload
+
+import numpy as np
 
 from ..policies.backends.host.queue import HostQueue
-from ..policies.calls.freezing import FrozenCall, ready
+from ..policies.calls.auto import AutoPolicy
+from ..policies.calls.dispatch import Algorithm
 from ..policies.calls.future import Future
+from ..policies.calls.host_work import HostWork, after_producers
 from ..policies.calls.policy import NowaitPolicy, Policy, par, require_policy, unseq
+from ..policies.execution.executor import Executor
 from ..policies.memory.place import Device
+from ..policies.operands.arguments import read_range
+from ..policies.operands.reading import Reading, waiting
 from ..policies.support.errors import DeviceError
 from . import calls, creation
-from .array import DistributedArray
-from .operands import Arguments, described, frozen
+from .array import DistributedArray, allocated
+from .operands import Arguments, as_ranges, described
 from .team import Team, team_of
 from .transport import Transport
 
@@ -48,21 +55,22 @@ class TeamPolicy(Policy):
     @property
     def strict(self) -> Self:
         """This policy, but raising `AccessError` for operands that do not line up, or that it would collect."""
-        return type(self)(team_of(self), True, self._is_nowait)
+        return cast(Self, super().strict)
 
     @property
     def nowait(self) -> "NowaitTeamPolicy":
         """This policy, but with every call returning a `Future` at once."""
-        return NowaitTeamPolicy(team_of(self), self._is_strict, True)
+        return cast(NowaitTeamPolicy, super().nowait)
+
+    def _new_variant(self, strict: bool, nowait: bool) -> Policy:
+        return (NowaitTeamPolicy if nowait else TeamPolicy)(team_of(self), strict, nowait)
 
     def wait(self) -> None:
         """Wait for this process's part of all calls, and raise the first error that nobody has collected."""
-        lane = team_of(self).transport.lane
-        lane.drain()
-        lane.callbacks.flush()
+        self._stream.drain()
         for policy in self.policies:
-            policy._queue.wait()
-        lane.raise_uncollected()
+            policy._stream.wait_for_native()
+        self._stream.wait()
 
     def __repr__(self) -> str:
         team = team_of(self)
@@ -73,36 +81,39 @@ class TeamPolicy(Policy):
     def __reduce__(self) -> NoReturn:
         raise TypeError(f"{self} belongs to this process. Make another where it is needed.")
 
-    def _schedule(self, function: Callable[..., Any], arguments: Arguments, written: Collection[str]) -> Any:
-        team = team_of(self)
-        lane, call = team.transport.lane, functools.partial(calls.run, team, self._is_strict, function, written)
+    def _call(self, algorithm: Algorithm, args: tuple[Any, ...], kwargs: Arguments) -> Any:
+        run = functools.partial(calls.run, team_of(self), self._is_strict, algorithm)
         if not self._is_nowait:
-            lane.drain()
-            return call(lambda: ready(arguments))
+            self._stream.drain()
+            return run(lambda: algorithm.frozen(waiting(), algorithm.bound(args, kwargs)))
         try:
-            return lane.submit(FrozenCall(lambda **given: call(lambda: given), arguments, written))
+            arguments = algorithm.frozen(reading := Reading(), algorithm.bound(args, kwargs))
         except Exception as error:
-            return self._refuse(error)
+            if not team_of(self).transport.spans_processes:
+                raise
+            # The other ranks may have found nothing wrong, and will be waiting in this call.
+            return self._submit(HostWork(functools.partial(run, functools.partial(_raise, error)), (), self._stream))
+        later = functools.partial(run, lambda: algorithm.frozen(after_producers(), arguments))
+        return self._submit(HostWork(later, reading.touched, self._stream, algorithm.gives_view))
 
-    def _refuse(self, error: Exception) -> Any:
-        """The other ranks may have found nothing wrong, and will be waiting in this call."""
-        transport = team_of(self).transport
-
-        def fail() -> None:
-            with transport.call(str):
-                raise error
-
-        if self._is_nowait and transport.spans_processes:
-            return transport.lane.submit(FrozenCall(fail, {}, ()))
-        transport.lane.drain()
-        return fail()
-
-    def _collectively(self, name: str, arguments: Arguments, work: Callable[[], T]) -> T:
+    def _collectively(self, name: str, x: Any, work: Callable[[], T]) -> T:
         """Do something that is no algorithm as one blocking call."""
-        transport = team_of(self).transport
-        transport.lane.drain()
-        with transport.call(lambda: described(name, {key: frozen(key, each, ()) for key, each in arguments.items()})):
+        self._stream.drain()
+        with team_of(self).transport.call(
+            lambda: described(name, {"x": as_ranges("x", read_range(Reading(), "", x, "x"), ())})
+        ):
             return work()
+
+    def _run_collected(self, executor: Executor, algorithm: Algorithm, arguments: Arguments) -> Any:
+        """Take over a call under another policy that has met one of its arrays."""
+        return calls.run_under_plain_policy(executor, algorithm, arguments)
+
+    def _allocated(self, sizes: list[int], dtype: np.dtype[Any]) -> DistributedArray:
+        return allocated(team_of(self), sizes, dtype)
+
+
+def _raise(error: Exception) -> NoReturn:
+    raise error
 
 
 class NowaitTeamPolicy(TeamPolicy, NowaitPolicy):
@@ -113,6 +124,8 @@ class NowaitTeamPolicy(TeamPolicy, NowaitPolicy):
 def _as_member(policy: Policy) -> Policy:
     if isinstance(require_policy(policy), TeamPolicy):
         raise TypeError("A team's members are host or device policies, not other teams. List their members instead.")
+    if isinstance(policy, AutoPolicy):
+        raise TypeError("A team's members say where its segments live, which dpl.auto cannot. Name their devices.")
     # Segments are folded apart, so `seq` could not keep its order, and its float32 sums are less accurate.
     return Policy((unseq if policy._queue.folds_in_order else policy)._queue, policy._is_strict)
 
@@ -130,7 +143,7 @@ def distributed_policy(policies: Iterable[Policy]) -> TeamPolicy:
     members = dict(enumerate(map(_as_member, policies)))
     if not members:
         raise ValueError("distributed_policy needs at least one policy.")
-    return TeamPolicy(Team(Transport(len(members)), members))
+    return Team(Transport(len(members)), members, TeamPolicy).public
 
 
 def mpi_policy(comm: Any = None, local: Policy = par) -> TeamPolicy:
@@ -144,7 +157,7 @@ def mpi_policy(comm: Any = None, local: Policy = par) -> TeamPolicy:
     except (ImportError, RuntimeError) as error:
         raise DeviceError(f'MPI cannot be loaded ({error}). Install it with: pip install "pydpl[mpi]" mpich') from error
     transport = transport_of(comm)
-    transport.lane.drain()
+    transport.stream.drain()
     with transport.call(lambda: "mpi_policy()"):
         member = _as_member(local)
     queue = member._queue
@@ -154,7 +167,7 @@ def mpi_policy(comm: Any = None, local: Policy = par) -> TeamPolicy:
         and not (queue.threads or os.environ.get("PYDPL_NUM_THREADS"))
     ):
         member = member.with_threads(transport.cores)
-    return TeamPolicy(Team(transport, {transport.rank: member}))
+    return Team(transport, {transport.rank: member}, TeamPolicy).public
 
 
 @overload
@@ -171,4 +184,4 @@ def from_segments(segments: Iterable[Any], team: Policy) -> Any:
     """
     if not isinstance(team, TeamPolicy):
         raise TypeError(f"`team` must be a distributed_policy or an mpi_policy, not {team!r}.")
-    return team._schedule(creation.from_segments, {"segments": segments}, ())
+    return creation.from_segments(team, segments)

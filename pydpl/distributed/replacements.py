@@ -2,22 +2,26 @@
 
 from ..algorithms.operands import pairwise
 from ..policies import primitives
-from ..policies.calls.policy import Policy
 from ..policies.compiler.types import BOOL
+from ..policies.execution.executor import Executor
 from ..policies.operands.capture import Captured
 from ..policies.operands.ranges import Range
 from ..policies.primitives import Folding
+from .jobs import run_job
+from .overlap import isolated
 from .placement import brought, local_policy, pieces_of, scratch_like
 from .team import team_of
+
+__all__ = ["first_true", "isolated", "run_job", "scan_by_keys"]
 
 _FIRST_WINDOW = 1 << 20
 _WINDOW_GROWTH = 8
 
 
-def find_first(policy: Policy, tests: Range) -> int | None:
+def first_true(policy: Executor, tests: Range) -> int:
     """All pieces are searched at once, in growing windows. Those after a match give up at the end of a window."""
     team, pieces = team_of(policy), pieces_of(policy, tests)
-    local, first = brought(policy, tests, pieces), None
+    local, first = brought(policy, tests, pieces), tests.size
     window = range(_FIRST_WINDOW)
 
     def search(number: int) -> int | None:
@@ -34,7 +38,7 @@ def find_first(policy: Policy, tests: Range) -> int | None:
     return first
 
 
-def run_boundaries(policy: Policy, keys: Range, differ: Captured) -> Range:
+def run_boundaries(policy: Executor, keys: Range, differ: Captured) -> Range:
     """Return whether each element starts a run, and then one more true, for the end."""
     flags = scratch_like(policy, BOOL, keys, extra=1)
     primitives.for_each(policy, pairwise(keys[:-1], keys[1:], differ), flags[1:-1])
@@ -43,7 +47,7 @@ def run_boundaries(policy: Policy, keys: Range, differ: Captured) -> Range:
 
 
 def scan_by_keys(
-    policy: Policy, keys: Range, differ: Captured, values: Range, folding: Folding, sink: Range, exclusive: bool
+    policy: Executor, keys: Range, differ: Captured, values: Range, folding: Folding, sink: Range, exclusive: bool
 ) -> None:
     """The generic version indexes the keys, which would collect them."""
     primitives.scan_by_heads(policy, run_boundaries(policy, keys, differ)[:-1], values, folding, sink, exclusive)

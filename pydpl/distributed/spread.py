@@ -43,14 +43,7 @@ class Spread(Buffer):
     def __getattr__(self, name: str) -> NoReturn:
         if name not in Buffer.__slots__:
             raise AttributeError(name)
-        raise self.needed_whole(self.label)
-
-    @staticmethod
-    def needed_whole(label: str) -> DistributedOperandError:
-        """Return the error that has the call made again, with its operands collected."""
-        from .calls import run_under_plain_policy
-
-        return DistributedOperandError(label, run_under_plain_policy)
+        raise DistributedOperandError(self.label, self.team)
 
     def with_parts(self, parts: Sequence[Part]) -> "Spread":
         return Spread(self.team, parts, self.dtype, self.writable, self.label)
@@ -97,9 +90,7 @@ class Spread(Buffer):
 
     def new_like(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
         """Return a new result: cut as this is if it has the same length, and else evenly."""
-        from .array import allocated
-
         (size,) = shape
-        return allocated(
-            self.team, self.sizes_by_member() if size == self.size else even_sizes(size, self.team.size), dtype
+        return self.team.public._allocated(
+            self.sizes_by_member() if size == self.size else even_sizes(size, self.team.size), dtype
         )

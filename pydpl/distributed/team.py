@@ -5,10 +5,11 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from ..policies.calls.policy import Policy
-from ..policies.calls.submission import Lane
+from ..policies.execution.executor import Executor
 from ..policies.execution.jobs import Job
 from ..policies.memory.place import HOST
 from ..policies.operands.ranges import Range
+from ..policies.support.lazy import imported
 from ..policies.support.threads import run_together
 from .spread import Part, Spread
 from .transport import Transport
@@ -36,22 +37,23 @@ class Team:
     """For the few values that are in no segment."""
     replacements = f"{__package__}.replacements"
 
-    def __init__(self, transport: Transport, policies: Mapping[int, Policy]) -> None:
+    def __init__(self, transport: Transport, policies: Mapping[int, Policy], public: Callable[["Team"], Any]) -> None:
         self.transport, self.size = transport, transport.size
         self.policies = policies
         """Of this process's members."""
         self.first = next(iter(policies.values()))
         self.widens = all(policy._queue.widens for policy in policies.values())
         self.grain, self.parallel_items = self.first._queue.grain, self.first._queue.parallel_items
-        self.lane = Lane()
-        """Always empty: a call's inner calls never wait. The user's calls queue on the transport's lane."""
+        self.stream, self.plans = transport.stream, dict[Any, Any]()
+        self.public = public(self)
+        """The policy that users have for it."""
 
-    def policy(self, strict: bool = False) -> Policy:
-        """Return the policy that algorithms run under, within a call."""
-        return Policy(self, strict)  # type: ignore[arg-type]
+    def policy(self, strict: bool = False) -> Executor:
+        """Return what algorithms run under, within a call."""
+        return Executor(self, strict)  # type: ignore[arg-type]
 
-    def local(self, member: int, strict: bool = False) -> Policy:
-        return self.policies[member].strict if strict else self.policies[member]
+    def local(self, member: int, strict: bool = False) -> Executor:
+        return Executor(self.policies[member]._queue, strict or self.policies[member]._is_strict)
 
     def reaches(self, member: int, part: Part) -> bool:
         """Whether a member works on a part without a move. Every process gives the same answer."""
@@ -105,18 +107,14 @@ class Team:
         """Go on only if every process has got this far without an error."""
         self.transport.share(step, {})
 
-    def run(self, job: Job, strict: bool) -> Any:
-        from . import jobs
-
-        return jobs.run(self, job, strict)
+    def run_job(self, job: Job, strict: bool) -> Any:
+        return imported(self.replacements).run_job(self, job, strict)
 
     def isolated(self, operand: Any, outputs: Sequence[Range]) -> Any:
-        from . import overlap
-
-        return overlap.isolated(operand, outputs)
+        return imported(self.replacements).isolated(operand, outputs)
 
 
-def team_of(policy: Policy) -> Team:
+def team_of(policy: Executor) -> Team:
     team: Any = policy._queue
     assert isinstance(team, Team)
     return team

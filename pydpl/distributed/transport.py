@@ -4,9 +4,10 @@ import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from ..policies.calls.submission import Lane
-from ..policies.execution import binding
+from ..policies.execution.stream import Stream
 from ..policies.memory.buffer import Buffer
+from ..policies.memory.copies import deliver
+from ..policies.memory.place import HOST
 
 T = TypeVar("T")
 
@@ -33,7 +34,7 @@ class Transport:
         self.own_members: Sequence[int] = range(size)
         self.processes: Sequence[int] = range(1)
         """One member of each process."""
-        self.lane = Lane()
+        self.stream = Stream(HOST)
 
     def numbers_as(self, other: "Transport") -> bool:
         """Whether a member's number means the same process in both."""
@@ -53,4 +54,4 @@ class Transport:
         """Make the moves. Every process lists at least those that it takes part in, in one order."""
         for move in moves:
             if move.source is not None and move.target is not None:
-                binding.deliver(move.source, move.target)
+                deliver(move.source, move.target)

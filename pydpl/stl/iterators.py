@@ -14,7 +14,7 @@ from ..policies.memory.buffer import Buffer
 from ..policies.operands import ranges
 from ..policies.operands.capture import capture_function
 from ..policies.operands.ranges import Range
-from ..views import View, described
+from ..views import WHOLE, View, described
 
 _ENDLESS = 2**62
 
@@ -48,7 +48,7 @@ class Iterator(abc.ABC):
             raise ValueError(f"`last` is {-count} before `first`. Swap them, or use make_reverse_iterator.")
         if before < 0 or count > after:
             raise IndexError(f"A range of {count} elements from {self!r} leaves its memory.")
-        return View(("take", self, count), lambda label: self._range(count, label), count)
+        return View(("take", self, count), WHOLE, (_Taken(self, count),), count, True)
 
     def _take_at_most(self, count: int) -> View:
         """For an output whose length depends on the data."""
@@ -105,6 +105,14 @@ class Iterator(abc.ABC):
 
     # Without this Python would loop over __getitem__, for ever if the range has no end.
     __iter__ = None
+
+
+class _Taken:
+    def __init__(self, first: Iterator, count: int) -> None:
+        self._first, self._count = first, count
+
+    def _pydpl_range(self, label: str) -> Range:
+        return self._first._range(self._count, label)
 
 
 Position = Iterator | Future[Iterator]
@@ -202,7 +210,7 @@ class _Endless(Iterator):
 
 class _Counting(_Endless):
     def _range(self, count: int, label: str) -> Range:
-        return ranges.counting(range(self._position, self._position + count))
+        return ranges.counting(count, self._position)
 
 
 class _Discard(_Endless):

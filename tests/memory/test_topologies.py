@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 
 import pydpl as dpl
-from pydpl.policies.memory.place import HOST, Device, DevicePlace
+from pydpl.policies.memory.place import HOST, Device
+from pydpl.policies.memory.device_place import DevicePlace
 from pydpl.policies.memory.pool import allocate
 from pydpl.policies.memory.transfer import CHUNK_BYTES, PeerRefusedError
-from pydpl.policies.support.crew import MOST_THREADS
+from pydpl.policies.support.threads import MOST_THREADS
 
 DATA = np.arange(1000)
 

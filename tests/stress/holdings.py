@@ -1,6 +1,6 @@
 """The device memory that pydpl holds."""
 
-from pydpl.policies.support.crew import MOST_THREADS
+from pydpl.policies.support.threads import MOST_THREADS
 
 
 def bytes_in_use(policy):

@@ -4,7 +4,7 @@ import ctypes
 import functools
 from typing import Any
 
-from ...memory.place import forked_error
+from ...memory.device_place import forked_error
 from ...support import forks
 from ...support.errors import CompileError, DeviceError
 

@@ -9,7 +9,7 @@ from ...compiler.builder import Builder, Intrinsic
 from ...compiler.ir import Value
 from ...compiler.types import Node
 from ...execution.jobs import Reduce
-from ...operands.order import inconsistent, upper_bound
+from ...operands.order import inconsistent, lower_bound, upper_bound
 from ...primitives.merging import Merge
 from ...primitives.sorting import digit_of
 from .tuning import MOST_SHARED_BINS
@@ -21,6 +21,8 @@ class SortTiles(Node):
     left: Any
     sink: Any
     order: Any
+    most: Any
+    """A constant that the size is within, so that one small tile holds everything, or None."""
     primitive = "sort_tiles"
 
     def from_left(self, position: int) -> Any:
@@ -87,6 +89,7 @@ class RadixPass(Node):
     order: Any
     shift: int
     counts: Any
+    is_small: Any
     primitive = "radix_pass"
 
     def element_at(self, position: int) -> Any:
@@ -106,42 +109,6 @@ class RadixPass(Node):
         self.put(self.count_of(self.digit_of(element)), element)
 
 
-class FoldSegments(Node):
-    """`fold` is of (starts a segment, value). Offsets count from `low`, which is the position of the source."""
-
-    seeded: bool
-    seed: Any
-    source: Any
-    fold: Any
-    opening: Any
-    offsets: Any
-    segments: int
-    low: int
-    ascending: Any
-    totals: Any
-    streamed = ("source",)
-    primitive = "fold_segments"
-
-    def load(self, i: int) -> Any:
-        return self.fold.op.narrow(self.source.load(i))
-
-    def paired(self, starts_segment: int, value: Any) -> Any:
-        return self.opening((starts_segment != 0, value))
-
-    def start_of(self, segment: int) -> int:
-        return int(self.offsets.load(segment)) - self.low
-
-    def segment_at(self, earliest: int, position: int) -> int:
-        return upper_bound(self.offsets, earliest, self.segments, self.ascending, position + self.low) - 1
-
-    def put(self, segment: int, total: Any) -> None:
-        self.totals.store(segment, total[1])
-
-    def run(self, i: int) -> None:
-        pair = self.paired(self.start_of(i), self.load(i))
-        self.put(i, self.fold.combine(pair, pair))
-
-
 class ReduceRows(Reduce):
     """Stores the fold of each `length` elements. The seed starts every one."""
 
@@ -159,10 +126,43 @@ class ReduceRows(Reduce):
         self.put(i, self.fold.combine(self.load(i), self.load(i)))
 
 
+class RowHeads(Node):
+    """A run starts every `length` elements."""
+
+    length: int
+
+    def first_from(self, position: int) -> int:
+        return position + self.length - 1 - machine.remainder(position + self.length - 1, self.length)
+
+    def after(self, head: int) -> int:
+        return head + self.length
+
+    def number_of(self, run: int, stop: int) -> int:
+        return run
+
+
+class SegmentHeads(Node):
+    """A run starts at each of `count` offsets, which count from `low`. Empty segments make no run."""
+
+    offsets: Any
+    count: int
+    low: int
+    ascending: Any
+
+    def first_from(self, position: int) -> int:
+        return int(self.offsets.load(lower_bound(self.offsets, 0, self.count, self.ascending, position + self.low))) - self.low
+
+    def after(self, head: int) -> int:
+        return self.first_from(head + 1)
+
+    def number_of(self, run: int, stop: int) -> int:
+        return upper_bound(self.offsets, run, self.count, self.ascending, stop - 1 + self.low) - 1
+
+
 class _WithinRuns(Node):
     """`source` has pairs of (key, value), and `keys` the keys again, for kernels to read out of turn.
 
-    A run starts where `differ(previous, current)` or, if that is None, every `length` elements.
+    A run starts where `differ(previous, current)` or, if that is None, where `heads` says.
     `fold` is of (runs started, value), and `init`, unless None, starts each run.
     """
 
@@ -172,7 +172,7 @@ class _WithinRuns(Node):
     fold: Any
     keys: Any
     differ: Any
-    length: int
+    heads: Any
     init: Any
     streamed = ("source", "sink")
 
@@ -188,8 +188,11 @@ class _WithinRuns(Node):
     def starts_run(self, previous: Any, current: Any) -> bool:
         return self.differ is not None and bool(self.differ(previous, current))
 
-    def length_of_runs(self) -> int:
-        return self.length if self.differ is None else 1
+    def first_head(self, position: int) -> int:
+        return self.heads.first_from(position) if self.differ is None else position
+
+    def next_head(self, head: int) -> int:
+        return self.heads.after(head) if self.differ is None else head + 1
 
     def extend(self, left: Any, right: Any) -> Any:
         return self.fold.op.combine(left, right)
@@ -202,7 +205,7 @@ class _WithinRuns(Node):
 
     def total_at(self, i: int) -> Any:
         """Reads all that a kernel does, for the compiler to see which arrays that touches."""
-        self.starts_run(self.key_at(i), self.key(i))
+        self.starts_run(self.key_at(i), self.key(self.next_head(self.first_head(i))))
         return self.extend(self.opened(self.load(i)), self.load(i))
 
 
@@ -232,10 +235,10 @@ class ReduceRuns(_WithinRuns):
         if run < self.room:
             self.firsts.store(run, key)
 
-    def put_total(self, run: int, total: Any) -> None:
+    def put_total(self, run: int, stop: int, total: Any) -> None:
         if run < self.room:
-            self.totals.store(run, total)
+            self.totals.store(self.heads.number_of(run, stop) if self.differ is None else run, total)
 
     def run(self, i: int) -> None:
         self.put_key(i, self.key_at(i))
-        self.put_total(i, self.total_at(i))
+        self.put_total(i, i, self.total_at(i))

@@ -5,20 +5,18 @@ import functools
 import sys
 import weakref
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 from ...memory import dlpack
 from ...memory.buffer import Buffer
-from ...memory.place import Device, DevicePlace
+from ...memory.place import Device
+from ...memory.device_place import DevicePlace
 from ...memory.transfer import PeerRefusedError
 from ...support.errors import DeviceError
 from . import driver, waiting
 from .driver import check, require
-from .station import Station
+from .waiting import Event
 from .tuning import Limits
-
-if TYPE_CHECKING:
-    from .queue import CudaQueue
 
 LEGACY_STREAM, PER_THREAD_STREAM = 1, 2
 _LEGACY_HANDLE = waiting.handle(LEGACY_STREAM)
@@ -33,50 +31,55 @@ def _fields_of(dtype: Any) -> list[Any]:
         return [("", dtype.str)]
 
 
+class MarkedWork(NamedTuple):
+    """A wait for what was on a stream. It is on an event, because by then the stream may be gone, or another thread's."""
+
+    event: Event
+
+    def __call__(self) -> None:
+        require(waiting.for_event(self.event), "waiting for a stream")
+
+
 class CudaPlace(DevicePlace):
     """As a context manager it makes its context current, and then restores the caller's."""
 
     wants_pinned = True
 
-    def __init__(self, device: Device, name: str, handle: Any) -> None:
+    def __init__(self, device: Device, name: str, handle: Any, locate: Callable[[int], Any]) -> None:
+        """`locate` gives an address's place and kind of memory, or None."""
         super().__init__(device, name, ("cuda", int(handle), name))
         self.api, self.handle, self.ordinal = driver.api(), handle, device._native
         self._library, self._address = driver.library(), int(handle)
         self.kernels: dict[Any, Any] = {}
-        self.stations: list[Station] = []
-        self.abandoned: dict[Station, BaseException] = {}
-        """Where an interrupted call has left a kernel running, and the interrupt, whose frames hold the operands."""
+        self.plans: dict[Any, Any] = {}
+        self._locate = locate
+        self._idle_copiers: list[int] = []
+        self._idle_events: tuple[list[Any], list[Any]] = [], []
+        """Without timing, and with."""
 
     def __enter__(self) -> None:
-        check(self.api.cuCtxPushCurrent(self.handle), "entering a context")
+        require(self._library.cuCtxPushCurrent_v2(ctypes.c_void_p(self._address)), "entering a context")
 
     def __exit__(self, *error: object) -> None:
-        self.api.cuCtxPopCurrent()
+        self._library.cuCtxPopCurrent_v2(None)
 
     def is_current(self) -> bool:
         current = ctypes.c_void_p()
         self._library.cuCtxGetCurrent(ctypes.byref(current))
         return current.value == self._address
 
-    def check_usable(self) -> None:
-        if self.is_inherited or self.abandoned:
-            super().check_usable()
-            self._outlast_abandoned()
+    def new_stream(self) -> int:
+        with self:
+            return int(check(self.api.cuStreamCreate(self.api.CUstream_flags.CU_STREAM_NON_BLOCKING), "creating a stream"))
 
-    def _outlast_abandoned(self) -> None:
-        while self.abandoned:
-            with self:
-                for station in list(self.abandoned):
-                    station.outlast()
-
-    def borrow_station(self) -> Station:
-        """The borrower appends it to `stations` when done."""
-        if self.abandoned:
-            self._outlast_abandoned()
+    def new_event(self, is_timed: bool = False) -> Event:
+        idle = self._idle_events[is_timed]
         try:
-            return self.stations.pop()
+            return Event(idle.pop(), idle)
         except IndexError:
-            return Station(self)
+            flags = 0 if is_timed else self.api.CUevent_flags.CU_EVENT_DISABLE_TIMING
+            with self:
+                return Event(waiting.handle(check(self.api.cuEventCreate(flags), "creating an event")), idle)
 
     @functools.cached_property
     def limits(self) -> Limits:
@@ -92,12 +95,6 @@ class CudaPlace(DevicePlace):
             for attribute in [getattr(self.api.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")]
         )
         return Limits(10 * major + minor, *others)
-
-    @functools.cached_property
-    def queue(self) -> "CudaQueue":
-        from .queue import CudaQueue
-
-        return CudaQueue(self)
 
     def allocate(self, nbytes: int, kind: str) -> tuple[int, Any]:
         api = self.api
@@ -117,36 +114,42 @@ class CudaPlace(DevicePlace):
         with self:
             check((self.api.cuMemFreeHost if kind == "host" else self.api.cuMemFree)(handle), "freeing")
 
+    def allocate_for_mailboxes(self, nbytes: int) -> tuple[int, int]:
+        return self.allocate(nbytes, "device")[0], self.allocate(nbytes, "host")[0]
+
+    def clear_mailboxes(self, address: int, host_address: int, nbytes: int) -> None:
+        super().clear_mailboxes(address, host_address, nbytes)
+        self._finish("filling memory", self.api.cuMemsetD8Async, address, 0, nbytes)
+
     def _finish(self, doing: str, enqueue: Any, *arguments: Any) -> None:
         """Run a stream operation on a stream of its own, so that it overlaps other threads' work."""
+        try:
+            stream = self._idle_copiers.pop()
+        except IndexError:
+            stream = self.new_stream()
         with self:
-            station = self.borrow_station()
             try:
-                check(enqueue(*arguments, station.stream), doing)
+                check(enqueue(*arguments, stream), doing)
             finally:
-                outcome = self.api.cuStreamSynchronize(station.stream)
-                self.stations.append(station)
+                outcome = self.api.cuStreamSynchronize(stream)
+                self._idle_copiers.append(stream)
             check(outcome, doing)
 
     def copy(self, source: Buffer, target: Buffer) -> None:
         self._finish("copying", self.api.cuMemcpyAsync, target.address, source.address, source.nbytes)
 
     def fill(self, target: Buffer, byte: int) -> None:
-        if target.kind == "host":  # Without a station, since making one allocates such memory.
+        if target.kind == "host":
             ctypes.memset(target.address, byte, target.nbytes)
         else:
             self._finish("filling memory", self.api.cuMemsetD8Async, target.address, byte, target.nbytes)
 
     def recognises(self, address: int) -> bool:
-        from .runtime import place_of_address
-
-        found = place_of_address(address)
+        found = self._locate(address)
         return found is not None and found[0] is self
 
     def kind_at(self, address: int, nbytes: int) -> str | None:
-        from .runtime import place_of_address
-
-        found = place_of_address(address)
+        found = self._locate(address)
         return found[1] if found and found[0] is self and self.recognises(address + nbytes - 1) else None
 
     def enable_peer(self, source: DevicePlace) -> str | None:
@@ -171,42 +174,23 @@ class CudaPlace(DevicePlace):
 
     def wait_for_stream(self, stream: int) -> None:
         with self:
-            station = self.borrow_station()
-            try:
-                require(waiting.for_stream(waiting.handle(stream), station.marker), "waiting for a stream")
-            finally:
-                self.stations.append(station)
+            waiting.for_stream(waiting.handle(stream), self.new_event, "waiting for a stream")
 
     def wait_for_default_stream(self) -> None:
         """It is never destroyed, and is the same in every thread, so its work need not be marked ahead of time."""
         if not self.is_current() or self._library.cuStreamQuery(_LEGACY_HANDLE):
             self.wait_for_stream(LEGACY_STREAM)
 
-    def work_on(self, stream: int) -> Callable[[], None] | None:
-        """Return a wait for what is on a stream now, or None if it is idle.
-
-        The wait is on an event, because by then the stream may be gone, or mean another thread's.
-        """
-        api = self.api
+    def work_on(self, stream: int) -> MarkedWork | None:
+        """Return a wait for what is on a stream now, or None if it is idle."""
+        library, handle = self._library, waiting.handle(stream)
         with self:
-            outcome = api.cuStreamQuery(stream)
-            if outcome[0] != waiting.NOT_READY:
-                check(outcome, "asking about a stream")
-                return None
-            event = check(api.cuEventCreate(api.CUevent_flags.CU_EVENT_DISABLE_TIMING), "creating an event")
-
-            def wait() -> None:
-                with self:
-                    require(waiting.for_event(waiting.handle(event)), "waiting for a stream")
-
-            weakref.finalize(wait, self._destroy_event, event).atexit = False
-            if api.cuEventRecord(event, stream)[0]:  # The stream is another context's.
-                check(api.cuStreamSynchronize(stream), "waiting for a stream")
-        return wait
-
-    def _destroy_event(self, event: Any) -> None:
-        if not self.is_inherited:
-            self.api.cuEventDestroy(event)
+            if (status := library.cuStreamQuery(handle)) == waiting.NOT_READY:
+                if not library.cuEventRecord((event := self.new_event()).handle, handle):
+                    return MarkedWork(event)
+                status = library.cuStreamSynchronize(handle)  # The stream is another context's.
+        require(status, "asking about a stream")
+        return None
 
     def borrowers_work(self) -> list[Callable[[], None]]:
         streams = {LEGACY_STREAM}

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from ...compiler.types import BOOL, INT32, INT64, NONE, Tuple, Type, map_scalars, strong
-from ...execution.fold_entries import FOLD_ENTRIES, Entry
+from ...execution.c_entries import FOLD_ENTRIES, Entry
 from ...execution.jobs import JobInfo
 from ...operands.analysis import element_of
 from .jobs import MergePass
@@ -48,17 +48,6 @@ def _folding(info: JobInfo) -> Recipe:
         return Recipe(("slots", "warp", "stretch", info.primitive), types, entries, None, (("COMMUTES", commutes),))
     if info.primitive in ("scan_runs", "reduce_runs"):
         return _within_runs(info, types)
-    if info.primitive == "fold_segments":
-        assert isinstance(value, Tuple)
-        entries |= {
-            "load": Entry(job.load, "Item", (INDEX,)),
-            "paired": Entry(job.paired, "Value", (INDEX, "Item")),
-            "start_of": Entry(job.start_of, "Large", (INDEX,)),
-            "segment_at": Entry(job.segment_at, "Large", (INDEX, INDEX)),
-            "emit": Entry(job.put, "void", (INDEX, "Value")),
-        }
-        types["Item"] = value.items[1]
-        return Recipe((*_LOOKING_BACK, "tile", "fold_segments"), types, entries, types["Item"])
     if info.primitive == "scan":
         entries["store"] = Entry(job.store, "void", (INDEX, "Value"))
         flags = (("EXCLUSIVE", info.type.field("exclusive").value),)
@@ -86,7 +75,8 @@ def _within_runs(info: JobInfo, types: dict[str, Type]) -> Recipe:
         "key": Entry(job.key, "Key", (INDEX,)),
         "key_at": Entry(job.key_at, "Key", (INDEX,)),
         "differ": Entry(job.starts_run, "Flag", ("Key", "Key")),
-        "length_of_runs": Entry(job.length_of_runs, "Large"),
+        "first_head": Entry(job.first_head, "Large", (INDEX,)),
+        "next_head": Entry(job.next_head, "Large", (INDEX,)),
         "extend": Entry(job.extend, "Item", ("Item", "Item")),
         "opened": Entry(job.opened, "Item", ("Item",)),
         "counted": Entry(job.counted, "Value", (INDEX, "Item")),
@@ -98,7 +88,7 @@ def _within_runs(info: JobInfo, types: dict[str, Type]) -> Recipe:
         flags.append(("EXCLUSIVE", info.type.field("exclusive").value))
     else:
         entries["emit_key"] = Entry(job.put_key, "void", (INDEX, "Key"))
-        entries["emit_total"] = Entry(job.put_total, "void", (INDEX, "Item"))
+        entries["emit_total"] = Entry(job.put_total, "void", (INDEX, INDEX, "Item"))
     files = (*_LOOKING_BACK, "tile", "runs", "scan" if info.primitive == "scan_runs" else "reduce_runs")
     return Recipe(files, types | {"Item": value.items[1], "Key": key}, entries, value.items[1], tuple(flags))
 

@@ -3,6 +3,8 @@
 A scan of operands out of reach is left to the generic version, which streams them. A reduce brings them over whole.
 """
 
+from ...support.sizes import between, smaller
+from ...operands.order import make_order
 from typing import Any
 
 from ...compiler.types import INT64, NONE, Static, Tuple, Type
@@ -13,29 +15,19 @@ from ...operands.closures import closure, node
 from ...operands.folds import Fold
 from ...operands.ranges import Range
 from ...primitives import Folding, workspace
-from ...primitives.segments import initial
-from ...primitives.single_pass import run
+from ...primitives.segments import Span, WithinSegments, initial
+from ...primitives.single_pass import counted, run
 from . import tuning
-from .jobs import ReduceRows, ReduceRuns, ScanRuns
+from .jobs import ReduceRows, ReduceRuns, RowHeads, ScanRuns, SegmentHeads
 from .queue import CudaQueue
 
 
-class CountingRuns(Fold):
-    """Folds pairs of (runs started, the fold by `op` since the last start)."""
-
-    def combine(self, left: Any, right: Any) -> Any:
-        return left[0] + right[0], right[1] if right[0] else self.op.combine(left[1], right[1])
-
-    def chain(self, left: Any, right: Any) -> Any:
-        return left[0] + right[0], right[1] if right[0] else self.op.chain(left[1], right[1])
-
-
-def _common_fields(keys: Range, differ: Captured | Type, length: int, values: Range, folding: Folding) -> list[Any]:
+def _common_fields(keys: Range, differ: Captured | Type, heads: Captured | Type, values: Range, folding: Folding) -> list[Any]:
     types = folding.types
     value, carry = Tuple((INT64, types.accumulator)), Tuple((INT64, types.carry))
-    fold = node(CountingRuns, folding.operator, Static(value), Static(carry), Static(False))
+    fold = node(WithinSegments, folding.operator, Static(value), Static(carry), Static(False))
     init = initial(folding) if folding.has_init else NONE
-    return [False, Captured(carry, [0, *folding.seed]), ranges.zipped([keys, values]), fold, keys, differ, length, init]
+    return [False, Captured(carry, [0, *folding.seed]), ranges.zipped([keys, values]), fold, keys, differ, heads, init]
 
 
 def _no_keys(values: Range) -> Range:
@@ -44,7 +36,7 @@ def _no_keys(values: Range) -> Range:
 
 def _scan(
     policy: Executor,
-    runs: tuple[Range, Captured | Type, int],
+    runs: tuple[Range, Captured | Type, Captured | Type],
     values: Range,
     folding: Folding,
     sink: Range,
@@ -61,7 +53,7 @@ def _scan(
 def scan_by_keys(
     policy: Executor, keys: Range, differ: Captured, values: Range, folding: Folding, sink: Range, exclusive: bool
 ) -> Any:
-    return _scan(policy, (keys, differ, 0), values, folding, sink, exclusive)
+    return _scan(policy, (keys, differ, NONE), values, folding, sink, exclusive)
 
 
 def _is_head(previous: Any, current: Any) -> Any:
@@ -69,20 +61,20 @@ def _is_head(previous: Any, current: Any) -> Any:
 
 
 def scan_by_heads(policy: Executor, heads: Range, values: Range, folding: Folding, sink: Range, exclusive: bool) -> Any:
-    return _scan(policy, (heads, closure(_is_head), 0), values, folding, sink, exclusive)
+    return _scan(policy, (heads, closure(_is_head), NONE), values, folding, sink, exclusive)
 
 
 def scan_rows(policy: Executor, values: Range, length: int, folding: Folding, sink: Range, exclusive: bool) -> Any:
-    return _scan(policy, (_no_keys(values), NONE, length), values, folding, sink, exclusive)
+    return _scan(policy, (_no_keys(values), NONE, node(RowHeads, length)), values, folding, sink, exclusive)
 
 
 def reduce_by_keys(
     policy: Executor, keys: Range, differ: Captured, values: Range, folding: Folding, firsts: Range, totals: Range
 ) -> int:
     keys, values = workspace.within_reach(policy, keys), workspace.within_reach(policy, values)
-    room = min(firsts.size, totals.size)
-    job = node(ReduceRuns, *_common_fields(keys, differ, 0, values, folding), firsts, totals, room)
-    return (run(policy, job, values.size) or (0,))[0]
+    room = smaller(firsts.size, totals.size)
+    job = node(ReduceRuns, *_common_fields(keys, differ, NONE, values, folding), firsts, totals, room)
+    return counted(policy, job, values.size)
 
 
 def reduce_rows(policy: Executor, values: Range, length: int, folding: Folding, sink: Range) -> None:
@@ -93,6 +85,12 @@ def reduce_rows(policy: Executor, values: Range, length: int, folding: Folding, 
             seed = Captured(folding.types.carry, folding.seed)
             job = node(ReduceRows, folding.has_init, seed, values, folding.operator, length, local)
         else:
-            fields = _common_fields(_no_keys(values), NONE, length, values, folding)
+            fields = _common_fields(_no_keys(values), NONE, node(RowHeads, length), values, folding)
             job = node(ReduceRuns, *fields, ranges.discarded(0), local, local.size)
         run(policy, job, values.size)
+
+
+def fold_segments(policy: Executor, source: Range, offsets: Range, span: Span, folding: Folding, sink: Range) -> None:
+    values, heads = span.of(source), node(SegmentHeads, offsets, offsets.size - 1, span.start, make_order())
+    fields = _common_fields(_no_keys(values), NONE, heads, values, folding)
+    run(policy, node(ReduceRuns, *fields, ranges.discarded(0), sink, sink.size), values.size)

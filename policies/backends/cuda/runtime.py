@@ -9,7 +9,7 @@ from ...memory.place import Device
 from ...support.errors import DeviceError
 from . import driver
 from .driver import check
-from .place import PER_THREAD_STREAM, CudaPlace
+from .place import LEGACY_STREAM, PER_THREAD_STREAM, CudaPlace
 from .queue import CudaQueue
 
 _HOST_MEMORY = 1
@@ -39,7 +39,7 @@ def primary_place(ordinal: int) -> CudaPlace:
     api = driver.api()
     handle = check(api.cuDevicePrimaryCtxRetain(ordinal), f"starting cuda:{ordinal}")
     with _lock:
-        place = CudaPlace(_device(ordinal), f"cuda:{ordinal}", handle)
+        place = CudaPlace(_device(ordinal), f"cuda:{ordinal}", handle, place_of_address)
         return _places.setdefault(int(check(api.cuCtxGetId(handle), "identifying a context")), place)
 
 
@@ -53,7 +53,8 @@ def _place_of_context(handle: Any) -> CudaPlace:
         api.cuCtxPopCurrent()
         with _lock:
             primary_place(ordinal)
-            _places.setdefault(identity, CudaPlace(_device(ordinal), f"cuda:{ordinal} (context {identity})", handle))
+            name = f"cuda:{ordinal} (context {identity})"
+            _places.setdefault(identity, CudaPlace(_device(ordinal), name, handle, place_of_address))
     return _places[identity]
 
 
@@ -72,6 +73,10 @@ def place_of_address(address: int) -> tuple[CudaPlace, str] | None:
     # Memory from a stream-ordered pool belongs to a device, and to no context.
     place = _place_of_context(context) if int(context) else primary_place(ordinal)
     return place, "shared" if is_managed else "host" if memory_type == _HOST_MEMORY else "device"
+
+
+def new_queue(place: CudaPlace) -> CudaQueue:
+    return CudaQueue(place)
 
 
 def queue_on(target: Any) -> CudaQueue:
@@ -99,6 +104,12 @@ def _queue_on_stream(stream: Any) -> CudaQueue:
         # A default stream belongs to whichever context is current.
         current = check(api.cuCtxGetCurrent(), "finding the current context")
         place = _place_of_context(current) if int(current) else primary_place(0)
+    return queue_on_handle(place, handle, stream)
+
+
+def queue_on_handle(place: CudaPlace, handle: int, stream: Any) -> CudaQueue:
+    """There is one queue for a stream, so that calls through two policies on it stay in order."""
+    # Each thread has a per-thread stream of its own, and the legacy stream keeps order with all of them.
+    handle = handle if handle > PER_THREAD_STREAM else LEGACY_STREAM
     with _lock:
-        # One queue for a stream, so that calls through two policies on it stay in order.
-        return _adopted.setdefault((place, handle), CudaQueue(place, stream, handle))
+        return _adopted.get((place, handle)) or _adopted.setdefault((place, handle), CudaQueue(place, stream, handle))

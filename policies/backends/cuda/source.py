@@ -4,6 +4,8 @@ An array that can move as vectors is compiled as a *cell*: its pointer is to the
 glue points that at a register in a kernel's fast path, and at the array itself in its ragged end.
 """
 
+from ...execution.prologue import Prologue
+from .jobs import SegmentHeads
 import functools
 from importlib import resources
 from typing import Any, NamedTuple
@@ -13,8 +15,8 @@ from ...compiler.diagnostics import Failure
 from ...compiler.memory_access import stored_parts
 from ...compiler.program import Program
 from ...compiler.render_c import c_struct, c_type, members
-from ...compiler.types import PY_INT, Instance, Layout, scalar_type
-from ...execution.fold_entries import Entry
+from ...compiler.types import POINTER, PY_INT, Instance, Layout, Tuple, scalar_type
+from ...execution.c_entries import Entry, late_positions, prologue_in_c, routines_of
 from ...execution.jobs import JobInfo
 from ...operands.slots import leaves_of_field, part_offsets, slots_of, specialise
 from ...support.errors import CompileError
@@ -89,13 +91,15 @@ def _file(name: str) -> str:
     return f'#line 1 "{name}.cuh"\n' + resources.files(__package__).joinpath("kernels", f"{name}.cuh").read_text()
 
 
-def generate(info: JobInfo, kind: Instance, limits: tuning.Limits) -> KernelSource:
-    return _Generator(info, kind).generate(limits)
+def generate(info: JobInfo, kind: Instance, prologue: Instance | None, limits: tuning.Limits) -> KernelSource:
+    """A prologue's positions count the size, and then the job's parts."""
+    return _Generator(info, kind, prologue).generate(limits)
 
 
 class _Generator:
-    def __init__(self, info: JobInfo, kind: Instance) -> None:
-        if ir.packing(kind.parts).size > _MOST_ARGUMENT_BYTES:
+    def __init__(self, info: JobInfo, kind: Instance, prologue: Instance | None) -> None:
+        self.prologue, self.prologue_parts = prologue, prologue.parts if prologue else ()
+        if ir.packing(kind.parts + self.prologue_parts).size > _MOST_ARGUMENT_BYTES:
             raise CompileError(
                 f"A call captures more than {_MOST_ARGUMENT_BYTES} bytes of numbers. Put them in an array."
             )
@@ -123,7 +127,8 @@ class _Generator:
     def _work(self, routines: dict[str, ir.Routine]) -> tuning.Work:
         info, held = self.info, self.recipe.held
         # Bisecting offsets is a loop, but one that runs once for many elements.
-        loops = routines["load"].loops or routines["combine"].loops if "segment_at" in routines else info.loops
+        is_by_offsets = info.primitive == "reduce_runs" and getattr(info.type.field("heads"), "cls", None) is SegmentHeads
+        loops = any(routines[each].loops for each in ("load", "extend", "differ")) if is_by_offsets else info.loops
         is_heavy = loops or max(map(ir.inlined_size, routines.values())) > _HEAVY_INSTRUCTIONS
         # A test with side effects should run as few times past a find as it can.
         is_heavy |= info.primitive == "find_first" and bool(info.writes)
@@ -134,6 +139,8 @@ class _Generator:
             read_bytes=sum(size for _, size in read_in_order),
             reads_only_vectors={member for member, _ in read_in_order} <= {each.member for each in self.vectored},
             is_heavy=is_heavy,
+            most=info.type.field("most").value if info.primitive == "sort_tiles" else None,
+            is_small=info.primitive == "radix_pass" and info.type.field("is_small").value,
         )
 
     def generate(self, limits: tuning.Limits) -> KernelSource:
@@ -142,13 +149,17 @@ class _Generator:
             name: program.entry(entry.function, self.kind, *(recipe.types.get(c, PY_INT) for c in entry.parameters))
             for name, entry in recipe.entries.items()
         }
-        source, work = render_c.Source(list(routines.values()), CUDA), self._work(routines)
+        opening = routines_of(self.prologue, program)
+        source, work = render_c.Source([*routines.values(), *opening.values()], CUDA), self._work(routines)
         shape, test = tuning.choose(self.info.primitive, limits, work), routines.get("before") or routines.get("load")
         numbers = {
             **{name.upper(): value for name, value in shape._asdict().items()},
             **dict(recipe.flags),
             # Whether nobody could tell that a comparison or test was run on more elements than needed, or stale ones.
             "IS_HARMLESS": not (work.is_heavy or test is None or test.can_fail),
+            "HAS_PROLOGUE": bool(opening),
+            "IS_SIZE_LATE": 0 in late_positions(self.prologue),
+            "HAS_PLANNING_BLOCKS": self.info.primitive == "merge",
             "FETCHES_VECTORS": any(not each.is_output for each in self.vectored),
             "PUTS_VECTORS": any(each.is_output for each in self.vectored),
         }
@@ -159,9 +170,21 @@ class _Generator:
             *self._declarations(),
             source.text,
             *(self._wrappers(name, source, routines[name], entry) for name, entry in recipe.entries.items()),
-            *map(_file, recipe.files),
+            *self._opening(source, opening),
+            *map(_file, ("entry", *recipe.files)),
         ]
         return KernelSource("\n".join(pieces), shape, (shape.tile + 1) * work.held_bytes, list(source.failures))
+
+    def _opening(self, source: render_c.Source, routines: dict[str, ir.Routine]) -> list[str]:
+        """Return the functions that entry.cuh calls."""
+        given, parts = members("call.prologue", self.prologue_parts), ("int64", *self.kind.parts)
+        arguments = ["call.launch.size", *(f"call.job.p{at}" for at in range(len(self.kind.parts)))]
+        body = prologue_in_c(self.prologue, routines, source.names.__getitem__, given, arguments, parts)
+        nothing = "seed(call)" if "seed" in self.recipe.entries else "0LL" * (self.info.primitive == "find_first")
+        return [
+            f"INLINE bool complete_arguments(Call& call) {{ {body} }}",
+            f"INLINE void leave_empty_result(const Call& call) {{ {nothing and f'leave_result(call.launch, {nothing});'} }}",
+        ]
 
     def _declarations(self) -> list[str]:
         inputs, outputs = ([each for each in self.vectored if each.is_output == side] for side in (False, True))
@@ -169,7 +192,8 @@ class _Generator:
         writes = (f"write_pack(outputs.p{each.member}, {each.in_memory});" for each in outputs)
         return [
             *(c_struct(name, each.parts) for name, each in {"Job": self.kind, **self.recipe.types}.items()),
-            "struct Call { Launch launch; Job job; };",
+            c_struct("Prologue", self.prologue_parts),
+            f"struct Call {{ Launch launch; Job job; {'Prologue prologue; ' * bool(self.prologue_parts)}}};",
             f"struct Inputs {{ {' '.join(each.declaration() for each in inputs)} }};",
             f"struct Outputs {{ {' '.join(each.declaration() for each in outputs)} }};",
             "template <bool Once>",
@@ -199,7 +223,7 @@ class _Generator:
         def wrapper(more: list[str], pointers: dict[int, str]) -> str:
             job = [pointers.get(at, member) for at, member in enumerate(members("call.job", self.kind.parts))]
             call = f"{source.names[routine]}({', '.join([*job, *passed, *(f'&{each}' for each in results)])})"
-            failed = f"{{ report(call.launch.failure, call.launch.status, failure); return {stand_in}; }}"
+            failed = f"{{ report((int*)call.launch.mailbox, (int*)call.launch.host_mailbox, failure); return {stand_in}; }}"
             body = f"if (int failure = {call}) {failed}" if routine.can_fail else f"{call};"
             after = "" if returns == "void" else f" return {{{', '.join(results)}}};"
             return f"INLINE {returns} {name}({', '.join(declared + more)}) {{ {before}{body}{after} }}"

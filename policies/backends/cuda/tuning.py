@@ -46,6 +46,10 @@ class Shape(NamedTuple):
         return self.threads * self.rows * self.vector
 
 
+_SMALL_SORTS = (Shape(256, 5), Shape(512, 9), Shape(1024, 11))
+MOST_FOR_SMALL_TILES = 1 << 20
+
+
 class Work(NamedTuple):
     """What a kernel does for one element."""
 
@@ -58,6 +62,10 @@ class Work(NamedTuple):
     reads_only_vectors: bool
     is_heavy: bool
     """Whether the work is long or loops. Then more threads and less code matter most."""
+    most: int | None = None
+    """For a sort that is one small tile, the size of that."""
+    is_small: bool = False
+    """Whether large tiles would leave most multiprocessors idle."""
 
 
 def choose(primitive: str, limits: Limits, work: Work) -> Shape:
@@ -71,16 +79,18 @@ def choose(primitive: str, limits: Limits, work: Work) -> Shape:
 
 
 def _shape(primitive: str, limits: Limits, work: Work) -> Shape:
-    vector_bytes, held_bytes, _, _, is_heavy = work
+    vector_bytes, held_bytes, _, _, is_heavy, most, is_small = work
+    if most is not None:
+        return next(each for each in _SMALL_SORTS if each.tile == most)._replace(unrolls=False)
     if primitive in ("merge", "sort_tiles"):
         shape = _sorting(limits, held_bytes)._replace(unrolls=not is_heavy)
         threads = min(shape.threads, 256) if primitive == "merge" else shape.threads
         return _resident(shape._replace(threads=threads), limits, held_bytes, 64)
     if primitive == "radix_pass":
-        rows = max(1, min(4 if is_heavy else 32, 160 // held_bytes))
+        rows = max(1, min(4 if is_heavy else 8 if is_small else 32, 160 // held_bytes))
         return _resident(Shape(256, rows), limits, held_bytes, 80)
     vector = 1 if is_heavy or not vector_bytes else _VECTOR_BYTES // max(vector_bytes)
-    if primitive in ("scan", "select", "fold_segments", "scan_runs", "reduce_runs"):
+    if primitive in ("scan", "select", "scan_runs", "reduce_runs"):
         vector = vector if vector_bytes or is_heavy else 4
         # The heads of a thread's runs are the bits of one word.
         shape = _tiled(limits, min(vector, 4) if primitive.endswith("_runs") else vector, held_bytes, is_heavy)
@@ -100,6 +110,12 @@ def _shape(primitive: str, limits: Limits, work: Work) -> Shape:
 def suits_a_warp_to_a_row(limits: Limits, rows: int, length: int) -> bool:
     """Short rows would leave most lanes idle, and a few long ones most warps."""
     return length >= _SHORTEST_ROW and (length <= _BRIEF_ROW or rows >= limits.multiprocessors * limits.threads // 64)
+
+
+def small_sorting_tiles(limits: Limits, held_bytes: int) -> list[int]:
+    """Return the sizes up to which one block of many threads with few elements each does a whole sort."""
+    room = limits.shared_bytes - 4 * _SHARED_BYTES_BESIDE_TILE
+    return [each.tile for each in _SMALL_SORTS if each.tile * held_bytes <= min(room, _REGISTERS * 2)]
 
 
 def sorting_tile(limits: Limits, held_bytes: int) -> int:

@@ -61,7 +61,10 @@ def blocks_in_turn(
     `pace` is a pair: whether the output is larger than the cache, and the patience of `carry_before`.
     """
     for each in range(block, block + count):
-        kernel(job, size, memory, workers, pace, *constants, team, each, worker)
+        if each * constants[0].block_size < size:
+            kernel(job, size, memory, workers, pace, *constants, team, each, worker)
+        elif each == 0 and job.primitive != "find_first":  # The size was late, and is 0.
+            publish(memory, job.fold.carry, job.seed, 0)
 
 
 def serial_block(
@@ -123,7 +126,9 @@ def reduce_block(
     fold, block_size = job.fold, tuning.block_size
     start = block * block_size
     stop = min(start + block_size, size)
-    if has_rows(job.source):
+    if tuning.loops:  # Lanes could not be vectorised, and would copy the loops many times over.
+        total = fold_range(job, start, stop, job.seed, False)
+    elif has_rows(job.source):
         # A tile's elements are not read in order, so they are gathered first.
         gathered = stack_table(block_size, fold.accumulator)
         load_rows(gathered, 0, job, start, stop - start)

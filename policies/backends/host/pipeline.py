@@ -32,6 +32,7 @@ class Tuning(Node):
     turns: int
     """The most blocks that one call does, so that Ctrl-C is noticed."""
     independent: bool
+    loops: bool
 
 
 def run_pipeline(

@@ -2,40 +2,50 @@
 
 import ctypes
 import functools
-import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...compiler import ir
-from ...compiler.program import Program
 from ...compiler.types import ADDRESS, PY_INT, Instance, Layout, Static, Stream
 from ...execution.jobs import Job, JobInfo
+from ...execution.prologue import Arguments, entry_of
 from ...execution.queue import DENSE, Binary, Queue, compiled
+from ...execution.steps import NO_BOX, Box, Steps
 from ...memory.buffer import Buffer, address_of
 from ...memory.place import HOST
-from ...operands.slots import LAST_VALUE, Packer, Slot
-from ...support import settings, tracing
-from . import jit, thread_pool
+from ...operands.slots import Slot, words_of
+from ...support import settings
+from ...support.sizes import at_most
+from . import jit
 from .interruption import interruptible
-from .recipes import Division, Recipe, divide, recipe_for
+from .recipes import divide, recipe_for
+from .stream import HostStream
 
 # Declared parameters would double the cost of a call.
 _KernelFunction = ctypes.CFUNCTYPE(ctypes.c_int)
+_FEW_CELL_BYTES = 256
+_RESULT_OFFSET = 8
 
 
 class _Kernel(NamedTuple):
+    name: str
     binary: Binary
     address: int
     alone: Any
     """The kernel, to be called with its arguments, and null words for the team, the block and the worker."""
-    packer: Packer
-    recipe: Recipe
-    carry: Any
+    pack: Callable[..., bytes]
 
 
-_kernels: dict[bool, dict[Any, _Kernel]] = {True: {}, False: {}}
+@functools.cache
+def _shared(*by: Any) -> dict[Any, Any]:
+    return {}
+
+
+@functools.cache
+def _parts(kind: Instance, parameters: tuple[Any, ...]) -> tuple[str, ...]:
+    return tuple(part for each in (kind, PY_INT, *parameters) for part in each.parts)
 
 
 class HostQueue(Queue[_Kernel]):
@@ -43,12 +53,11 @@ class HostQueue(Queue[_Kernel]):
     replacements = f"{__package__}.replacements"
 
     def __init__(self, name: str, threads: int | None) -> None:
-        super().__init__()
-        self.name, self.threads = name, threads
+        self.name, self.threads, self.stream = name, threads, HostStream()
         self.is_parallel = name.startswith("par")
         self.folds_in_order = name == "seq"
         self.widens = not self.folds_in_order
-        self.kernels = _kernels[self.widens]
+        self.kernels, self.plans = _shared("kernels", self.widens), _shared("plans", name, threads)
 
     def __repr__(self) -> str:
         return f"dpl.{self.name}" + (f".with_threads({self.threads})" if self.threads else "")
@@ -57,70 +66,43 @@ class HostQueue(Queue[_Kernel]):
         # Loads here never assume alignment, so one kernel serves both.
         return DENSE if type(slot.type) is Stream and buffer.is_dense else Layout(len(buffer.shape))
 
-    def build(self, info: JobInfo, kind: Instance) -> _Kernel:
+    def build(self, info: JobInfo, kind: Instance, prologue: Instance | None) -> _Kernel:
         recipe = recipe_for(info, self.folds_in_order)
-        function, packed = recipe.function, (PY_INT, *recipe.parameters)
+        packed = (kind, PY_INT, *recipe.parameters)
 
         def compile_kernel() -> Binary:
-            entry = Program().entry(function, kind, *packed, ADDRESS, PY_INT, PY_INT)
+            entry = entry_of(recipe.function, packed, prologue, ADDRESS, PY_INT, PY_INT)
             return jit.compile_entry(interruptible(entry), 3)
 
-        binary = compiled(info.primitive, ("host", jit.target(), Static(function), kind, packed), compile_kernel)
-        address = jit.load(binary)
-        carry = None if recipe.result is None else ir.cell_packing(recipe.result.parts)
-        return _Kernel(binary, address, _KernelFunction(address), Packer(kind, packed), recipe, carry)
+        key = ("host", jit.target(), Static(recipe.function), packed, prologue)
+        binary = compiled(info.primitive, key, compile_kernel)
+        address, parts = jit.load(binary), _parts(kind, recipe.parameters) + (prologue.parts if prologue else ())
+        return _Kernel(info.primitive, binary, address, _KernelFunction(address), ir.packing(parts).pack)
 
     def workers(self, most: int) -> int:
         return min(most, self.threads or settings.thread_count()) if self.is_parallel and most > 1 else 1
 
-    def for_each(self, job: Job) -> None:
-        kernel = self.kernel_for(job)
-        division = divide(job.info, kernel.recipe, job.size, self.workers)
-        self._launch(kernel, job, kernel.packer.pack(job.leaves, job.size, *division.arguments), division)
+    def launch(self, steps: Steps, job: Job) -> tuple[Any, ...] | None:
+        kind, recipe = self.specialised(job), recipe_for(job.info, self.folds_in_order)
+        division = divide(job.info, recipe, at_most(job.size), self.threads if self.is_parallel else 1)
+        box = NO_BOX if recipe.result is None else _zeroed(steps, division.cells * 8 * (1 + len(recipe.result.parts)))
+        words = [*words_of(kind, job.leaves), job.size, *[box.address] * (box is not NO_BOX), *division.arguments]
+        arguments = Arguments(words, _parts(kind, recipe.parameters), ())
+        kernel = self.kernel_for(job.info, kind, arguments.prologue)
+        packed = steps.packed(kernel.pack, arguments.packed(None))
+        how = (division.blocks, division.workers, box.owner)
+        steps.launch(job, kernel.binary, NO_BOX, kernel, packed, *how, is_brief=division.is_tiny)
+        if recipe.result is None:
+            return None
+        return box.cells(recipe.result.parts, range(_RESULT_OFFSET, 8 + 8 * len(recipe.result.parts), 8))
 
-    def reduce(self, job: Job) -> tuple[Any, ...]:
-        kernel = self.kernel_for(job)
-        division = divide(job.info, kernel.recipe, job.size, self.workers)
-        cells = np.zeros(division.cells * (8 + kernel.carry.size), np.uint8)
-        arguments = kernel.packer.pack(job.leaves, job.size, address_of(cells), *division.arguments)
-        self._launch(kernel, job, arguments, division)
-        carry: tuple[Any, ...] = kernel.carry.unpack_from(cells, 8)
-        return carry
 
-    scan = select = find_first = reduce
-
-    def prepare(self, job: Job, varying: Mapping[int, int]) -> Callable[[list[Any]], Any]:
-        general, kernel = super().prepare(job, varying), self.kernel_for(job)
-        # With every thread that it could use, because their number is read at each call.
-        division = divide(job.info, kernel.recipe, job.size, lambda most: max(most, 1) if self.is_parallel else 1)
-        if division.blocks > 1 or division.workers > 1:
-            return general
-        function, carry, listeners, addressof = kernel.alone, kernel.carry, tracing.listeners, ctypes.addressof
-        more = (job.size, *[LAST_VALUE] * (carry is not None), *division.arguments)
-        pick, pack = kernel.packer.picker(job.leaves, varying, *more), kernel.packer.struct.pack
-        new_cells = ctypes.c_char * (division.cells * (8 + carry.size) if carry else 0)
-        has_outcome = carry is not None and job.info.primitive != "scan"
-
-        def launch(values: list[Any]) -> Any:
-            if listeners():
-                return general(values)
-            values.append(addressof(cells := new_cells()))
-            if status := function(pack(*pick(values)), None, None, None):
-                raise kernel.binary.error(status, job)
-            return carry.unpack_from(cells, 8) if has_outcome else None
-
-        return launch
-
-    def _launch(self, kernel: _Kernel, job: Job, arguments: bytes, division: Division) -> None:
-        began = time.perf_counter()
-        if division.blocks == 1:
-            status = kernel.alone(arguments, None, None, None)
-        else:
-            status = thread_pool.run_blocks(kernel.address, arguments, division.blocks, division.workers)
-        if tracing.listeners():
-            tracing.record_kernel(job.info.primitive, HOST.device, time.perf_counter() - began)
-        if status:
-            raise kernel.binary.error(status, job)
+def _zeroed(steps: Steps, nbytes: int) -> Box:
+    if type(nbytes) is int and nbytes <= _FEW_CELL_BYTES:
+        address = steps.address_of(ctypes.addressof, memory := steps.allocated(ctypes.c_char * nbytes))
+    else:
+        address = steps.address_of(address_of, memory := steps.allocated(np.zeros, nbytes, np.uint8))
+    return Box(address, address, memory)
 
 
 host_queue = functools.cache(HostQueue)

@@ -13,7 +13,7 @@ from ...execution.executor import Executor
 from ...memory.buffer import NDArray
 from ...memory.place import HOST
 from ...support import tracing
-from ...support.crew import run_chunks
+from ...support.threads import run_chunks
 from .queue import HostQueue
 from .splitting import SAMPLE, Splitter, samples_of
 

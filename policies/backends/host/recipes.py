@@ -1,12 +1,15 @@
 """Chooses a job's kernel on the host, and how the job is cut into blocks and shared among threads."""
 
+import functools
+import operator
+from ...support import settings
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ...compiler import ir
 from ...compiler.types import ADDRESS, INT32, INT64, PY_BOOL, PY_INT, Instance, Literal, Static, Tuple, Type
 from ...execution.jobs import JobInfo
-from ...support.sizes import divide_up
+from ...support.sizes import computed, divide_up, size_of
 from . import kernels, scanning, searching
 from .costs import nanoseconds_per_element
 from .pipeline import Tuning
@@ -46,6 +49,8 @@ class Division(NamedTuple):
     cells: int
     """Zeroed before the launch."""
     arguments: tuple[int, ...]
+    is_tiny: bool = False
+    """Whether it is over sooner than another thread could take it on."""
 
 
 def _tuning(info: JobInfo, width: int) -> Instance:
@@ -55,7 +60,7 @@ def _tuning(info: JobInfo, width: int) -> Instance:
     chunk_bytes = _MAP_CHUNK_BYTES if info.primitive == "for_each" else _CHUNK_BYTES
     chunk = min(block_size, max(_SHORTEST_CHUNK, chunk_bytes >> doublings))
     lead, turns = max(chunk, _LEAD_BYTES >> doublings), 1 if info.loops else _TURNS
-    return Tuning.of(*map(Literal, (block_size, chunk, lead, turns)), Static(info.independent))
+    return Tuning.of(*map(Literal, (block_size, chunk, lead, turns)), Static(info.independent), Static(info.loops))
 
 
 def _with_cells(function: Any, info: JobInfo, element: Type, result: Type, *constants: Type) -> Recipe:
@@ -69,6 +74,7 @@ def _bytes_written(info: JobInfo) -> int:
     return sum(slot.type.dtype.itemsize for slot in info.written if not slot.captured)
 
 
+@functools.cache
 def recipe_for(info: JobInfo, in_order: bool) -> Recipe:
     if info.primitive == "for_each":
         return Recipe(
@@ -85,43 +91,53 @@ def recipe_for(info: JobInfo, in_order: bool) -> Recipe:
     return _with_cells(function, info, info.fold_type("accumulator"), info.fold_type("carry"))
 
 
-def _elements_per_thread(info: JobInfo, size: int) -> int:
-    if info.loops:
-        return 1
-    # The estimate is spared where it could hardly matter.
-    return size if size <= _NEVER_SHARED else max(1, int(_NANOSECONDS_PER_THREAD / nanoseconds_per_element(info)))
+def _elements_per_thread(info: JobInfo) -> int:
+    return 1 if info.loops else max(_NEVER_SHARED // 2, int(_NANOSECONDS_PER_THREAD / nanoseconds_per_element(info)))
 
 
-def _patience(info: JobInfo, recipe: Recipe) -> int:
+def _patience(info: JobInfo, block_size: int) -> int:
     """Return the spins after which a block's thread counts as paused, or 0 if no other may read the block."""
     if info.loops or info.can_fail or any(slot.captured for slot in info.written):
         return 0
-    return int(_SPINS_PER_NANOSECOND_OF_WORK * recipe.block_size * nanoseconds_per_element(info))
+    return int(_SPINS_PER_NANOSECOND_OF_WORK * block_size * nanoseconds_per_element(info))
 
 
-def divide(info: JobInfo, recipe: Recipe, size: int, threads: Callable[[int], int]) -> Division:
-    """`threads(most)` says how many threads the policy allows.
+def divide(info: JobInfo, recipe: Recipe, size: int, threads: int | None) -> Division:
+    """With `threads` None their number is read at each call."""
+    if not info.loops and size <= min(_NEVER_SHARED, recipe.block_size):
+        return Division(1, 1, 3, (size, False) if recipe.result is None else (1, 1, False, 0), True)
+    may_be_shared = size >= 2 * _elements_per_thread(info)
+    division = computed(_division, info, recipe.block_size, size, threads if may_be_shared else 1)
+    fields = [computed(operator.getitem, division, k) for k in range(5 if recipe.result is None else 7)]
+    blocks, workers, cells, *arguments = (each if isinstance(each, int) else size_of(each) for each in fields)
+    return Division(blocks, workers, cells, tuple(arguments))
 
-    A division into one block is remembered for later calls, so it must depend on these arguments alone.
-    """
-    share = _elements_per_thread(info, size)
+
+def _division(info: JobInfo, block_size: int, size: int, threads: int | None) -> tuple[int, ...]:
+    return _division_among(info, block_size, size, threads or settings.thread_count())
+
+
+@functools.lru_cache(maxsize=256)
+def _division_among(info: JobInfo, block_size: int, size: int, threads: int) -> tuple[int, ...]:
+    """Return the fields of a `Division` in a row."""
+    share = _elements_per_thread(info)
     is_large = not info.loops and size * _bytes_written(info) >= LARGE_BYTES
     is_brief = size < 2 * share and not info.loops
-    if recipe.result is None:
-        workers = threads(size // share)
+    if info.primitive == "for_each":
+        workers = max(1, min(threads, size // share))
         if info.loops:
             # Where an element may take any time, small blocks keep threads evenly loaded and Ctrl-C prompt.
             grain = max(1, min(size // (256 * workers), 64))
         elif is_brief:
             grain = size
         else:
-            grain = min(size // (8 * workers), 2 * share, recipe.block_size)
+            grain = min(size // (8 * workers), 2 * share, block_size)
             grain = max(1, grain // _SHORTEST_CHUNK) * _SHORTEST_CHUNK
-        return Division(divide_up(size, grain), workers, 0, (grain, is_large))
-    blocks = divide_up(size, recipe.block_size)
-    workers = threads(min(blocks, size // share))
+        return divide_up(size, grain), workers, 0, grain, is_large
+    blocks = divide_up(size, block_size)
+    workers = max(1, min(threads, blocks, size // share))
     if info.primitive == "find_first":
-        return Division(blocks, workers, 1, (workers, 1, False, 0))
-    patience = _patience(info, recipe) if workers > 1 else 0
+        return blocks, workers, 1, workers, 1, False, 0
+    patience = _patience(info, block_size) if workers > 1 else 0
     in_turn = blocks if is_brief else 1
-    return Division(blocks // in_turn, workers, 1 + workers + blocks, (workers, in_turn, is_large, patience))
+    return blocks // in_turn, workers, 1 + workers + blocks, workers, in_turn, is_large, patience

@@ -4,6 +4,8 @@ Where equal elements are identical, stability means nothing, so plain numbers go
 anything else go to row_sorting.py.
 """
 
+from ...primitives.selecting import find_first
+from ...primitives.segments import Span
 from typing import Any
 
 import numpy as np
@@ -19,15 +21,15 @@ from ...operands.order import Order
 from ...operands.ranges import Range
 from ...primitives import ranking, workspace
 from ...primitives.segment_sorting import pure_key_bytes
-from ...primitives.single_pass import find_first, partition, select
-from ...primitives.sorting import first_descent
-from ...support.crew import run_chunks
+from ...primitives.single_pass import first_true, partition, select
+from ...primitives.sorting import is_in_order
+from ...support.threads import run_chunks
 from ...support.sizes import divide_up
 from . import quicksort
 from .queue import host_queue
 from .row_sorting import sort_by_packed_keys
 
-__all__ = ["find_first", "partition", "place_nth", "select", "sort", "sort_rows", "sort_short_segments"]
+__all__ = ["first_true", "partition", "place_nth", "select", "sort", "sort_rows", "sort_short_segments"]
 
 _ONE_THREAD = Executor(host_queue("unseq", None))
 _WORTH_A_CALL = 256
@@ -50,9 +52,10 @@ def _has_peculiar(policy: Executor, data: Range) -> bool:
     )
 
 
-def _numbers(data: Range, order: Captured) -> NDArray | None:
+def _numbers(policy: Executor, data: Range, order: Captured) -> NDArray | None:
     """Return `data` as a NumPy array if it is numbers that NumPy sorts with SIMD, in their own order or its reverse."""
     assert isinstance(order.type, Instance)
+    policy._refuse_planning()  # A sort on the host decides as it goes, and only Python can repair an interrupted one.
     if order.type.cls is not Order or order.type.items[:2] != (NONE, NONE) or not isinstance(data.type, Stream):
         return None
     (buffer,) = data.leaves
@@ -68,7 +71,7 @@ def _numbers(data: Range, order: Captured) -> NDArray | None:
 
 
 def _plain_numbers(policy: Executor, data: Range, order: Captured) -> NDArray | None:
-    numbers = _numbers(data, order)
+    numbers = _numbers(policy, data, order)
     return None if numbers is None or _has_peculiar(policy, data) else numbers
 
 
@@ -96,13 +99,14 @@ def _set_peculiar_apart(policy: Executor, data: Range, order: Captured) -> list[
 
 
 def sort(policy: Executor, data: Range, order: Captured) -> Any:
+    policy._refuse_planning()
     is_long = data.size > _WORTH_A_KERNEL
-    numbers = _numbers(data, order) if is_long else _plain_numbers(policy, data, order)
+    numbers = _numbers(policy, data, order) if is_long else _plain_numbers(policy, data, order)
     if numbers is None:
         return NotImplemented
     if not is_long:
         quicksort.sort_lines(numbers, _descends(order))
-    elif first_descent(policy, data, order) is not None:
+    elif not is_in_order(policy, data, order):
         extents = _set_peculiar_apart(policy, data, order) if _has_peculiar(policy, data) else [(0, data.size)]
         starts, stops = np.array(extents).T
         quicksort.sort_pieces(policy, numbers, starts, stops, _descends(order))
@@ -130,7 +134,8 @@ def sort_rows(policy: Executor, data: Range, length: int, order: Captured) -> An
     return None
 
 
-def sort_short_segments(policy: Executor, data: Range, offsets: Range, order: Captured) -> Any:
+def sort_short_segments(policy: Executor, data: Range, offsets: Range, span: Span, order: Captured) -> Any:
+    policy._refuse_planning()
     numbers = None if data.size < _WORTH_A_CALL * offsets.size else _plain_numbers(policy, data, order)
     if numbers is None:
         return NotImplemented

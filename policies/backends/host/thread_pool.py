@@ -5,6 +5,8 @@ only ever waits for one that has been started. A team serves one call at a time;
 borrow their own. Idle threads sleep on a semaphore.
 """
 
+import struct
+from ...support.threads import checkpoint
 import ctypes
 import functools
 import os
@@ -23,6 +25,9 @@ from .native import MONOTONIC, REALTIME, acquire, as_address, call_c, compare_ex
 
 # A team's memory, in words. Those that are written while a kernel runs have a cache line each.
 SELF, KERNEL, ARGUMENTS, BLOCKS, TO_WAKE, AWAKE, FAILURE, NOW = 0, 1, 2, 3, 4, 5, 6, 8
+TABLE, ROWS, STARTED, WANTED, THREADS, IS_OVER = 10, 11, 12, 13, 14, 15
+_ROW = struct.Struct("6q")
+"""A launch: its kernel, arguments, blocks and workers, and the address and length of memory to be zeroed first."""
 NEXT_BLOCK, NEXT_WORKER, START_SEMAPHORE, DONE_SEMAPHORE, _WORDS = 16, 24, 32, 40, 48
 CANCELLED = -1
 _SLICE_NANOSECONDS = 50_000_000
@@ -53,14 +58,13 @@ def _now(team: Any) -> int:
     return acquire(team, NOW) * 1_000_000_000 + acquire(team, NOW + 1)
 
 
-def _lead(team: Any) -> None:
-    """Work for one slice of time at most, so that Python can handle signals, and then be called again."""
+def _lead_launch(team: Any, deadline: int) -> None:
+    """Clears KERNEL once the launch is over."""
     start, done = advance(team, 8 * START_SEMAPHORE), advance(team, 8 * DONE_SEMAPHORE)
     while acquire(team, TO_WAKE):
         fetch_add(team, TO_WAKE, -1)
         fetch_add(team, AWAKE, 1)
         call_c("sem_post", start)
-    deadline = _now(team) + _SLICE_NANOSECONDS
     while _work_on_one_block(team, 0):
         if _now(team) > deadline:
             return
@@ -80,6 +84,37 @@ def _lead(team: Any) -> None:
             return
         fetch_add(team, AWAKE, -1)
     release(team, KERNEL, 0)
+
+
+def _start_launch(team: Any) -> None:
+    row = advance(as_address(acquire(team, TABLE)), 48 * (fetch_add(team, STARTED, 1) % acquire(team, ROWS)))
+    call_c("memset", as_address(acquire(row, 4)), np.int32(0), acquire(row, 5))
+    if acquire(row, 2) == 1:
+        failure = call_c(as_address(acquire(row, 0)), as_address(acquire(row, 1)), as_address(0), 0, 0)
+        compare_exchange(team, FAILURE, 0, failure)
+        return
+    release(team, ARGUMENTS, acquire(row, 1))
+    release(team, BLOCKS, acquire(row, 2))
+    release(team, TO_WAKE, min(acquire(row, 3) - 1, acquire(team, THREADS)))
+    release(team, NEXT_BLOCK, 0)
+    release(team, NEXT_WORKER, 1)
+    release(team, KERNEL, acquire(row, 0))
+
+
+def _lead(team: Any) -> None:
+    """Work for one slice of time at most, so that Python can handle signals, and then be called again."""
+    deadline = _now(team) + _SLICE_NANOSECONDS
+    while True:
+        if acquire(team, KERNEL):
+            _lead_launch(team, deadline)
+            if acquire(team, KERNEL):
+                return
+        if acquire(team, FAILURE) or acquire(team, STARTED) == acquire(team, WANTED):
+            release(team, IS_OVER, 1)
+            return
+        if _now(team) > deadline:
+            return
+        _start_launch(team)
 
 
 @functools.cache
@@ -110,15 +145,17 @@ class _Team:
                 return  # The system has no more to give, and the others will share the blocks.
             self.threads += 1
 
-    def run(self, kernel: int, arguments: bytes, blocks: int, workers: int) -> int:
-        words, lead = self.words, _native(_lead)
-        self.grow(workers - 1)
-        words[NEXT_BLOCK], words[NEXT_WORKER] = 0, 1
+    def run(self, launches: "Launches", times: int) -> tuple[int, int]:
+        words, lead = self.words.data, _native(_lead)
+        self.grow(launches.most_workers - 1)
+        table = _address_of_bytes(launches.table)
+        words[FAILURE], words[TABLE], words[ROWS], words[STARTED] = 0, table, launches.count, 0
+        words[WANTED], words[THREADS] = launches.count * times, self.threads
         try:
-            pointer = ctypes.cast(arguments, ctypes.c_void_p).value or 0  # type: ignore[arg-type]
-            words[KERNEL : FAILURE + 1] = kernel, pointer, blocks, min(workers - 1, self.threads), 0, 0
-            while words[KERNEL]:
+            words[IS_OVER] = 0
+            while not words[IS_OVER]:
                 lead(self.address)
+                checkpoint()
         finally:
             # Interrupted. The operands must outlive the threads' use of them, however often Ctrl-C comes.
             while words[KERNEL]:
@@ -127,20 +164,44 @@ class _Team:
                     lead(self.address)
                 except KeyboardInterrupt:
                     continue
-        return int(words[FAILURE])
+        return words[FAILURE], (words[STARTED] - 1) % launches.count
+
+
+def _address_of_bytes(contents: bytes) -> int:
+    return id(contents) + bytes.__basicsize__ - 1
+
+
+class Launches:
+    """Launches in a row. Each calls `kernel(arguments, team, block, worker)` for each of its blocks."""
+
+    def __init__(self) -> None:
+        self.table, self.count, self.most_workers = b"", 0, 1
+        self._arguments: list[bytes] = []
+
+    def add(self, kernel: int, arguments: bytes, blocks: int, workers: int, zeroed: int = 0, nbytes: int = 0) -> None:
+        self._arguments.append(arguments)
+        self.table += _ROW.pack(kernel, _address_of_bytes(arguments), blocks, workers, zeroed, nbytes)
+        self.count, self.most_workers = self.count + 1, max(self.most_workers, workers)
 
 
 _idle: list[_Team] = []
 os.register_at_fork(after_in_child=_idle.clear)
 
 
-def run_blocks(kernel: int, arguments: bytes, blocks: int, workers: int) -> int:
-    """Call `kernel(arguments, team, block, worker)` for each block. Return the first failure's number, or 0."""
+def run_launches(launches: Launches, times: int) -> tuple[int, int]:
+    """Make them all, so many times over, until one fails. Return the failure's number or 0, and that launch's."""
+    if not launches.count:
+        return 0, 0
     try:
         team = _idle.pop()
     except IndexError:
         team = _Team()
     try:
-        return team.run(kernel, arguments, blocks, workers)
+        return team.run(launches, times)
     finally:
         _idle.append(team)
+
+
+def run_blocks(kernel: int, arguments: bytes, blocks: int, workers: int) -> int:
+    (launches := Launches()).add(kernel, arguments, blocks, workers)
+    return run_launches(launches, 1)[0]

@@ -12,12 +12,7 @@ from ...memory import dlpack
 from ...memory.buffer import Buffer, dense_strides
 from . import runtime
 from .place import SyclPlace
-from .waiting import wait_for_queue
-
-
-def _work_on(queue: Any) -> Callable[[], None]:
-    """As a bound method, so that the waits of two arrays on one queue are equal, and a call makes just one."""
-    return types.MethodType(wait_for_queue, queue)
+from .waiting import work_on
 
 
 def _located(buffer: Buffer, place: SyclPlace) -> Buffer:
@@ -45,7 +40,7 @@ def of_dpnp(library: str, array: Any, label: str) -> Buffer:
     return Buffer(
         tensor._pointer, tensor.shape, tuple(step * dtype.itemsize for step in tensor.strides), dtype, array,
         tensor.flags.writable, label, runtime.place_of(queue.sycl_context, queue.sycl_device), tensor.usm_type,
-        library, _work_on(queue),
+        library, work_on(queue),
     )  # fmt: skip
 
 
@@ -61,14 +56,14 @@ def from_interface(array: Any, interface: dict[str, Any], label: str) -> Buffer:
     buffer = Buffer(
         address + interface.get("offset", 0) * dtype.itemsize, shape, strides, dtype, array, writable, label
     )
-    buffer.pending = _work_on(queue)
+    buffer.pending = work_on(queue)
     return _located(buffer, runtime.place_of(queue.sycl_context, queue.sycl_device))
 
 
 def from_dlpack(array: Any, number: int, label: str) -> Buffer:
     place = runtime.usual_place(runtime.api().get_devices()[number])
     buffer = dlpack.borrow(array, label, place.exported_queue)
-    buffer.pending = _work_on(place.exported_queue)
+    buffer.pending = work_on(place.exported_queue)
     return _located(buffer, place)
 
 

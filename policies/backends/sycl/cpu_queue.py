@@ -1,5 +1,8 @@
 """Runs jobs on a CPU device, which is fastest when each work-item has a long loop and is alone in its group."""
 
+from .stream import SyclStream
+from ...execution.steps import Steps
+from ...memory.mailboxes import CONTENTS_OFFSET
 from typing import Any
 
 from ...compiler import ir
@@ -7,9 +10,9 @@ from ...compiler.types import ADDRESS, PY_INT, Instance
 from ...execution.jobs import Job, JobInfo
 from ...memory.overlap import overlap
 from ...primitives import chunked, waves
-from ...support.sizes import divide_up
+from ...support.sizes import at_most, computed, divide_up, is_late, larger, smaller, surely
 from .place import SyclPlace
-from .queue import Kernel, Launch, Schedule, SyclQueue
+from .queue import Kernel, Schedule, SyclQueue
 
 _MOST_MAP_CHUNKS = 1024
 _MOST_FOLD_CHUNKS = 256
@@ -25,7 +28,7 @@ _MOST_STREAMS_PAST_CACHE = 2
 def _gains_past_cache(job: Job) -> bool:
     """Non-temporal stores pay where they fill whole lines of a large output. Reading those lines too is very slow."""
     outputs = [job.leaves[slot.position] for slot in job.info.written]
-    if sum(each.nbytes for each in outputs) < _SMALLEST_PAST_CACHE or len(outputs) > _MOST_STREAMS_PAST_CACHE:
+    if len(outputs) > _MOST_STREAMS_PAST_CACHE or not surely(sum(each.nbytes for each in outputs) >= _SMALLEST_PAST_CACHE):
         return False
     inputs = [job.leaves[slot.position] for slot in job.info.used if slot.position in job.info.reads]
     return job.info.independent and all(
@@ -34,46 +37,41 @@ def _gains_past_cache(job: Job) -> bool:
 
 
 class CpuQueue(SyclQueue):
-    works_in_mailbox = True
     smallest_chunk = 8192
 
-    def __init__(self, place: SyclPlace, native: Any = None) -> None:
-        super().__init__(place, native)
-        self.wave_width = max(_NARROWEST_WAVE, 4 * place.device._native.max_compute_units)
+    def __init__(self, stream: SyclStream) -> None:
+        super().__init__(stream)
+        self.wave_width = max(_NARROWEST_WAVE, 4 * self.place.device._native.max_compute_units)
 
-    def build(self, info: JobInfo, kind: Instance) -> Kernel:
+    def build(self, info: JobInfo, kind: Instance, prologue: Instance | None) -> Kernel:
         if info.primitive == "for_each":
-            return self._build_items(info, kind, chunked.for_each_item, PY_INT)
+            return self._build_items(info, kind, prologue, chunked.for_each_item, PY_INT)
         if info.primitive == "reduce":
-            return self._build_items(info, kind, chunked.fold_item, PY_INT, PY_INT, ADDRESS)
-        return self._build_items(info, kind, waves.scan_item, PY_INT, PY_INT, ADDRESS, PY_INT)
+            return self._build_items(info, kind, prologue, chunked.fold_item, PY_INT, PY_INT, ADDRESS)
+        return self._build_items(info, kind, prologue, waves.scan_item, PY_INT, PY_INT, ADDRESS, PY_INT)
 
-    def schedule(self, job: Job) -> Schedule:
-        kernel, size, info = self.kernel_for(job), job.size, job.info
+    def schedule(self, steps: Steps, job: Job, kind: Instance) -> Schedule:
+        size, most, info = job.size, at_most(job.size), job.info
         if info.primitive == "for_each":
-            chunk = max(divide_up(size, _MOST_MAP_CHUNKS), 1 if info.loops else self.smallest_chunk)
-            return Schedule(kernel, [Launch(divide_up(size, chunk), 1, (chunk,))], lambda memory: (size,))
-        chunk = max(divide_up(size, _MOST_FOLD_CHUNKS), self.smallest_chunk // (16 if info.loops else 1))
-        more: tuple[int, ...] = ()
+            chunk = larger(divide_up(most, _MOST_MAP_CHUNKS), 1 if info.loops else self.smallest_chunk)
+            return Schedule([size], [(divide_up(most, chunk), 1, chunk)])
+        smallest = self.smallest_chunk // (16 if info.loops else 1)
+        chunk = larger(divide_up(size, _MOST_FOLD_CHUNKS), smallest)
+        if info.primitive == "scan":
+            chunk = smaller(chunk, _LARGEST_WAVE_CHUNK) // waves.PIECE * waves.PIECE
+        chunks = divide_up(size, chunk)
+        if is_late(size):  # Rounding a scan's chunk down takes at most half of it.
+            few = larger(2 * _MOST_FOLD_CHUNKS, divide_up(most, _LARGEST_WAVE_CHUNK))
+            chunks = smaller(divide_up(most, smallest // 2), few if info.primitive == "scan" else _MOST_FOLD_CHUNKS)
+        parts = len(info.fold_type("carry").parts)
+        box = steps.mailbox((waves.FIRST_TOTAL + chunks) * 8 * parts)
+        words, offsets = [size, chunk, box.address + CONTENTS_OFFSET], range(CONTENTS_OFFSET, CONTENTS_OFFSET + 8 * parts, 8)
         if info.primitive == "reduce":
-            chunks = divide_up(size, chunk)
-            steps = (
-                [(1, chunked.FOLD_ALL)] if chunks == 1 else [(chunks, chunked.FOLD_CHUNKS), (1, chunked.CHAIN_TOTALS)]
-            )
-        else:
-            kernel = self._past_cache(kernel) if _gains_past_cache(job) else kernel
-            chunk = min(chunk, _LARGEST_WAVE_CHUNK) // waves.PIECE * waves.PIECE
-            chunks, more = divide_up(size, chunk), (self.wave_width,)
-            steps = waves.launches(chunks, self.wave_width)
-        cell = ir.cell_packing(info.fold_type("carry").parts)
-        launches, working_bytes = (
-            [Launch(items, 1, (step,)) for items, step in steps],
-            (waves.FIRST_TOTAL + chunks) * cell.size,
-        )
-        return Schedule(kernel, launches, lambda memory: (size, chunk, memory, *more), working_bytes, cell)
+            launches = [(chunks, 1, chunked.FOLD_CHUNKS), (1, 1, chunked.CHAIN_TOTALS)]
+            return Schedule(words, launches if chunks > 1 else launches[:1], box, offsets)
+        launches = computed(_wave_launches, chunks, self.wave_width)
+        return Schedule([*words, self.wave_width], launches, box, offsets, ("PAST_CACHE",) * _gains_past_cache(job))
 
-    def _past_cache(self, kernel: Kernel) -> Kernel:
-        key = ("PAST_CACHE", kernel.binary.code)
-        if key not in self.kernels:
-            self.kernels[key] = self._load(kernel.binary, kernel.packer, "PAST_CACHE")
-        return self.kernels[key]
+
+def _wave_launches(chunks: int, width: int) -> list[tuple[int, int, int]]:
+    return [(items, 1, wave) for items, wave in waves.launches(chunks, width)]

@@ -1,14 +1,15 @@
 """Fits kernels/groups.cl to a job: the shape of its tiles, and the job's functions under the names that it calls."""
 
+from ...memory.mailboxes import CONTENTS_OFFSET
+from ...execution.c_entries import prologue_in_c, routines_of
 from typing import Any, NamedTuple
 
 from ...compiler import ir, render_c
 from ...compiler.program import Program
 from ...compiler.types import ADDRESS, NONE, PY_BOOL, PY_INT, Instance, Static, Type
-from ...execution.fold_entries import FOLD_ENTRIES, Entry
+from ...execution.c_entries import FOLD_ENTRIES, Entry
 from ...execution.jobs import JobInfo
 from ...execution.queue import Binary
-from .mailbox import CONTENTS_OFFSET
 from .source import Unit
 from .traits import Traits
 
@@ -34,7 +35,7 @@ def tile_for(value: Type, traits: Traits) -> Tile:
     return Tile(lanes, max(1, min(_LONGEST_RUN, room // lanes // 2 * 2 - 1)))
 
 
-def of_groups(info: JobInfo, kind: Instance, traits: Traits) -> Binary:
+def of_groups(info: JobInfo, kind: Instance, prologue: Instance | None, traits: Traits) -> Binary:
     structs = {"Value": info.fold_type("accumulator"), "Carry": info.fold_type("carry"), "Flag": PY_BOOL}
     types, program, scans = {**structs, "long": PY_INT, "void": NONE}, Program(), info.primitive == "scan"
     job: Any = kind.cls
@@ -45,11 +46,17 @@ def of_groups(info: JobInfo, kind: Instance, traits: Traits) -> Binary:
         name: program.entry(entry.function, kind, *(types[each] for each in entry.parameters))
         for name, entry in entries.items()
     }
-    unit = Unit(list(routines.values()), [kind, *AFTER_JOB], traits.has_float64)
+    opening, packed = routines_of(prologue, program), [kind, *AFTER_JOB, *filter(None, [prologue])]
+    unit = Unit([*routines.values(), *opening.values()], packed, traits.has_float64)
     for name, members in structs.items():
         unit.declare(name, members)
     unit.lines.append("typedef struct { Packed packed; volatile local int* failure; } Job;")
     unit.lines += [_wrapper(unit, name, entry, routines[name], kind, types) for name, entry in entries.items()]
+    parts, words = [part for each in packed for part in each.parts], unit.members("job->packed", *packed)
+    own = len(kind.parts) + len(AFTER_JOB)
+    targets = [f"job->packed.p{at}" for at in range(own)]
+    body = prologue_in_c(prologue, opening, unit.name_of, words[own:], targets, parts)
+    unit.lines.append(f"INLINE bool complete_arguments(Job* job) {{ {body} }}")
     tile = tile_for(structs["Value"], traits)
     size, chunk, totals = unit.members("job->packed", kind, *AFTER_JOB)[-len(AFTER_JOB) :]
     macros: dict[str, Any] = {"SIZE": size, "CHUNK": chunk, "TOTALS": totals}

@@ -11,15 +11,12 @@ import numpy as np
 
 from ...memory import dlpack
 from ...memory.buffer import Buffer
-from ...memory.place import HOST, Device, DevicePlace
+from ...memory.place import HOST, Device
+from ...memory.device_place import DevicePlace
 from ...memory.transfer import PeerRefusedError
 from ...support.errors import DeviceError
 from .traits import Traits, traits_of
-from .waiting import Abandoned, wait_for_queue
-
-if TYPE_CHECKING:
-    from .mailbox import Mailbox
-    from .queue import SyclQueue
+from .waiting import wait_for_queue, work_on
 
 _BYTE = np.dtype(np.uint8)
 _HUGE_PAGE = 2 << 20
@@ -41,8 +38,9 @@ class SyclPlace(DevicePlace):
         self.wants_pinned = device.kind == "gpu"
         self.kernels: dict[Any, Any] = {}
         self.spare_queues: list[Any] = []
-        self.idle_mailboxes: list[Mailbox] = []
-        self.abandoned = Abandoned()
+        self.plans: dict[Any, Any] = {}
+        self._slabs: list[Any] = []
+        self._status_words: dict[int, Any] = {}
         self.handle = self._in_order_queue()
         """Names the device and the context to dpctl, which takes a queue for that. Nothing is submitted to it."""
         self._idle_copiers: list[Any] = []
@@ -63,22 +61,6 @@ class SyclPlace(DevicePlace):
         yield queue
         self._idle_copiers.append(queue)
 
-    @functools.cached_property
-    def queue(self) -> "SyclQueue":
-        return self.new_queue()
-
-    def new_queue(self, native: Any = None) -> "SyclQueue":
-        """Return a queue whose kernels suit this kind of device, on `native` or on a SYCL queue of its own."""
-        from .cpu_queue import CpuQueue
-        from .gpu_queue import GpuQueue
-
-        return GpuQueue(self, native) if self.device.kind == "gpu" else CpuQueue(self, native)
-
-    def check_usable(self) -> None:
-        super().check_usable()
-        if self.abandoned.running:
-            self.abandoned.outlast()  # They may still write what is about to be used.
-
     def usm(self, address: int, nbytes: int, queue: Any = None) -> Any:
         """Return dpctl's view of memory of this context. For any other address it raises ValueError."""
         return self.dpctl.memory.as_usm_memory(_Bytes(address, nbytes, queue or self.handle))
@@ -97,6 +79,24 @@ class SyclPlace(DevicePlace):
                 ctypes.c_void_p(start), ctypes.c_size_t(address + nbytes - start), mmap.MADV_HUGEPAGE
             )
         return address, [block]
+
+    def allocate_for_mailboxes(self, nbytes: int) -> tuple[int, int]:
+        address, handle = self.allocate(nbytes, "host")
+        self._slabs.append(handle)
+        return address, address
+
+    def status_word(self, address: int) -> Any:
+        """Return the start of a mailbox as a kernel's argument."""
+        if address not in self._status_words:
+            self._status_words[address] = self.usm(address, 4)
+        return self._status_words[address]
+
+    @functools.cached_property
+    def unused_status(self) -> Any:
+        """For kernels that never write theirs."""
+        address, _ = self.allocate_for_mailboxes(4)
+        self.clear_mailboxes(address, address, 4)
+        return self.status_word(address)
 
     def free(self, handle: Any, kind: str) -> None:
         handle.clear()
@@ -148,7 +148,7 @@ class SyclPlace(DevicePlace):
             raise PeerRefusedError(str(error)) from error
 
     def borrowers_work(self) -> list[Callable[[], None]]:
-        return [self.wait_for_other_libraries]
+        return [work_on(self.exported_queue)]
 
     def wait_for_other_libraries(self) -> None:
         """Those that take pydpl's arrays adopt the queue that the interface names."""

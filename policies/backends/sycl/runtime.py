@@ -1,11 +1,15 @@
 """Finds SYCL devices and contexts, and makes queues on them."""
 
+from .cpu_queue import CpuQueue
+from .gpu_queue import GpuQueue
+from .stream import SyclStream
 import functools
 import threading
 import weakref
 from typing import Any
 
-from ...memory.place import Device, forked_error
+from ...memory.place import Device
+from ...memory.device_place import forked_error
 from ...support import forks
 from ...support.errors import DeviceError
 from . import spirv
@@ -81,17 +85,27 @@ def usual_place(native: Any) -> SyclPlace:
     return place_of(_usual_context(native), native)
 
 
+def new_queue(place: SyclPlace, native: Any = None) -> SyclQueue:
+    """Return a queue whose kernels suit the place's kind of device, on `native` or on a SYCL queue of its own."""
+    if (backend := place.device._native.backend.name) not in BACKENDS:
+        raise DeviceError(
+            f"{place} belongs to SYCL's {backend} back end, for which dpctl builds no kernels. "
+            'Use an OpenCL or Level Zero device, or "cuda:0" for an NVIDIA GPU.'
+        )
+    return (GpuQueue if place.device.kind == "gpu" else CpuQueue)(SyclStream(place, native))
+
+
 def queue_on(target: Any) -> SyclQueue:
     if isinstance(target, str):
-        return usual_place(_find(target)).new_queue()
+        return new_queue(usual_place(_find(target)))
     dpctl = api()
     if isinstance(target, dpctl.SyclQueue):
         with _lock:
             # One queue for a native one, so that calls through two policies on it stay in order.
-            return _adopted.setdefault(target, place_of(target.sycl_context, target.sycl_device).new_queue(target))
+            return _adopted.get(target) or _adopted.setdefault(target, new_queue(place_of(target.sycl_context, target.sycl_device), target))
     if not isinstance(target, Device | dpctl.SyclDevice):
         raise TypeError(f"device_policy takes a SyclQueue or a SyclDevice, not a {type(target).__name__}.")
-    return usual_place(target._native if isinstance(target, Device) else target).new_queue()
+    return new_queue(usual_place(target._native if isinstance(target, Device) else target))
 
 
 def _find(identity: str) -> Any:

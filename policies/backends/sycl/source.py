@@ -1,5 +1,6 @@
 """Writes OpenCL C: a job's compiled routines, followed by a kernel from kernels/ that calls them."""
 
+from ...execution.prologue import entry_of
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from importlib import resources
@@ -8,7 +9,7 @@ from typing import Any
 from ...compiler import render_c
 from ...compiler.ir import Routine, size_of
 from ...compiler.program import Program
-from ...compiler.types import PY_INT, Type
+from ...compiler.types import PY_INT, Instance, Type
 from ...execution.queue import Binary
 from . import soft_float
 
@@ -72,6 +73,9 @@ class Unit:
     def members(self, variable: str, *types: Type) -> list[str]:
         return render_c.members(variable, self._parts(types))
 
+    def name_of(self, routine: Routine) -> str:
+        return self._routines.names[routine]
+
     def call(self, routine: Routine, *arguments: str) -> str:
         return f"{self._routines.names[routine]}({', '.join(arguments)})"
 
@@ -79,8 +83,9 @@ class Unit:
         return Binary("\n".join([*self.lines, defines(macros), _file(kernel)]), list(self._routines.failures))
 
 
-def of_items(function: Callable[..., None], packed: Sequence[Type], has_float64: bool) -> Binary:
+def of_items(function: Callable[..., None], packed: Sequence[Type], prologue: Instance | None, has_float64: bool) -> Binary:
     """Each work-item calls `function` with the packed arguments, an integer of its launch, and its own number."""
-    entry = Program().entry(function, *packed, PY_INT, PY_INT)
+    entry = entry_of(function, packed, prologue, PY_INT, PY_INT)
+    packed = [*packed, prologue] if prologue else packed
     unit = Unit([entry], packed, has_float64)
     return unit.finish("items", {"RUN_ITEM": unit.call(entry, *unit.members("packed", *packed), "step", "item")})

@@ -1,19 +1,19 @@
-"""Waits that Ctrl-C can end, and the kernels that it leaves behind.
+"""Waits that Ctrl-C can end.
 
 dpctl's waits are deaf to signals. Polling would not do instead: on a CPU device the thread that waits is one of
 those that run the kernel. So a wait that may be long is made on another thread.
 """
 
+import types
+from collections.abc import Callable
 import sys
 import threading
 import time
 from typing import Any
 
-from ...support.worker import Worker
+from ...support.threads import Worker, wait_until_released
 
 _SPIN_SECONDS = 50e-6
-# An exception that another thread sends to this one arrives only between waits.
-_LISTENING_SECONDS = 0.05
 _idle_workers: list[Worker] = []
 # Reentrant, because the garbage collector may release memory, which waits too.
 _turns = [threading.RLock() for _ in range(31)]
@@ -23,17 +23,27 @@ def has_ended(event: Any) -> bool:
     return bool(event.execution_status.name == "complete")
 
 
-def wait_for(event: Any) -> None:
+def wait_for(event: Any, seconds: float | None = None) -> bool:
+    """Return False if `seconds` pass first."""
     give_up = time.perf_counter() + _SPIN_SECONDS
     while not has_ended(event):
+        if seconds == 0:
+            return False
         if time.perf_counter() > give_up:
-            return _wait_on_another_thread(event)
+            return _wait_on_another_thread(event, seconds)
+    return True
+
+
+def work_on(queue: Any) -> Callable[[], None]:
+    """As a bound method, so that the waits of two arrays on one queue are equal, and a call makes just one."""
+    return types.MethodType(wait_for_queue, queue)
 
 
 def wait_for_queue(queue: Any) -> None:
     """Intel's CPU runtime can deadlock on a barrier in an out-of-order queue, and when two threads wait for one."""
     if queue.is_in_order:
-        return wait_for(queue.submit_barrier())
+        wait_for(queue.submit_barrier())
+        return
     # What dpnp has queued from this thread comes first, as those waits can be interrupted.
     if (dpnp_orders := getattr(sys.modules.get("dpctl.utils"), "SequentialOrderManager", None)) is not None:
         for event in dpnp_orders[queue].submitted_events:
@@ -42,7 +52,7 @@ def wait_for_queue(queue: Any) -> None:
         queue.wait()
 
 
-def _wait_on_another_thread(event: Any) -> None:
+def _wait_on_another_thread(event: Any, seconds: float | None) -> bool:
     try:
         worker = _idle_workers.pop()
     except IndexError:
@@ -56,27 +66,6 @@ def _wait_on_another_thread(event: Any) -> None:
         unfinished.release()
 
     worker.put(wait)
-    while not unfinished.acquire(timeout=_LISTENING_SECONDS):
-        pass
+    return wait_until_released(unfinished, seconds)
 
 
-class Abandoned:
-    """Kernels that run on after their calls were interrupted, each with the memory that it uses."""
-
-    def __init__(self) -> None:
-        self.running: dict[Any, Any] = {}
-
-    def add(self, event: Any, memory: Any, patience: float = 0.3) -> None:
-        """Most end soon, and then nothing is written after the call."""
-        self.running[event] = memory
-        give_up = time.perf_counter() + patience
-        while not has_ended(event):
-            if time.perf_counter() > give_up:
-                return
-            time.sleep(0.001)
-        self.running.pop(event, None)
-
-    def outlast(self) -> None:
-        for event in list(self.running):
-            wait_for(event)
-            self.running.pop(event, None)

@@ -8,11 +8,11 @@ from ...algorithms import histograms
 from ...algorithms.operands import Operand, same_length
 from ...policies import primitives
 from ...policies.calls import results
-from ...policies.calls.freezing import Frozen
-from ...policies.calls.policy import Policy
 from ...policies.compiler.types import FLOAT64, Scalar
+from ...policies.execution.executor import Executor
 from ...policies.memory.pool import allocate
 from ...policies.operands import ranges
+from ...policies.operands.ranges import Snapshot
 from ..operands import streamed_spreads
 from ..placement import brought, cut, local_policy, whole
 from ..team import Piece, team_of
@@ -21,11 +21,11 @@ _CARRIED_IN = {"f": FLOAT64, "c": Scalar("complex128")}
 
 
 def count_in_bins(
-    policy: Policy, x: Operand, bins: Any, limits: Any, weights: Operand | None, out: Operand | None, closed: bool
+    policy: Executor, x: Operand, bins: Any, limits: Any, weights: Operand | None, out: Operand | None, closed: bool
 ) -> Any:
     team, source = team_of(policy), ranges.as_input(x)
-    if isinstance(bins, Frozen):
-        bins = whole(policy, bins.snapshot)
+    if isinstance(bins, Snapshot):
+        bins = whole(policy, bins.contents)
     if isinstance(bins, int | np.integer) and limits is None and source.size:
         limits = histograms.extent(policy, histograms.as_reals(source))
     operands, narrow = [source], None
@@ -55,7 +55,7 @@ def count_in_bins(
     total = total if narrow is None else total.astype(narrow)
     if out is None:
         return total
-    output = results.given_output(out, len(total))
+    output = results.given_output(policy, out, len(total))
     if weights is None and getattr(primitives.declared_type(output.range.type), "kind", "?") == "u":
         total = total.astype(np.uint64)  # Counts have no sign of their own.
     primitives.copy(team.policy(), ranges.as_input(total), output.range)
@@ -63,7 +63,7 @@ def count_in_bins(
 
 
 def histogram(
-    policy: Policy,
+    policy: Executor,
     x: Operand,
     bins: Any = 10,
     range: Any = None,

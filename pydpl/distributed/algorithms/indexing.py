@@ -9,8 +9,8 @@ from ...algorithms import moves
 from ...algorithms.operands import Operand, output_for, same_length
 from ...policies import primitives
 from ...policies.calls import results
-from ...policies.calls.policy import Policy
 from ...policies.compiler.types import INT64, Tuple
+from ...policies.execution.executor import Executor
 from ...policies.operands import ranges
 from ...policies.operands.closures import closure, field
 from ...policies.operands.nodes import checked
@@ -33,7 +33,7 @@ def _index_from(start: int, pair: Any) -> Any:
     return pair[0] - start
 
 
-def _routed(policy: Policy, indices: Range, payload: Range, owners: Sequence[Piece], size: int) -> dict[int, Range]:
+def _routed(policy: Executor, indices: Range, payload: Range, owners: Sequence[Piece], size: int) -> dict[int, Range]:
     """Return, for each of `owners` in this process, the pairs of (index, payload) whose index is its own."""
     team, pairs = team_of(policy), ranges.mapped(ranges.zipped([indices, payload]), closure(_addressed, size))
     pieces, ascending = segments_of(policy, pairs), make_order()
@@ -46,11 +46,11 @@ def _routed(policy: Policy, indices: Range, payload: Range, owners: Sequence[Pie
         primitives.sort(executor, runs[k], by_first_field(ascending))
         return bounds_in(executor, ranges.of_buffer(runs[k].leaves[0]), ranges.as_input(starts), ascending)[0].tolist()
 
-    element, receivers = results.stored_type(pairs.element), [owner.member for owner in owners]
+    element, receivers = ranges.stored_type(pairs.element), [owner.member for owner in owners]
     return exchanged(policy, element, pieces, runs, team.each(pieces, cuts), receivers)[1]
 
 
-def _scatter(policy: Policy, source: Range, indices: Range, target: Range) -> None:
+def _scatter(policy: Executor, source: Range, indices: Range, target: Range) -> None:
     team, owners = team_of(policy), pieces_of(policy, target)
     received = _routed(policy, indices, source, owners, target.size)
     slots = [slot for slot in slots_of(target.type) if slot.streamed]
@@ -70,32 +70,32 @@ def _is_all_distributed(operand: Range) -> bool:
     return len(streamed_spreads(operand)) == len(operand.leaves) > 0
 
 
-def scatter(policy: Policy, x: Operand, indices: Operand, out: Operand) -> Any:
+def scatter(policy: Executor, x: Operand, indices: Operand, out: Operand) -> Any:
     source, positions, target = ranges.as_input(x), ranges.as_input(indices, "indices"), ranges.as_output(out)
     same_length(x=source, indices=positions)
     if not _is_all_distributed(target):
         raise Spread.needed_whole("`x`")
-    workspace.check_output(policy, results.stored_type(source.element), target)
+    workspace.check_output(policy, ranges.stored_type(source.element), target)
     ranges.permuted(target, positions)  # Raises for indices that are not integers.
     if positions.size:
         _scatter(policy, source, positions, target)
-    return results.Output(target, out, False).result()
+    return results.Output(policy, target, out).result()
 
 
 def _answer(table: Any, start: int, pair: Any) -> Any:
     return pair[1], table.load(pair[0] - start)
 
 
-def gather(policy: Policy, x: Operand, indices: Operand, out: Operand | None = None) -> Any:
+def gather(policy: Executor, x: Operand, indices: Operand, out: Operand | None = None) -> Any:
     table, positions = ranges.as_input(x), ranges.as_input(indices, "indices")
     if not streamed_spreads(table) or not positions.size:
         return moves.gather(policy, x, indices, out=out)
-    team, element, owners = team_of(policy), results.stored_type(table.element), pieces_of(policy, table)
+    team, element, owners = team_of(policy), ranges.stored_type(table.element), pieces_of(policy, table)
     wanted = ranges.permuted(table, positions)
     wanted.home = next(iter(streamed_spreads(positions)), table.home)
     output = output_for(policy, wanted, out)
     workspace.check_output(policy, element, output.range)
-    asked = _routed(policy, positions, ranges.counting(range(positions.size)), owners, table.size)
+    asked = _routed(policy, positions, ranges.counting(positions.size), owners, table.size)
     local = brought(policy, table, owners)
 
     def answer(k: int) -> Range:

@@ -6,8 +6,7 @@ from typing import Any
 from ...algorithms.operands import Operand, binary, pairwise, two_outputs, unequal
 from ...algorithms.runs import folding_of_runs, in_one_class, keyed
 from ...policies import primitives
-from ...policies.calls import results
-from ...policies.calls.policy import Policy
+from ...policies.execution.executor import Executor
 from ...policies.operands import ranges
 from ...policies.operands.closures import closure, field
 from ...policies.operands.order import by_first_field, make_order
@@ -19,8 +18,8 @@ from .ordering import sorted_scratch
 from .selection import check_out, delivered, flagged, split
 
 
-def _reduce_runs(policy: Policy, keys: Range, values: Range, like: Range, folding: Folding, eq: Any, out: Any) -> Any:
-    check_out(policy, results.stored_type(keys.element), out[0])
+def _reduce_runs(policy: Executor, keys: Range, values: Range, like: Range, folding: Folding, eq: Any, out: Any) -> Any:
+    check_out(policy, ranges.stored_type(keys.element), out[0])
     check_out(policy, folding.types.result, out[1])
     boundaries, prefixes = run_boundaries(policy, keys, unequal(eq)), scratch_like(policy, folding.types.result, keys)
     primitives.scan_by_heads(policy, boundaries[:-1], values, folding, prefixes, False)
@@ -30,7 +29,7 @@ def _reduce_runs(policy: Policy, keys: Range, values: Range, like: Range, foldin
 
 
 def reduce_by_segment(
-    policy: Policy,
+    policy: Executor,
     keys: Operand,
     values: Operand,
     op: Any = operator.add,
@@ -43,7 +42,7 @@ def reduce_by_segment(
     return _reduce_runs(policy, labels, items, both, folding_of_runs(policy, items, op, dtype, outs[1]), eq, outs)
 
 
-def reduce_by_key(policy: Policy, keys: Operand, values: Operand, op: Any = operator.add, dtype: Any = None) -> Any:
+def reduce_by_key(policy: Executor, keys: Operand, values: Operand, op: Any = operator.add, dtype: Any = None) -> Any:
     both = keyed(keys, values)[2]
     pairs = sorted_scratch(policy, both, by_first_field(make_order()))
     labels, items = (ranges.mapped(pairs, field(position)) for position in (0, 1))
@@ -51,16 +50,16 @@ def reduce_by_key(policy: Policy, keys: Operand, values: Operand, op: Any = oper
     return _reduce_runs(policy, labels, items, both, folding, closure(in_one_class), (None, None))
 
 
-def unique_by_key(policy: Policy, keys: Operand, values: Operand, eq: Any = operator.eq) -> Any:
+def unique_by_key(policy: Executor, keys: Operand, values: Operand, eq: Any = operator.eq) -> Any:
     labels, _, both = keyed(keys, values)
     judged = flagged(run_boundaries(policy, labels, unequal(eq))[:-1], both)
     return delivered(policy, split(policy, judged)[0], judged, None)
 
 
-def run_length_encode(policy: Policy, x: Operand, eq: Any = operator.eq) -> Any:
+def run_length_encode(policy: Executor, x: Operand, eq: Any = operator.eq) -> Any:
     source = ranges.as_input(x)
     boundaries = run_boundaries(policy, source, unequal(eq))
     firsts = split(policy, flagged(boundaries[:-1], source))[0]
-    offsets = split(policy, flagged(boundaries, ranges.counting(range(source.size + 1))))[0]
+    offsets = split(policy, flagged(boundaries, ranges.counting(source.size + 1)))[0]
     lengths = pairwise(offsets[1:], offsets[:-1], binary(operator.sub))
     return delivered(policy, firsts, source, None), delivered(policy, lengths, source, None, cut_as=firsts)

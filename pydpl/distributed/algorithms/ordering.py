@@ -14,8 +14,9 @@ import numpy as np
 from ...algorithms.operands import Operand, in_place, new_like, not_negative, position_in, same_length, stored
 from ...policies import primitives
 from ...policies.calls import results
-from ...policies.calls.policy import Policy, unseq
+from ...policies.calls.policy import unseq
 from ...policies.compiler.types import INT64, Type
+from ...policies.execution.executor import Executor
 from ...policies.memory.buffer import NDArray
 from ...policies.operands import ranges
 from ...policies.operands.capture import Captured
@@ -33,7 +34,7 @@ _MOST_SAMPLES = 1 << 20
 
 
 def _splitters(
-    policy: Policy, element: Type, pieces: Sequence[Piece], runs: Mapping[int, Range], order: Captured
+    policy: Executor, element: Type, pieces: Sequence[Piece], runs: Mapping[int, Range], order: Captured
 ) -> tuple[Range, NDArray, NDArray]:
     """Return the element at which each bucket but the first starts, with the piece and position that it came from."""
     team, size = team_of(policy), pieces[-1].stop
@@ -50,9 +51,9 @@ def _splitters(
     return table_of(element, [column[chosen] for column in columns]), origins[ranked[chosen]], positions[ranked[chosen]]
 
 
-def sorted_scratch(policy: Policy, source: Range, order: Captured) -> Range:
+def sorted_scratch(policy: Executor, source: Range, order: Captured) -> Range:
     """Return the elements stably sorted, in scratch memory that is cut nearly as `source` is."""
-    team, element, pieces = team_of(policy), results.stored_type(source.element), segments_of(policy, source)
+    team, element, pieces = team_of(policy), ranges.stored_type(source.element), segments_of(policy, source)
     local = brought(policy, source, pieces)
 
     def sort_run(k: int, run: Range) -> Range:
@@ -80,16 +81,16 @@ def sorted_scratch(policy: Policy, source: Range, order: Captured) -> Range:
     return joined(policy, element, [(bucket.member, bucket.size, runs.get(k)) for k, bucket in enumerate(buckets)])
 
 
-def _sort(policy: Policy, data: Range, order: Captured) -> None:
+def _sort(policy: Executor, data: Range, order: Captured) -> None:
     workspace.check_output(policy, data.element, data)
     primitives.copy(policy, sorted_scratch(policy, data, order), data)
 
 
-def stable_sort(policy: Policy, x: Operand, **order: Any) -> None:
+def stable_sort(policy: Executor, x: Operand, **order: Any) -> None:
     _sort(policy, in_place(x), sorting_order(**order))
 
 
-def stable_sort_by_key(policy: Policy, keys: Operand, values: Operand, **order: Any) -> None:
+def stable_sort_by_key(policy: Executor, keys: Operand, values: Operand, **order: Any) -> None:
     sorted_by, carried = in_place(keys, "keys"), in_place(values, "values")
     same_length(keys=sorted_by, values=carried)
     _sort(policy, ranges.zipped([sorted_by, carried]), by_first_field(sorting_order(**order)))
@@ -98,36 +99,36 @@ def stable_sort_by_key(policy: Policy, keys: Operand, values: Operand, **order: 
 sort, sort_by_key = stable_sort, stable_sort_by_key
 
 
-def partial_sort(policy: Policy, x: Operand, k: int, **order: Any) -> None:
+def partial_sort(policy: Executor, x: Operand, k: int, **order: Any) -> None:
     position_in(in_place(x).size, k, "k")
     stable_sort(policy, x, **order)
 
 
-def nth_element(policy: Policy, x: Operand, k: int, **order: Any) -> None:
+def nth_element(policy: Executor, x: Operand, k: int, **order: Any) -> None:
     position_in(max(0, in_place(x).size - 1), k, "k")
     stable_sort(policy, x, **order)
 
 
-def inplace_merge(policy: Policy, x: Operand, middle: int, **order: Any) -> None:
+def inplace_merge(policy: Executor, x: Operand, middle: int, **order: Any) -> None:
     position_in(in_place(x).size, middle, "middle")
     stable_sort(policy, x, **order)
 
 
-def _output(policy: Policy, source: Range, element: Type, size: int, out: Operand | None) -> results.Output:
-    output = new_like(policy, source, element, (size,)) if out is None else results.given_output(out, size)
+def _output(policy: Executor, source: Range, element: Type, size: int, out: Operand | None) -> results.Output:
+    output = new_like(policy, source, element, (size,)) if out is None else results.given_output(policy, out, size)
     workspace.check_output(policy, element, output.range)
     return output
 
 
-def partial_sort_copy(policy: Policy, x: Operand, k: int, out: Operand | None = None, **order: Any) -> Any:
+def partial_sort_copy(policy: Executor, x: Operand, k: int, out: Operand | None = None, **order: Any) -> Any:
     source = ranges.as_input(x)
     count = min(not_negative(k, "k"), source.size)
-    output = _output(policy, source, results.stored_type(source.element), count, out)
+    output = _output(policy, source, ranges.stored_type(source.element), count, out)
     primitives.copy(policy, _smallest(policy, source, count, sorting_order(**order)), output.range)
     return output.result()
 
 
-def _smallest(policy: Policy, source: Range, k: int, order: Captured) -> Range:
+def _smallest(policy: Executor, source: Range, k: int, order: Captured) -> Range:
     """Only each segment's own first `k` can be among them."""
     team, pieces = team_of(policy), segments_of(policy, source)
     if all(piece.size <= 2 * k for piece in pieces):
@@ -141,18 +142,18 @@ def _smallest(policy: Policy, source: Range, k: int, order: Captured) -> Range:
 
     found = team.each(pieces, best)
     parts = [(piece.member, min(k, piece.size), found.get(number)) for number, piece in enumerate(pieces)]
-    return sorted_scratch(policy, joined(policy, results.stored_type(source.element), parts), order)[:k]
+    return sorted_scratch(policy, joined(policy, ranges.stored_type(source.element), parts), order)[:k]
 
 
-def sorted(policy: Policy, x: Operand, out: Operand | None = None, **order: Any) -> Any:
+def sorted(policy: Executor, x: Operand, out: Operand | None = None, **order: Any) -> Any:
     return partial_sort_copy(policy, x, ranges.as_input(x).size, out, **order)
 
 
 def _with_positions(source: Range) -> Range:
-    return ranges.zipped([source, ranges.counting(range(source.size))])
+    return ranges.zipped([source, ranges.counting(source.size)])
 
 
-def argsort(policy: Policy, x: Operand, out: Operand | None = None, **order: Any) -> Any:
+def argsort(policy: Executor, x: Operand, out: Operand | None = None, **order: Any) -> Any:
     source = ranges.as_input(x)
     output = _output(policy, source, INT64, source.size, out)
     pairs = sorted_scratch(policy, _with_positions(source), by_first_field(sorting_order(**order)))
@@ -160,7 +161,7 @@ def argsort(policy: Policy, x: Operand, out: Operand | None = None, **order: Any
     return output.result()
 
 
-def top_k(policy: Policy, x: Operand, k: int, key: Any = None, comp: Any = None, reverse: bool = False) -> Any:
+def top_k(policy: Executor, x: Operand, k: int, key: Any = None, comp: Any = None, reverse: bool = False) -> Any:
     source, order = ranges.as_input(x), by_first_field(sorting_order(key, comp, not reverse))
     best = _smallest(policy, _with_positions(source), min(not_negative(k, "k"), source.size), order)
     return tuple(stored(policy, ranges.mapped(best, field(position)), source) for position in (0, 1))

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ...policies.calls import results
-from ...policies.calls.policy import Policy, seq
+from ...policies.calls.policy import seq
 from ...policies.compiler.types import Type
+from ...policies.execution.executor import Executor
 from ...policies.memory.buffer import Buffer, NDArray
 from ...policies.operands import ranges
 from ...policies.operands.capture import Captured
@@ -20,7 +20,7 @@ from ..placement import brought, joined, local_policy, segments_of
 from ..team import Piece, team_of
 
 
-def columns_of(policy: Policy, source: Range) -> list[NDArray]:
+def columns_of(policy: Executor, source: Range) -> list[NDArray]:
     """Return a few elements on the host, as an array for each field."""
     return [workspace.downloaded(ranges.of_buffer(leaf)) for leaf in workspace.scratch_copy(policy, source).leaves]
 
@@ -36,13 +36,13 @@ def _bounds(run: Any, size: int, order: Any, element: Any) -> Any:
     return np.int64(lower_bound(run, 0, size, order, key)), np.int64(upper_bound(run, 0, size, order, key))
 
 
-def bounds_in(policy: Policy, run: Range, elements: Range, order: Captured) -> list[NDArray]:
+def bounds_in(policy: Executor, run: Range, elements: Range, order: Captured) -> list[NDArray]:
     """Return where the equals of each of some elements on the host start in a sorted run, and where they stop."""
-    return columns_of(Policy(policy._queue), ranges.mapped(elements, closure(_bounds, run, run.size, order)))
+    return columns_of(Executor(policy._queue), ranges.mapped(elements, closure(_bounds, run, run.size, order)))
 
 
 def exchanged(
-    policy: Policy,
+    policy: Executor,
     element: Type,
     pieces: Sequence[Piece],
     runs: Mapping[int, Range],
@@ -64,9 +64,9 @@ def exchanged(
     return buckets, brought(policy, joined(policy, element, parts), buckets)
 
 
-def regrouped_by_value(policy: Policy, left: Range, right: Range, order: Captured) -> list[list[Piece]]:
+def regrouped_by_value(policy: Executor, left: Range, right: Range, order: Captured) -> list[list[Piece]]:
     """Cut two sorted ranges of one type before the equals of the first element of each of `left`'s segments."""
-    team, element, owners = team_of(policy), results.stored_type(left.element), segments_of(policy, left)
+    team, element, owners = team_of(policy), ranges.stored_type(left.element), segments_of(policy, left)
     heads = [Piece(member, start, start + 1) for member, start, _ in owners]
     firsts = brought(policy, left, heads)
     found = team.shared(

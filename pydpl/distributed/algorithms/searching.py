@@ -6,7 +6,7 @@ from typing import Any
 
 from ...algorithms import extremes, finding, sorted_ranges
 from ...algorithms.operands import Operand
-from ...policies.calls.policy import Policy
+from ...policies.execution.executor import Executor
 from ...policies.operands import ranges
 from ...policies.operands.closures import closure
 from ...policies.operands.order import make_order
@@ -17,7 +17,7 @@ from ..team import Piece, team_of
 from .sampling import regrouped_by_value
 
 
-def _matches(policy: Policy, text: Range, length: int, search: Callable[[Policy, Range], int | None]) -> list[int]:
+def _matches(policy: Executor, text: Range, length: int, search: Callable[[Executor, Range], int | None]) -> list[int]:
     """Search within each piece, and in a window around each cut for a match of `length` that crosses it."""
     team, pieces = team_of(policy), pieces_of(policy, text)
     windows = list(pieces)
@@ -28,7 +28,7 @@ def _matches(policy: Policy, text: Range, length: int, search: Callable[[Policy,
     return [window.start + at for window, at in zip(windows, found, strict=True) if at is not None]
 
 
-def search(policy: Policy, x: Operand, y: Operand, eq: Any = operator.eq) -> int | None:
+def search(policy: Executor, x: Operand, y: Operand, eq: Any = operator.eq) -> int | None:
     pattern = whole(policy, ranges.as_input(y, "y"))
     if not pattern.size:
         return 0
@@ -36,13 +36,13 @@ def search(policy: Policy, x: Operand, y: Operand, eq: Any = operator.eq) -> int
     return min(found, default=None)
 
 
-def find_end(policy: Policy, x: Operand, y: Operand, eq: Any = operator.eq) -> int | None:
+def find_end(policy: Executor, x: Operand, y: Operand, eq: Any = operator.eq) -> int | None:
     pattern = whole(policy, ranges.as_input(y, "y"))
     found = _matches(policy, ranges.as_input(x), pattern.size, lambda p, text: finding.find_end(p, text, pattern, eq))
     return max(found, default=None)
 
 
-def search_n(policy: Policy, x: Operand, count: int, value: Any, eq: Any = operator.eq) -> int | None:
+def search_n(policy: Executor, x: Operand, count: int, value: Any, eq: Any = operator.eq) -> int | None:
     if operator.index(count) <= 0:
         return 0
     found = _matches(policy, ranges.as_input(x), count, lambda p, text: finding.search_n(p, text, count, value, eq))
@@ -53,17 +53,17 @@ def _precedes(order: Any, parent: Any, child: Any) -> bool:
     return order.before(parent, child)
 
 
-def is_heap_until(policy: Policy, x: Operand, **order: Any) -> int:
+def is_heap_until(policy: Executor, x: Operand, **order: Any) -> int:
     heap, exceeds = ranges.as_input(x), closure(_precedes, make_order(**order))
     found = {first: finding.first_difference(policy, heap, heap[first::2], exceeds) for first in (1, 2)}
-    return min((first + 2 * parent for first, parent in found.items() if parent is not None), default=heap.size)
+    return min(heap.size, *(first + 2 * parent for first, parent in found.items()))
 
 
-def is_heap(policy: Policy, x: Operand, **order: Any) -> bool:
+def is_heap(policy: Executor, x: Operand, **order: Any) -> bool:
     return is_heap_until(policy, x, **order) == ranges.as_input(x).size
 
 
-def partition_point(policy: Policy, x: Operand, pred: Any) -> int:
+def partition_point(policy: Executor, x: Operand, pred: Any) -> int:
     team, data = team_of(policy), ranges.as_input(x)
     pieces = pieces_of(policy, data)
     local = brought(policy, data, pieces)
@@ -71,7 +71,7 @@ def partition_point(policy: Policy, x: Operand, pred: Any) -> int:
     return sum(team.shared("a partition point", points, 8))
 
 
-def includes(policy: Policy, x: Operand, y: Operand, **order: Any) -> bool:
+def includes(policy: Executor, x: Operand, y: Operand, **order: Any) -> bool:
     """Both are cut at the same values, so that equal elements meet in one member."""
     team, left, right = team_of(policy), ranges.as_input(x), ranges.as_input(y, "y")
     if not right.size or right.size > left.size:

@@ -1,10 +1,10 @@
 // Blocks sweep the input together, from its start, and stop once they are past a find.
 // The first slot holds the size less the earliest position found, so a greater word is a better one.
 
-extern "C" __global__ __launch_bounds__(THREADS) void kernel(const __grid_constant__ Call call) {
+KERNEL(THREADS) {
   constexpr int ROW = THREADS * VECTOR, TILE = ROWS * ROW;
   const Launch& launch = call.launch;
-  for (int64_t start = int64_t(blockIdx.x) * TILE; start < launch.size; start += int64_t(gridDim.x) * TILE) {
+  for (int64_t start = int64_t(blockIdx.x) * TILE; start < launch.size; start += int64_t(block_count(call)) * TILE) {
     // Used only after this tile's loads, which it then does not delay.
     const uint64_t best = lane_id() == 0 ? peek(launch.slots) : 0;
     int found = TILE;
@@ -32,9 +32,9 @@ extern "C" __global__ __launch_bounds__(THREADS) void kernel(const __grid_consta
   }
   __threadfence();
   __syncthreads();
-  if (threadIdx.x == 0 && atomicInc(launch.finished, gridDim.x - 1) == gridDim.x - 1) {
+  if (threadIdx.x == 0 && atomicInc(launch.finished(), block_count(call) - 1) == block_count(call) - 1) {
     __threadfence();
     const uint64_t best = peek(launch.slots);
-    *(int64_t*)launch.result = is_current(launch.epoch, best) ? payload_of(best) : 0;
+    leave_result<int64_t>(launch, is_current(launch.epoch, best) ? payload_of(best) : 0);
   }
 }

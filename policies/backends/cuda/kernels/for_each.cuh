@@ -1,9 +1,9 @@
 // A block maps ROWS rows of THREADS vectors. All its loads are issued before the first is needed.
 
-extern "C" __global__ __launch_bounds__(THREADS) void kernel(const __grid_constant__ Call call) {
+KERNEL(THREADS) {
   constexpr int ROW = THREADS * VECTOR, TILE = ROWS * ROW;
   const int64_t size = call.launch.size;
-  for (int64_t start = int64_t(blockIdx.x) * TILE; start < size; start += int64_t(gridDim.x) * TILE) {
+  for (int64_t start = int64_t(blockIdx.x) * TILE; start < size; start += int64_t(block_count(call)) * TILE) {
     if (start + TILE > size) {
 #pragma unroll 1
       for (int64_t i = start + threadIdx.x; i < size; i += THREADS) run(call, i);

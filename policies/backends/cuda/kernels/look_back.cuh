@@ -22,7 +22,7 @@ struct LookBack {
   __device__ __forceinline__ explicit LookBack(const Call& call)
       : call(call), tile(blockIdx.x), group(tile / 32), rank(tile % 32),
         tile_totals{call.launch.slots, call.launch.epoch},
-        groups{tile_totals.after(gridDim.x), call.launch.epoch} {}
+        groups{tile_totals.after(block_count(call)), call.launch.epoch} {}
 
   __device__ __forceinline__ Carry prefix_through(int last) const {
     const int watched = last - lane_id();
@@ -48,7 +48,7 @@ struct LookBack {
     enum { OWN_GROUP, LAST_GROUP, OLDER_GROUPS, PIECES };
     __shared__ Carry pieces[PIECES], own_group_total;
     if (threadIdx.x == 0) tile_totals.publish(tile, total);
-    if (FIRST_POLL_NANOSECONDS && gridDim.x > 500) __nanosleep(FIRST_POLL_NANOSECONDS);
+    if (FIRST_POLL_NANOSECONDS && block_count(call) > 500) __nanosleep(FIRST_POLL_NANOSECONDS);
 #pragma unroll 1
     for (int piece = threadIdx.x / 32; piece < PIECES && piece <= group; piece += THREADS / 32) {
       if (piece == OLDER_GROUPS) {

@@ -46,14 +46,14 @@ INLINE void merge_piece(const Call& call, const Piece& piece, int64_t position) 
   if (merge_in_tile<IsFull>(call, 0, piece.lefts, piece.count)) emit_tile<IsFull>(call, position, piece.count);
 }
 
-extern "C" __global__ __launch_bounds__(THREADS, BLOCKS_PER_MULTIPROCESSOR) void kernel(const __grid_constant__ Call call) {
+KERNEL(THREADS, BLOCKS_PER_MULTIPROCESSOR) {
   const Slots<Piece> pieces = {call.launch.slots, call.launch.epoch};
-  const int planners = (gridDim.x + PLANS_PER_BLOCK) / THREADS;
+  const int planners = (block_count(call) + PLANS_PER_BLOCK) / THREADS;
   if (blockIdx.x < planners) return plan_tiles(call, pieces);
   const int64_t tile = blockIdx.x - planners;
   const Piece piece = pieces.read(tile);
   Piece later;
-  if (TILES_AHEAD && threadIdx.x < 32 && blockIdx.x + TILES_AHEAD < gridDim.x && pieces.try_read(tile + TILES_AHEAD, later)) {
+  if (TILES_AHEAD && threadIdx.x < 32 && blockIdx.x + TILES_AHEAD < block_count(call) && pieces.try_read(tile + TILES_AHEAD, later)) {
     if (later.lefts > 0) prefetch_left(call, later.left, later.lefts);
     if (later.lefts >= 0) prefetch_right(call, later.right - right_shift(call).p0, later.count - later.lefts);
   }

@@ -33,16 +33,25 @@ INLINE double exact_hypot(double a, double b) {
 }
 #define hypot exact_hypot
 
-// What every launch is given besides its job. station.py packs it.
+// What every launch is given besides its job. queue.py packs it.
 struct Launch {
-  int64_t size;
-  int* failure;        // On the device, so that racing threads can agree on the first failure.
-  unsigned* finished;  // Counts blocks, and is 0 between launches.
-  uint64_t* slots;     // See slots.cuh.
-  int* status;         // On the host, and so is the result.
-  void* result;
+  uint64_t* slots;  // See slots.cuh.
   unsigned epoch;
+  char* mailbox;       // The status and then the result, for racing threads and for later kernels.
+  char* host_mailbox;  // The same again, for the host.
+  int64_t size;
+
+  // Counts blocks, and is 0 between launches.
+  __device__ unsigned* finished() const { return (unsigned*)(slots - 2); }
 };
+
+constexpr int CONTENTS_OFFSET = 64;
+
+template <typename T>
+INLINE void leave_result(const Launch& launch, const T& result) {
+  *(T*)(launch.mailbox + CONTENTS_OFFSET) = result;
+  *(T*)(launch.host_mailbox + CONTENTS_OFFSET) = result;
+}
 
 // The thread carries on afterwards, with a stand-in value, because others may be waiting for it.
 static __device__ __noinline__ void report(int* failure, int* status, int number) {

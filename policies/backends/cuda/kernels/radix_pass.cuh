@@ -123,7 +123,7 @@ INLINE void sweep_tile(const Call& call, int count, unsigned (*counters)[DIGITS]
   }
 }
 
-extern "C" __global__ __launch_bounds__(THREADS, BLOCKS_PER_MULTIPROCESSOR) void kernel(const __grid_constant__ Call call) {
+KERNEL(THREADS, BLOCKS_PER_MULTIPROCESSOR) {
   __shared__ unsigned counters[WARPS][DIGITS];
   __shared__ int64_t shifts[DIGITS];
   const int count = clamped(call.launch.size - int64_t(blockIdx.x) * TILE, TILE);

@@ -11,9 +11,9 @@ INLINE Carry fold_warps(const Call& call, Running<Carry> before, const Carry& to
   return before.value;
 }
 
-extern "C" __global__ __launch_bounds__(THREADS, UNROLLED(BLOCKS_PER_MULTIPROCESSOR)) void kernel(const __grid_constant__ Call call) {
+KERNEL(THREADS, UNROLLED(BLOCKS_PER_MULTIPROCESSOR)) {
   const Launch& launch = call.launch;
-  const int64_t stretch = divide_up(launch.size, int64_t(gridDim.x) * WARPS * BATCH) * BATCH;
+  const int64_t stretch = divide_up(launch.size, int64_t(block_count(call)) * WARPS * BATCH) * BATCH;
   const int blocks = divide_up(launch.size, stretch * WARPS);
   if (blockIdx.x >= blocks) return;
   const int64_t block_start = blockIdx.x * stretch * WARPS, start = block_start + threadIdx.x / 32 * stretch;
@@ -27,7 +27,7 @@ extern "C" __global__ __launch_bounds__(THREADS, UNROLLED(BLOCKS_PER_MULTIPROCES
     bool is_last = false;
     if (threadIdx.x == 0) {
       totals.publish(blockIdx.x, total);
-      is_last = atomicInc(launch.finished, blocks - 1) == blocks - 1;
+      is_last = atomicInc(launch.finished(), blocks - 1) == blocks - 1;
     }
     if (!__syncthreads_or(is_last)) return;
     const int each = divide_up(blocks, THREADS), threads = divide_up(blocks, each);
@@ -39,5 +39,5 @@ extern "C" __global__ __launch_bounds__(THREADS, UNROLLED(BLOCKS_PER_MULTIPROCES
     const int lanes = max(1, min(threads - int(threadIdx.x / 32 * 32), 32));
     total = fold_warps(call, {}, warp_total(call, share.value, lanes), divide_up(threads, 32));
   }
-  if (threadIdx.x == 0) *(Carry*)launch.result = total;
+  if (threadIdx.x == 0) leave_result<Carry>(launch, total);
 }

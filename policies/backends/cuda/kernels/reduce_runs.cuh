@@ -41,12 +41,13 @@ INLINE void emit_share(const Call& call, const Share& share, const Heads& heads,
       const int head = done + 32 * k + lane_id();
       if (head >= count) break;
       emit_key(call, earlier_runs + head, keys[k]);
-      if (earlier_runs + head > 0) emit_total(call, earlier_runs + head - 1, share[places[k]]);
+      if (earlier_runs + head == 0) continue;
+      emit_total(call, earlier_runs + head - 1, share.start + places[k], share[places[k]]);
     }
   }
 }
 
-extern "C" __global__ __launch_bounds__(THREADS, BLOCKS_PER_MULTIPROCESSOR) void kernel(const __grid_constant__ Call call) {
+KERNEL(THREADS, BLOCKS_PER_MULTIPROCESSOR) {
   const Share share(call);
   const Heads heads(call, share);
   Item total = {};
@@ -66,6 +67,6 @@ extern "C" __global__ __launch_bounds__(THREADS, BLOCKS_PER_MULTIPROCESSOR) void
   emit_share(call, share, heads, from_lane(before.started ? before.value.p0 : 0LL, 0));
   if (share.own_count() && share.own_start() + share.own_count() == call.launch.size) {
     before.append(call, own);
-    emit_total(call, before.value.p0 - 1, item_of(call, before.value));
+    emit_total(call, before.value.p0 - 1, call.launch.size, item_of(call, before.value));
   }
 }

@@ -7,18 +7,18 @@ static_assert(STRETCH <= 64 && VECTOR <= 8, "a stretch's heads are one word, and
 struct Heads {
   uint64_t bits = 0;
 
-  // Also fills the share. Runs have `length_of_runs` elements or, if BY_KEYS, start where the keys differ.
+  // Also fills the share. The job says where runs start or, if BY_KEYS, where they may: if the keys differ.
   __device__ __forceinline__ Heads(const Call& call, const Share& share) {
     if (BY_KEYS && share.is_full()) {
       fill_and_compare(call, share);
       return;
     }
     share.fill(call);
-    const int64_t start = share.own_start(), length = length_of_runs(call).p0;
+    const int64_t start = share.own_start(), stop = start + share.own_count();
+    if (start == stop) return;
 #pragma unroll 1
-    for (int64_t at = BY_KEYS ? 0 : length - 1 - (start + length - 1) % length; at < share.own_count(); at += length) {
-      const int64_t i = start + at;
-      bits |= uint64_t(!BY_KEYS || i == 0 || differ(call, key_at(call, i - 1), key_at(call, i)).p0) << at;
+    for (int64_t i = first_head(call, start).p0; i < stop; i = next_head(call, i).p0) {
+      bits |= uint64_t(!BY_KEYS || i == 0 || differ(call, key_at(call, i - 1), key_at(call, i)).p0) << (i - start);
     }
   }
 

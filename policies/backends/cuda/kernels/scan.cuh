@@ -51,7 +51,7 @@ INLINE void store_share(const Call& call, const Share& share, const Lead& own) {
   }
 }
 
-extern "C" __global__ __launch_bounds__(THREADS, BLOCKS_PER_MULTIPROCESSOR) void kernel(const __grid_constant__ Call call) {
+KERNEL(THREADS, BLOCKS_PER_MULTIPROCESSOR) {
   const Share share(call);
   const Heads heads(call, share);
   const Running<Value> before = before_stretch(call, share, heads.with(call, scan_stretch(call, share, heads)));

@@ -23,7 +23,7 @@ INLINE void compact(const Call& call, const Judged (&judged)[Count], bool is_rea
   }
 }
 
-extern "C" __global__ __launch_bounds__(THREADS, BLOCKS_PER_MULTIPROCESSOR) void kernel(const __grid_constant__ Call call) {
+KERNEL(THREADS, BLOCKS_PER_MULTIPROCESSOR) {
   __shared__ int warp_counts[WARPS];
   const int warp = threadIdx.x / 32;
   const int64_t start = int64_t(blockIdx.x) * TILE + warp * WARP_SHARE;
@@ -72,5 +72,5 @@ extern "C" __global__ __launch_bounds__(THREADS, BLOCKS_PER_MULTIPROCESSOR) void
 #pragma unroll 4
     for (int at = lane_id(); at < count - kept; at += 32) drop(call, first_dropped + at, share[WARP_SHARE - 1 - at]);
   }
-  if (blockIdx.x == gridDim.x - 1 && threadIdx.x == 0) *(int64_t*)call.launch.result = earlier_tiles + total;
+  if (blockIdx.x == block_count(call) - 1 && threadIdx.x == 0) leave_result<int64_t>(call.launch, earlier_tiles + total);
 }

@@ -41,7 +41,7 @@ INLINE void sort_tile(const Call& call, int64_t position, int count) {
   emit_tile<IsFull>(call, position, count);
 }
 
-extern "C" __global__ __launch_bounds__(THREADS, BLOCKS_PER_MULTIPROCESSOR) void kernel(const __grid_constant__ Call call) {
+KERNEL(THREADS, BLOCKS_PER_MULTIPROCESSOR) {
   const int64_t position = int64_t(blockIdx.x) * TILE;
   const int count = clamped(call.launch.size - position, TILE);
   if (UNROLLS && count == TILE) {

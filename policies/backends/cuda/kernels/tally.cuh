@@ -1,7 +1,7 @@
 // Counts in bins. An element may name several, and -1 names none. If the bins fit in shared memory each block
 // counts on its own, and adds its counts to the totals at the end.
 
-extern "C" __global__ __launch_bounds__(THREADS) void kernel(const __grid_constant__ Call call) {
+KERNEL(THREADS) {
   constexpr int ROW = THREADS * VECTOR, TILE = ROWS * ROW;
   const int64_t size = call.launch.size;
   const int shared_bins = shared_bin_count(call).p0;
@@ -17,7 +17,7 @@ extern "C" __global__ __launch_bounds__(THREADS) void kernel(const __grid_consta
       if (bin >= 0 && !shared_bins) add(call, bin, 1);
     }
   };
-  for (int64_t start = int64_t(blockIdx.x) * TILE; start < size; start += int64_t(gridDim.x) * TILE) {
+  for (int64_t start = int64_t(blockIdx.x) * TILE; start < size; start += int64_t(block_count(call)) * TILE) {
     if (start + TILE > size) {
 #pragma unroll 1
       for (int64_t i = start + threadIdx.x; i < size; i += THREADS) count(load(call, i));

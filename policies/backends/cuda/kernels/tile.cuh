@@ -100,9 +100,9 @@ INLINE Running<Value> before_stretch(const Call& call, const Share& share, const
   Running<Value> before = {narrow(call, carry.value), carry.started};
   if (earlier_warps.started && lanes > 0) before.append(call, earlier_warps.value);
   if (lane_id() > 0 && lane_id() < lanes) before.append(call, earlier_lanes);
-  if (blockIdx.x == gridDim.x - 1 && threadIdx.x == 0) {
+  if (blockIdx.x == block_count(call) - 1 && threadIdx.x == 0) {
     carry.append(call, widen(call, total.value));
-    *(Carry*)call.launch.result = carry.value;
+    leave_result<Carry>(call.launch, carry.value);
   }
   return before;
 }

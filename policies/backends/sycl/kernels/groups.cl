@@ -93,15 +93,25 @@ INLINE Value fold_column(const Job* job, long start, long stop) {
   return narrow(job, column.carry);
 }
 
-// Group g works on chunk `first_chunk + g`, which may be empty. Unless `finishing`, it only records that chunk's total.
-kernel void run(ARGUMENTS arguments, volatile global int* status, long first_chunk, long finishing) {
+// Each group works on one chunk. Unless `finishing`, it only records that chunk's total. A reduce is finished by one
+// group, whose chunk is the only one, or else the empty one after the last.
+kernel void run(ARGUMENTS arguments, volatile global int* status, long finishing) {
   local Shared shared;
-  const Job whole_job = {UNPACK(arguments), &shared.failure}, *job = &whole_job;
+  Job whole_job = {UNPACK(arguments), &shared.failure};
+  const Job* job = &whole_job;
+  if (!complete_arguments(&whole_job)) return;
   global Value* totals = (global Value*)TOTALS;
   const long size = SIZE, chunk = CHUNK;
-  const long number = first_chunk + get_group_id(0), stop = min(number * chunk + chunk, size);
+  // A launch whose size is late has groups for the most that it could be. A lone chunk needs no total.
+  const long chunks = max((size + chunk - 1) / chunk, 1L), totalled = SCANS || chunks == 1 ? chunks - 1 : chunks;
+  const long number = finishing && !SCANS ? totalled : get_group_id(0), stop = min(number * chunk + chunk, size);
   const bool stores = SCANS && finishing;
+  if (number >= (stores ? chunks : finishing ? number + 1 : totalled)) return;
+#ifdef STOPS_EARLY
+  if (!LANE) shared.failure = *status;
+#else
   if (!LANE) shared.failure = 0;
+#endif
   SYNCHRONISE();
 
   // One loop goes through the earlier totals and then the chunk, so that the job's functions are compiled once.
