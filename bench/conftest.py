@@ -44,7 +44,7 @@ def _without_debug_checks(monkeypatch):
 
 
 @pytest.fixture
-def compare(benchmark, request):
+def compare(request):
     """Time our clock and the named peers' in turns, so that a change in load falls on all.
 
     `floor` is the least ratio wanted against the first peer.
@@ -62,8 +62,14 @@ def compare(benchmark, request):
                 peer()
             pause()
 
-        benchmark.pedantic(ours, setup=run_peers, rounds=rounds, warmup_rounds=1)
-        benchmark.extra_info["best_seconds"] = {name: clock.best for name, clock in {"pydpl": ours, **peers}.items()}
+        if request.config.pluginmanager.hasplugin("benchmark"):
+            benchmark, clocks = request.getfixturevalue("benchmark"), {"pydpl": ours, **peers}
+            benchmark.pedantic(ours, setup=run_peers, rounds=rounds, warmup_rounds=1)
+            benchmark.extra_info["best_seconds"] = {name: clock.best for name, clock in clocks.items()}
+        else:  # The clocks keep their own times, so the summary does not need pytest-benchmark.
+            for _ in range(1 + rounds):
+                run_peers()
+                ours()
         for position, (name, peer) in enumerate(peers.items()):
             request.node.user_properties.append(
                 ("figure", Speed(ours.best, name, peer.best, None if position else floor))
