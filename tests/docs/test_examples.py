@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 
 import numpy as np
 import pytest
@@ -51,3 +52,49 @@ def test_a_particle_on_the_edge_wraps_around(backend):
     grid = program.deposit(backend, np.array([(-0.25, 1.5, 8)], program.PARTICLE), (3, 2))
 
     assert grid.tolist() == [[3, 3], [0, 0], [1, 1]]
+
+
+@pytest.fixture
+def gradients():
+    pytest.importorskip("scipy")
+    return example("conjugate_gradients")
+
+
+def matrix_market_file(folder, symmetry, size, entries):
+    path = folder / "matrix.mtx"
+    lines = [f"%%MatrixMarket matrix coordinate real {symmetry}", f"{size} {size} {len(entries)}"]
+    path.write_text("\n".join([*lines, *(f"{i + 1} {j + 1} {value}" for i, j, value in entries), ""]))
+    return str(path)
+
+
+def test_conjugate_gradients_solves_a_grid_and_prints_both_times(backend, gradients, capsys):
+    gradients.main(backend, "12")
+
+    printed = capsys.readouterr().out
+    assert printed.startswith(f"144 unknowns on {backend.device.id}: ")
+    assert len(re.findall(r"\d ms", printed)) == 2
+
+
+def test_conjugate_gradients_reads_a_matrix_market_file(backend, gradients, tmp_path, capsys):
+    entries = [(i, i, 50.0 + i) for i in range(40)] + [(i, i // 3, -1.5) for i in range(1, 40)]
+
+    gradients.main(backend, matrix_market_file(tmp_path, "symmetric", 40, entries))
+
+    assert capsys.readouterr().out.startswith(f"40 unknowns on {backend.device.id}: ")
+
+
+def test_conjugate_gradients_survives_an_exact_solution(backend, gradients):
+    assert gradients.solve(backend, gradients.poisson(1), np.array([2.0])).tolist() == [0.5]
+
+
+def test_conjugate_gradients_refuses_an_unsymmetric_matrix(gradients, tmp_path):
+    with pytest.raises(SystemExit, match="symmetric"):
+        gradients.main("host", matrix_market_file(tmp_path, "general", 2, [(0, 0, 1), (1, 1, 1), (0, 1, 3)]))
+
+
+def test_a_wrong_solution_fails_conjugate_gradients(gradients):
+    right = gradients.solve
+    gradients.solve = lambda *arguments: right(*arguments)[::-1]
+
+    with pytest.raises(SystemExit, match="differ"):
+        gradients.main("host", "12")
