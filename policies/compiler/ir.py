@@ -142,6 +142,8 @@ class Routine:
     """Whether it is too long to be copied into each of its callers."""
     independent: bool = False
     """Whether no iteration of its loop touches memory that another one writes."""
+    allows_simd: bool = False
+    """Whether its loops may be vectorised by a compiler that gets some loops wrong."""
 
     @property
     def result_type(self) -> Type:

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from .builder import Builder, Intrinsic, compose, constant, index, zero_of
 from .ir import Constant, Value, size_of
-from .types import PY_BOOL, PY_INT, Scalar, Static, Tuple, retyped
+from .types import NONE, PY_BOOL, PY_INT, Scalar, Static, Tuple, retyped
 
 Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 
@@ -97,6 +97,17 @@ def independent(function: Kernel) -> Kernel:
     """Declare that no iteration of the function's loop touches memory that another one writes."""
     function.independent = True  # type: ignore[attr-defined]
     return function
+
+
+@Intrinsic
+def allow_simd(builder: Builder) -> Value:
+    """Declare that no loop of the calling function overwrites a result in each round, and so keeps only the last.
+
+    That holds for a fold whose operator commutes, and for rounds that each store to a place of their own.
+    In OpenCL C all other loops stay scalar, for the reason given in prelude.cl.
+    """
+    builder.routine.allows_simd = True
+    return Value(NONE)
 
 
 @Intrinsic

@@ -29,6 +29,8 @@ class Dialect:
     store: str = "*{} = {};"
     pins_checked_flags: bool = False
     """Intel's CPU compiler crashes on some loops that set a flag on which a failure depends, unless it is volatile."""
+    marks_scalar_loops: bool = False
+    """Whether a loop starts with the prelude's SCALAR_LOOP, unless its routine has called `machine.allow_simd`."""
 
 
 def c_type(machine: str) -> str:
@@ -68,8 +70,13 @@ class Source:
         variables = dict.fromkeys(result for each in routine.instructions() for result in each.results)
         pinned = _checked_flags(routine) if routine.loops and self.dialect.pins_checked_flags else set()
         lines += [f"  {'volatile ' * (each in pinned)}{c_type(each.machine)} {each.name};" for each in variables]
+        scalar = routine.back_edges if self.dialect.marks_scalar_loops and not routine.allows_simd else set()
+        heads = {edge: routine.blocks[edge][-1].detail[0] for edge in scalar}
         for number, block in enumerate(routine.blocks):
-            lines += [f"b{number}:;" * (number > 0), *(f"  {self._statement(each)}" for each in block)]
+            lines.append(f"b{number}:;" * (number > 0) + f" SCALAR_LOOP(b{number})" * (number in heads.values()))
+            lines += [f"  {self._statement(each)}" for each in block]
+            if number in heads:
+                lines[-1] = f"  REPEAT(b{heads[number]});"
         return "\n".join([*lines, "}"])
 
     def _value(self, operand: Operand) -> str:

@@ -108,6 +108,7 @@ class _Sweep(Node):
 
     @machine.independent
     def add_rows(self, at: int, cell: int, columns: int, count: int) -> None:
+        machine.allow_simd()
         for column in range(columns):
             self.totals.store(cell + column, self.add_down(at + column, count, self.totals.load(cell + column)))
 

@@ -6,6 +6,7 @@ Chunks depend on the size alone, and so do the bits. `memory` holds a cell for t
 
 from typing import Any
 
+from ..compiler.machine import allow_simd
 from .runs import fold_in_runs, fold_strided, scan_in_runs
 from .serial import fold_range, map_range, read_cell, write_cell
 
@@ -18,10 +19,17 @@ def for_each_item(job: Any, size: int, chunk: int, item: int) -> None:
     map_range(job, item * chunk, min(item * chunk + chunk, size))
 
 
+def independent_item(job: Any, size: int, chunk: int, item: int) -> None:
+    allow_simd()
+    for i in range(item * chunk, min(item * chunk + chunk, size)):
+        job.run(i)
+
+
 def _fold_chunk(job: Any, start: int, stop: int, from_seed: bool) -> Any:
     fold = job.fold
     if not fold.commutes:
         return fold_in_runs(job, start, stop, job.seed, from_seed)
+    allow_simd()
     columns = (stop - start - 1) // _ROWS
     rest = stop - columns * _ROWS
     carry = fold_range(job, start, rest, job.seed, from_seed)

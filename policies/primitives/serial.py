@@ -25,6 +25,8 @@ def _first_carry(job: Any, start: int, carry: Any, has_carry: bool) -> tuple[Any
 
 
 def fold_range(job: Any, start: int, stop: int, carry: Any, has_carry: bool) -> Any:
+    if job.fold.commutes:
+        machine.allow_simd()
     carry, start = _first_carry(job, start, carry, has_carry)
     for i in range(start, stop):
         carry = job.fold.chain(carry, job.fold.widen(job.load(i)))

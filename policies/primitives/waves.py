@@ -9,6 +9,7 @@ The carry into a chunk is always the totals before it, chained left to right, so
 
 from typing import Any
 
+from ..compiler.machine import allow_simd
 from .runs import RUN, fold_run, is_integral, scan_run
 from .serial import fold_range, read_cell, scan_range, write_cell
 
@@ -36,6 +37,7 @@ def _fold_piece(job: Any, start: int, carry: Any) -> Any:
     fold = job.fold
     if fold.commutes and is_integral(fold.carry):
         # The compiler may regroup this plain loop itself, and makes SIMD of it.
+        allow_simd()
         for step in range(PIECE):
             carry = fold.chain(carry, job.load(start + step))
         return carry

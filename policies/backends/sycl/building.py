@@ -16,7 +16,11 @@ _EXACT_DIVISION = {
 
 
 def build_kernel(place: SyclPlace, text: str) -> Any:
-    return load_kernel(place, spirv.from_source(text, place.has_float64) if place.traits.needs_spirv else text)
+    if not place.traits.needs_spirv:
+        return load_kernel(place, text)
+    if place.device._native.is_cpu:  # As when it stands in for a GPU.
+        text = "#define SPIRV_ON_CPU\n" + text
+    return load_kernel(place, spirv.from_source(text, place.has_float64))
 
 
 def load_kernel(place: SyclPlace, code: str | bytes, name: str = KERNEL_NAME) -> Any:

@@ -43,7 +43,8 @@ class CpuQueue(SyclQueue):
 
     def build(self, info: JobInfo, kind: Instance) -> Kernel:
         if info.primitive == "for_each":
-            return self._build_items(info, kind, chunked.for_each_item, PY_INT)
+            item = chunked.independent_item if info.independent else chunked.for_each_item
+            return self._build_items(info, kind, item, PY_INT)
         if info.primitive == "reduce":
             return self._build_items(info, kind, chunked.fold_item, PY_INT, PY_INT, ADDRESS)
         return self._build_items(info, kind, waves.scan_item, PY_INT, PY_INT, ADDRESS, PY_INT)

@@ -34,6 +34,7 @@ OPENCL = render_c.Dialect(
     float32_suffix="",
     atomics=_atomics(),
     pins_checked_flags=True,
+    marks_scalar_loops=True,
     store="STORE({}, {});",
 )
 

@@ -21,6 +21,27 @@
 #define FENCE_STORES(word)
 #endif
 
+// With AVX-512, the loop vectoriser of Intel's CPU runtime 2026.2 can leave a loop's counter one too high for code
+// that it has moved after the loop. This keeps f(x[n]), if f has a short loop of its own and n is no multiple of 8:
+//
+//   for (long i = 0; i < n; i++) last = f(x[i]);
+//
+// No build option stops that, so loops are marked one by one. A pragma needs a `for`, and generated loops are made of
+// gotos: SCALAR_LOOP follows the label of a loop's head, and REPEAT goes back there by way of the `for`.
+#define SCALAR_LOOP(head) NO_SIMD for (;;) { goto head##_body; head##_again: PIN_ROUND; } head##_body:;
+#define REPEAT(head) goto head##_again
+#ifdef __clang__
+#define NO_SIMD _Pragma("clang loop vectorize(disable)")
+#else
+#define NO_SIMD
+#endif
+// SPIR-V drops the pragma. A volatile store has the same effect, at some cost.
+#ifdef SPIRV_ON_CPU
+#define PIN_ROUND { volatile int pin = 0; }
+#else
+#define PIN_ROUND
+#endif
+
 // A job's arguments are one struct, `Packed`, which a kernel is given by value or by address.
 #ifdef ARGUMENTS_IN_MEMORY
 #define ARGUMENTS ulong
