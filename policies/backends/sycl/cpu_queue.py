@@ -45,7 +45,8 @@ class CpuQueue(SyclQueue):
 
     def build(self, info: JobInfo, kind: Instance, prologue: Instance | None) -> Kernel:
         if info.primitive == "for_each":
-            return self._build_items(info, kind, prologue, chunked.for_each_item, PY_INT)
+            item = chunked.independent_item if info.independent else chunked.for_each_item
+            return self._build_items(info, kind, prologue, item, PY_INT)
         if info.primitive == "reduce":
             return self._build_items(info, kind, prologue, chunked.fold_item, PY_INT, PY_INT, ADDRESS)
         return self._build_items(info, kind, prologue, waves.scan_item, PY_INT, PY_INT, ADDRESS, PY_INT)
