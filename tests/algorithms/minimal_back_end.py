@@ -1,6 +1,7 @@
 """A serial back end with only `for_each`, `reduce` and `scan`. Every algorithm must work on it."""
 
 from pydpl.policies.backends.host.queue import host_queue
+from pydpl.policies.backends.host.stream import HostStream
 from pydpl.policies.execution.queue import Queue
 from pydpl.policies.memory.place import HOST
 
@@ -11,16 +12,14 @@ class MinimalQueue(Queue):
     place = HOST
     replacements = None
 
-    def for_each(self, job):
-        _ONE_THREAD.for_each(_of_primitive("for_each", job))
+    def __init__(self):
+        self.stream, self.plans = HostStream(), {}
 
-    def reduce(self, job):
-        return _ONE_THREAD.reduce(_of_primitive("reduce", job))
+    def launch(self, steps, job):
+        assert job.info.primitive in ("for_each", "reduce", "scan"), f"It was asked for {job.info.primitive}."
+        return _ONE_THREAD.launch(steps, job)
 
-    def scan(self, job):
-        return _ONE_THREAD.scan(_of_primitive("scan", job))
-
-    def build(self, info, kind):
+    def build(self, info, kind, prologue):
         raise AssertionError(f"The minimal back end was asked to build a {info.primitive} kernel.")
 
 
@@ -30,8 +29,3 @@ class FineGrainedQueue(MinimalQueue):
     grain = 16
     parallel_items = 1 << 17
     worth_a_launch = 1 << 23
-
-
-def _of_primitive(name, job):
-    assert job.info.primitive == name, f"The minimal back end was asked for {job.info.primitive}."
-    return job

@@ -1,41 +1,32 @@
-"""Fixtures that show whether a call took a shortcut."""
-
-import math
+"""Fixtures that show whether a call found its plan."""
 
 import pytest
 
-from pydpl.policies.replay import dispatch
-from pydpl.policies.replay.shortcut import UNSUITED, Shortcut
+from pydpl.policies.calls.dispatch import Algorithm
 
 
 @pytest.fixture
-def replays(monkeypatch, backend):
-    """A list that grows by one for each call that a shortcut takes on. The policy starts with no shortcuts."""
-    taken, run = [], Shortcut.run
+def slow_calls(monkeypatch):
+    """A list that grows for each call that is read by the walk, planned, or run step by step."""
+    taken = []
 
-    def counted(*arguments):
-        taken.append(None)
-        result = run(*arguments)
-        if result is UNSUITED:
-            taken.pop()
-        return result
+    def counted(method):
+        return lambda *arguments: (taken.append(method.__name__), method(*arguments))[1]
 
-    monkeypatch.setattr(Shortcut, "run", counted)
-    monkeypatch.setattr(dispatch, "_PATIENCE", math.inf)  # Whatever earlier tests have called.
-    backend._queue.shortcuts.clear()
-    backend._queue.misses.clear()
+    for name in ("_start_unread", "run_at_once"):
+        monkeypatch.setattr(Algorithm, name, counted(getattr(Algorithm, name)))
     return taken
 
 
 @pytest.fixture
-def warm(replays):
-    """Make a call until it is replayed, which the third must be."""
+def warm(slow_calls):
+    """Make a call until its reader is the first to be tried. It must not take the slow way again."""
 
     def repeat(call):
         call(), call()
-        before = len(replays)
+        before = slow_calls.count("_start_unread")
         result = call()
-        assert len(replays) > before, "the call took no shortcut"
+        assert slow_calls.count("_start_unread") == before, "the call was read anew"
         return result
 
     return repeat

@@ -204,7 +204,7 @@ def test_the_copy_of_an_overlapped_input_stays_within_reach(device, memory):
 def test_the_debug_check_notices_when_staging_is_taken_out(named_place, monkeypatch, here, there):
     policy, out = named_place(here), dpl.zeros(10, np.int64, named_place(there))
     x = dpl.asarray(np.arange(10), policy)
-    monkeypatch.setattr(binding.bind, "run_staged", lambda queue, job: queue.scan(job))
+    monkeypatch.setattr(binding, "run_staged", lambda queue, job: queue.run(job))
 
     with pytest.raises(dpl.AccessError, match="PYDPL_DEBUG"):
         dpl.inclusive_scan(policy, x, out=out)

@@ -170,8 +170,8 @@ def test_a_fold_in_place_needs_under_a_hundredth_of_its_input(backend, monkeypat
 
 STREAM = """
     import os
-    from pydpl.policies.memory import crew
-    crew._SECONDS_BEFORE_PROGRESS = 0
+    from pydpl.policies.support import threads
+    threads._SECONDS_BEFORE_PROGRESS = 0
     os.environ["PYDPL_MEMORY_LIMIT"] = "1000000"
     assert dpl.reduce(dpl.device_policy(sys.argv[1]), np.ones(1000_000, np.int64)) == 1000_000
 """

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import pydpl as dpl
-from pydpl.policies.memory.place import HOST, Device
 from pydpl.policies.memory.device_place import DevicePlace
+from pydpl.policies.memory.place import HOST, Device
 from pydpl.policies.memory.pool import allocate
 from pydpl.policies.memory.transfer import CHUNK_BYTES, PeerRefusedError
 from pydpl.policies.support.threads import MOST_THREADS
@@ -20,7 +20,9 @@ class Simulated(DevicePlace):
     """Like a driver, it takes only its own memory or the host's. It records what it is asked to do."""
 
     wants_pinned = True
-    queue = interface = dlpack_device = borrowers_work = wait_for_other_libraries = kind_at = None
+    queue = interface = dlpack_device = borrowers_work = wait_for_other_libraries = kind_at = allocate_for_mailboxes = (
+        None
+    )
 
     def __init__(self, name, backend="cuda", peers=(), refuses=False, memory=1 << 40):
         super().__init__(Device(name, name, backend, "gpu", memory), name, name)

@@ -1,5 +1,6 @@
 """The CUDA kernels under compute-sanitizer, and on a GPU that others are filling."""
 
+from pathlib import Path
 import os
 import shutil
 import subprocess
@@ -11,8 +12,8 @@ import cuda_kernels
 import pytest
 
 import pydpl as dpl
-from pydpl.policies.backends.cuda.queue import CudaQueue
 
+KERNELS = Path(dpl.__file__).parent / "policies/backends/cuda/kernels"
 SPIN = """extern "C" __global__ void spin(long long cycles) {
     for (const long long start = clock64(); clock64() - start < cycles * (1 + blockIdx.x % 7);) {}
 }"""
@@ -22,8 +23,7 @@ def test_the_calls_reach_every_kernel(cuda):
     with dpl.trace() as trace:
         cuda_kernels.run_all(cuda, 50_000)
 
-    primitives = {name for name, method in vars(CudaQueue).items() if method is CudaQueue.run} - {"run"}
-    assert {kernel.name for kernel in trace.kernels} == primitives
+    assert {kernel.name for kernel in trace.kernels} == {path.stem for path in KERNELS.glob("*.cuh") if "KERNEL(" in path.read_text()} - {"entry"}
 
 
 @pytest.mark.parametrize("tool", ["memcheck", "racecheck", "initcheck", "synccheck"])

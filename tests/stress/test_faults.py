@@ -149,7 +149,7 @@ def test_a_step_of_a_staged_call_fails(rig, call, kind):
         "allocation": (Pool, ["allocate"], MemoryError),
         "copy": (type(queue.place), ["copy", "copy_from_peer"], dpl.DeviceError),
         "compile": (type(queue), ["kernel_for"], dpl.CompileError),
-        "launch": (type(queue), ["for_each", "reduce", "scan", "select"], dpl.DeviceError),
+        "launch": (type(queue.stream), ["launch"], dpl.DeviceError),
     }[kind]
     # Nothing can put the elements back if the device fails while they are on their way.
     keeps_permutation = kind in ("allocation", "compile")

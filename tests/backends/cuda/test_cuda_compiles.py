@@ -2,74 +2,40 @@
 
 import numpy as np
 import pytest
+from pretend_gpu import GPUS, pretend_gpu
 
 import pydpl as dpl
-from pydpl.policies.backends.cuda import driver, jobs, replacements, source, tuning
-from pydpl.policies.backends.cuda.queue import CudaQueue
-from pydpl.policies.execution.queue import Queue
-from pydpl.policies.memory.place import HOST
-from pydpl.policies.operands import ranges
-from pydpl.policies.operands.capture import capture
-from pydpl.policies.operands.closures import node
-from pydpl.policies.operands.order import make_order
-from pydpl.policies.operands.slots import specialise
-from pydpl.policies.primitives import Folding, single_pass
 
-GPUS = {
-    "sm_75": tuning.Limits(75, 40, 64 << 10, 1024, 4 << 20),
-    "sm_90": tuning.Limits(90, 132, 228 << 10, 2048, 50 << 20),
+N = 1 << 16
+CALLS = {
+    "for_each": lambda p, x: dpl.transform(p, x, lambda a, b: (a // 3, b**2)),
+    "reduce": dpl.reduce,
+    "scan": lambda p, x: dpl.exclusive_scan(p, x, lambda a, b: (a[0] * b[0], a[1] * b[0] + b[1]), init=(1, 0)),
+    "select": lambda p, x: dpl.partition_copy(p, x, lambda a, b: a < b),
+    "find_first": lambda p, x: dpl.find(p, x, (1, 2)),
+    "reduce_runs": lambda p, x: dpl.segmented_reduce(p, x, range(9)),
+    "scan_runs": lambda p, x: dpl.inclusive_scan_by_segment(p, x, x),
+    "merge": lambda p, x: dpl.merge(p, x, x),
+    "sort_tiles": lambda p, x: dpl.sort(p, x, key=lambda a, b: (b, b, a)),
+    "radix_pass": lambda p, x: dpl.sorted(p, x, key=lambda a, b: a * b),
+    "tally": lambda p, x: dpl.histogram(p, x[0], 4, (0, 9)),
+    "reduce_rows": lambda p, x: dpl.reduce(p, tuple(each.reshape(-1, 256) for each in x), axis=1),
 }
 
 
-class BuiltError(Exception):
-    """Carries the first kernel of a call out of it, since nothing can run."""
-
-
-class BuildingQueue(CudaQueue):
-    def __init__(self, limits):
-        Queue.__init__(self)
-        self.place, self.limits = HOST, limits
-
-    def __getattribute__(self, name):
-        is_primitive = name != "run" and vars(CudaQueue).get(name) is CudaQueue.run
-        return self.build_only if is_primitive else super().__getattribute__(name)
-
-    def build_only(self, job):
-        layouts = {slot.position: self.layout(job.leaves[slot.position], slot) for slot in job.info.memory}
-        kernel = source.generate(job.info, specialise(job.info.type, layouts), self.limits)
-        raise BuiltError(job.info.primitive, kernel, driver.compile_source(kernel.text, self.limits.architecture))
-
-
-def calls(p, x):
-    data, order = ranges.as_input(x), make_order(key=lambda a, b: a * b)
-    counts = ranges.as_input(np.zeros(256, np.int64))
-    return {
-        "for_each": lambda: dpl.transform(p, x, lambda a, b: (a // 3, b**2)),
-        "reduce": lambda: dpl.reduce(p, x),
-        "scan": lambda: dpl.exclusive_scan(p, x, lambda a, b: (a[0] * b[0], a[1] * b[0] + b[1]), init=(1, 0)),
-        "select": lambda: dpl.partition_copy(p, x, lambda a, b: a < b),
-        "find_first": lambda: dpl.find(p, x, (1, 2)),
-        "fold_segments": lambda: replacements.fold_segments(
-            p, data, counts, range(9), Folding(p, data.element, np.add), data
-        ),
-        "reduce_rows": lambda: dpl.reduce(p, tuple(np.tile(each, (3, 4)) for each in x), axis=1),
-        "reduce_runs": lambda: dpl.reduce_by_segment(p, x, x),
-        "scan_runs": lambda: dpl.inclusive_scan(p, tuple(each.reshape(4, -1) for each in x), axis=1),
-        "merge": lambda: dpl.merge(p, x, x),
-        "sort_tiles": lambda: dpl.sort(p, x, comp=lambda a, b: a[1] > b[1]),
-        "radix_pass": lambda: single_pass.run(p, node(jobs.RadixPass, data, data, order, 0, counts), data.size),
-        "tally": lambda: single_pass.run(p, node(jobs.Tally, counts, capture(np.zeros(4, np.int64))), counts.size),
-    }
-
-
 @pytest.mark.parametrize("gpu", GPUS)
-@pytest.mark.parametrize("primitive", calls(None, np.ones(1)))
+@pytest.mark.parametrize("primitive", CALLS)
 def test_the_kernel_builds_and_its_tile_fits(gpu, primitive):
-    policy = dpl.Policy(BuildingQueue(GPUS[gpu]))
-    with pytest.raises(BuiltError) as built:
-        calls(policy, (np.ones(64, np.int16), np.ones(64, np.float32)))[primitive]()
+    """On the newer GPU the length is one that only the device knows, which gives the kernel a prologue."""
+    policy, is_late = pretend_gpu(gpu), gpu == "sm_90" and primitive != "reduce_rows"
+    x = dpl.empty(N, np.int16, policy), dpl.empty(N, np.float32, policy)
+    x = dpl.copy_if(policy.nowait, x, lambda a, b: a < b) if is_late else x
+    policy._queue.built.clear()
+    policy._queue.compiles = True
 
-    name, kernel, machine_code = built.value.args
-    assert name == primitive
+    CALLS[primitive](policy.nowait, x).result()
+
+    has_prologue, kernel, machine_code = next(each[1:] for each in policy._queue.built if each[0] == primitive)
+    assert has_prologue or not is_late
     assert machine_code.startswith(b"\x7fELF")
     assert kernel.shared_bytes * kernel.shape.blocks_per_multiprocessor <= GPUS[gpu].shared_bytes

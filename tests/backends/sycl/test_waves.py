@@ -19,10 +19,9 @@ def small_chunks(sycl):
     """A function that gives a policy on which a few hundred elements make several waves."""
 
     def make(*, width=WIDTH):
-        policy = dpl.device_policy(sycl.device)
-        queue = policy._queue
-        queue.smallest_chunk, queue.wave_width, queue.kernels = CHUNK, width, {}
-        return policy
+        queue = dpl.device_policy(sycl.device)._queue
+        queue.smallest_chunk, queue.wave_width, queue.kernels, queue.plans = CHUNK, width, {}, {}
+        return dpl.Policy(queue)
 
     return make
 

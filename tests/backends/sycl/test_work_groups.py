@@ -22,14 +22,24 @@ def gpu(sycl_gpu, monkeypatch):
     """With so few chunks that small inputs have several tiles in each. It refuses larger groups, as a GPU would."""
     native = sycl_gpu.queue
 
-    def submit(kernel, arguments, items, group):
+    def submit(kernel, arguments, items, group, events):
         assert group[0] <= LANES
-        return native.submit_async(kernel, arguments, items, group)
+        return native.submit_async(kernel, arguments, items, group, events)
 
-    strict = types.SimpleNamespace(is_in_order=True, submit_async=submit, submit_barrier=native.submit_barrier)
-    monkeypatch.setattr(sycl_gpu._queue, "native", strict)
+    strict = types.SimpleNamespace(
+        is_in_order=True, has_enable_profiling=False, submit_async=submit, submit_barrier=native.submit_barrier
+    )
+    monkeypatch.setattr(sycl_gpu._stream, "native", strict)
     monkeypatch.setattr(sycl_gpu._queue, "most_chunks", 3)
     return sycl_gpu
+
+
+@pytest.fixture(autouse=True)
+def _no_plans_across_tests(sycl_gpu, sycl_gpu32):
+    """A plan remembers the settings that these tests change."""
+    sycl_gpu._plans.clear(), sycl_gpu32._plans.clear()
+    yield
+    sycl_gpu._plans.clear(), sycl_gpu32._plans.clear()
 
 
 def test_order_and_init_hold_around_every_boundary(gpu):

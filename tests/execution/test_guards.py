@@ -1,4 +1,4 @@
-"""A call is made until it is replayed, and then again with one thing changed."""
+"""A call is made until it has a plan, and then again with one thing changed."""
 
 import gc
 import math
@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import pydpl as dpl
-from pydpl.policies.replay import dispatch
+from pydpl.policies.calls import dispatch
 
 SIZE = 40
 SCALE = 2
@@ -170,10 +170,7 @@ def test_keywords_and_policies_are_told_apart(backend, warm, x):
 
 
 @host_only
-@pytest.mark.parametrize("step", ["_with_marks", "express_for"])
-def test_a_function_that_changes_while_its_call_is_learnt_is_not_remembered_wrongly(
-    backend, replays, x, monkeypatch, step
-):
+def test_a_function_that_changes_while_its_call_is_planned_is_not_remembered_wrongly(backend, x, monkeypatch):
     helper = scaled
 
     def call():
@@ -184,9 +181,10 @@ def test_a_function_that_changes_while_its_call_is_learnt_is_not_remembered_wron
         helper = abs  # As another thread might.
         return original(*arguments)
 
-    original = getattr(dispatch, step)
+    original = dispatch.Algorithm._planned
     with monkeypatch.context() as patch:
-        patch.setattr(dispatch, step, interfering)
+        patch.setattr(dispatch.Algorithm, "_planned", interfering)
+        backend._plans.clear()
         call(), call(), call()
     assert helper is abs
     assert same(call(), x)
@@ -361,7 +359,7 @@ def test_pending_work_on_an_operand_comes_first(backend, warm, x):
     assert dpl.reduce(backend, x) == SIZE
 
 
-def test_a_replayed_call_is_traced(backend, warm, x):
+def test_a_planned_call_is_traced(backend, warm, x):
     with dpl.trace() as trace:
         warm(lambda: dpl.inclusive_scan(backend, x, add))
     assert [(each.name, each.device) for each in trace.kernels] == [("scan", backend.device)] * 3
@@ -377,7 +375,7 @@ def test_debugging_may_be_switched_on_later(backend, warm, x, monkeypatch):
 
 
 @on_devices
-def test_debugging_checks_the_pointers_of_a_replayed_call(backend, warm, x, monkeypatch):
+def test_debugging_checks_the_pointers_of_a_planned_call(backend, warm, x, monkeypatch):
     monkeypatch.setenv("PYDPL_DEBUG", "1")
     warm(lambda: dpl.for_each(backend, x, scaled))
     monkeypatch.setattr(type(backend._queue.place), "recognises", lambda place, address: False)
@@ -395,14 +393,27 @@ def test_the_thread_count_is_read_at_each_call(backend, warm, monkeypatch):
 
 
 @host_only
-def test_calls_that_keep_differing_do_not_stop_a_later_one_from_being_replayed(backend, replays, x, monkeypatch):
-    monkeypatch.setattr(dispatch, "_PATIENCE", 8)
-    monkeypatch.setattr(dispatch, "_MOST_KEYS", 10)
-    for size in range(200):
-        assert dpl.reduce(backend, np.ones(size, np.int64)) == size
-    assert len(backend._queue.misses) <= 11
-    assert {dpl.reduce(backend, x) for _ in range(100)} == {x.sum()}
-    assert len(replays) > 60
+def test_calls_that_keep_differing_do_not_fill_the_table(backend, warm, x, monkeypatch):
+    monkeypatch.setattr(dispatch, "_MOST_ENTRIES", 10)
+    for rank in range(1, 30):
+        assert dpl.reduce(backend, x.reshape(*[1] * rank, -1)) == x.sum()
+    assert len(backend._plans) < 15
+    assert warm(lambda: dpl.reduce(backend, x)) == x.sum()
+
+
+def test_new_lengths_views_and_pending_futures_keep_the_plan(backend, slow_calls):
+    def calls(size):
+        x = numbers[:size]
+        kept = dpl.copy_if(backend.nowait, dpl.views.transform(x, times(size)), lambda v: v > 0)
+        return dpl.reduce(backend, dpl.inclusive_scan(backend, dpl.views.reverse(x))), kept.result()
+
+    numbers = dpl.asarray(np.ones(1000, np.int64), backend)
+    calls(100)
+    slow_calls.clear()
+    for size in range(101, 200):
+        total, kept = calls(size)
+        assert (total, kept.tolist()) == (size * (size + 1) // 2, [size] * size)
+    assert slow_calls == []
 
 
 def test_no_array_is_kept_alive(backend, warm):
@@ -419,7 +430,7 @@ def test_no_array_is_kept_alive(backend, warm):
     assert [owner() for owner in owners] == [None] * 9
 
 
-def test_threads_share_a_shortcut_and_nothing_else(backend, warm, x, numbers):
+def test_threads_share_a_plan_and_nothing_else(backend, warm, x, numbers):
     def work(factor):
         totals[factor] = {int(dpl.transform_reduce(backend, x, times(factor))) for _ in range(100)}
 
@@ -434,7 +445,7 @@ def test_threads_share_a_shortcut_and_nothing_else(backend, warm, x, numbers):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning", "ignore:.*fork:RuntimeWarning")
-def test_a_forked_child_replays_on_the_host_and_refuses_a_device(backend, warm, x, numbers):
+def test_a_forked_child_runs_plans_on_the_host_and_refuses_a_device(backend, warm, x, numbers):
     warm(lambda: dpl.reduce(backend, x))
     if not (child := os.fork()):
         status = 2
