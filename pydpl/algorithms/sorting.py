@@ -13,7 +13,7 @@ from ..policies import primitives
 from ..policies.calls import results
 from ..policies.calls.policy import Policy
 from ..policies.compiler import machine
-from ..policies.compiler.types import INT64, UINT32
+from ..policies.compiler.types import INT64, NEVER, UINT32
 from ..policies.operands import ranges
 from ..policies.operands.analysis import result_of
 from ..policies.operands.capture import Captured
@@ -213,6 +213,9 @@ def argsort(
     # Narrow positions make each pass of the sort shorter.
     positions = primitives.converted(ranges.counting(source.size), UINT32 if surely(source.size < 2**32) else INT64)
     keys, by_key = ranges.mapped(source, closure(key_of, order)), by_first_field(sorting_order(None, comp, reverse))
+    if keys.element is NEVER:  # The key always raises.
+        primitives.visit(policy, keys)
+        return output.result()
     if axis is None:
         pairs = ranges.zipped([primitives.converted(keys, ranges.stored_type(keys.element)), positions])
         sink = ranges.mapped_output(output.range, closure(_position_of))

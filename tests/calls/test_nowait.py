@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import pydpl as dpl
+from pydpl.policies.calls.dispatch import algorithm
 
 N = 4000
 DATA = np.arange(N)
@@ -40,7 +41,7 @@ class Gate:
         self.opened.set()
 
 
-@dpl.policies.calls.policy.algorithm()
+@algorithm()
 def _blocked(policy, opened):
     opened.wait()
 
