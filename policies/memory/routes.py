@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 from .buffer import Buffer
-from .place import HOST, DevicePlace, Place
+from .device_place import DevicePlace
+from .place import HOST, Place
 
 
 class Route(NamedTuple):

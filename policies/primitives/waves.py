@@ -9,6 +9,7 @@ The carry into a chunk is always the totals before it, chained left to right, so
 
 from typing import Any
 
+from ..compiler.machine import allow_simd
 from .runs import RUN, fold_run, is_integral, scan_run
 from .serial import fold_range, read_cell, scan_range, write_cell
 
@@ -36,6 +37,7 @@ def _fold_piece(job: Any, start: int, carry: Any) -> Any:
     fold = job.fold
     if fold.commutes and is_integral(fold.carry):
         # The compiler may regroup this plain loop itself, and makes SIMD of it.
+        allow_simd()
         for step in range(PIECE):
             carry = fold.chain(carry, job.load(start + step))
         return carry
@@ -52,6 +54,10 @@ def scan_item(job: Any, size: int, chunk: int, memory: Any, width: int, wave: in
     stop, folds = min(start + chunk, size), ahead + chunk < size
     carry = total = job.seed
     rest = stop
+    if start >= size:  # The size was late. In wave -1 `start` is negative.
+        if not number:
+            write_cell(memory, 0, fold.carry, carry)
+        return
     if wave >= 0:
         carry = _carry_before(job, memory, width, wave, item)
         if item == width - 1 and stop < size:
@@ -69,5 +75,5 @@ def scan_item(job: Any, size: int, chunk: int, memory: Any, width: int, wave: in
                 carry = scan_run(job, rest + done + run * RUN, carry)
     if folds:
         write_cell(memory, FIRST_TOTAL + number + width, fold.carry, total)
-    if stop == size:
+    if stop == size and wave >= 0:
         write_cell(memory, 0, fold.carry, carry)
