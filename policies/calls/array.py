@@ -147,9 +147,13 @@ class Array(HostCopies):
         return f"<dpl.Array shape={self.shape} dtype={self.dtype} in {self.memory} memory of {self._place}>"
 
     def _pydpl_buffer(self, label: str) -> Buffer:
-        buffer = self._buffer.labelled(label)
+        return self._pydpl_current().labelled(label)
+
+    def _pydpl_current(self) -> Buffer:
+        buffer = self._buffer
         if type(buffer.owner) is not Allocation or buffer.owner.exported:
             self._place.check_usable()
+            buffer = buffer.labelled(buffer.label)
             waits = [*filter(None, [buffer.pending]), *self._place.borrowers_work()]
             buffer.library, buffer.pending = "pydpl", AllOf(waits)
         return buffer

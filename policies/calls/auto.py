@@ -62,6 +62,11 @@ def _of_buffer(buffer: Buffer) -> Policy:
     return _on_place(buffer.place)
 
 
+def _following(policy: Policy) -> Policy:
+    """Return the plain form of a policy that has made a future."""
+    return policy._variants.get("auto") or policy._variants.setdefault("auto", _noted(policy._variant(False, False)))
+
+
 def _of_future(future: Any) -> Policy | None:
     """A pending one's memory is still to be written by the call that made it, so that call's queue suits it best."""
     call = future._pydpl_call
@@ -70,7 +75,7 @@ def _of_future(future: Any) -> Policy | None:
         with contextlib.suppress(TypeError):
             read_range(reading, "", call.result, "x")
         return _of_first(reading)
-    return _noted(future._policy._followed(future))
+    return _following(future._policy._followed(future))
 
 
 def _of_first(reading: Reading) -> Policy | None:
@@ -87,6 +92,8 @@ def _quick_way(cls: type) -> Callable[[Any], Policy | None]:
         return lambda array: _on_place(array._place)
     if cls is tuple:
         return lambda items: _quick_way(type(items[0]))(items[0]) if items else None
+    if hasattr(cls, "_pydpl_frozen"):
+        return lambda view: _quick_way(type(view._parts[0]))(view._parts[0])
     if hasattr(cls, "_pydpl_call"):
         return _of_future
     if (library := tensors.library_of(cls)) not in ("cupy", "torch"):
@@ -122,9 +129,10 @@ class AutoPolicy(Policy):
         object.__setattr__(self, "_plans", {})
 
     def _call(self, algorithm: Algorithm, args: tuple[Any, ...], kwargs: Arguments) -> Any:
-        return algorithm.call(
-            chosen_for(algorithm, args, kwargs)._variant(self._is_strict, self._is_nowait), *args[1:], **kwargs
-        )
+        chosen = chosen_for(algorithm, args, kwargs)
+        if self._is_nowait or self._is_strict:
+            chosen = chosen._variants.get(key := (self._is_strict, self._is_nowait)) or chosen._variant(*key)
+        return algorithm.call(chosen, *args[1:], **kwargs)
 
     def _new_variant(self, strict: bool, nowait: bool) -> Policy:
         return _auto(strict, nowait)

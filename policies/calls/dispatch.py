@@ -3,6 +3,8 @@
 The first call of a kind is read by a `Transcript`, whose lines become a *reader*: straight-line code that checks the
 arguments of a later call, fetches their addresses and lengths, and starts a plan with those. Arguments that no reader
 can follow, such as lists and objects, are frozen first, and the frozen ones are read instead.
+
+Programs repeat themselves, so the first reader to be tried is the one that came after the last one the time before.
 """
 
 import functools
@@ -55,16 +57,17 @@ class Algorithm:
 
     def __init__(self, body: Callable[..., Any], written: Collection[str], gives_view: bool) -> None:
         self.body, self.written, self.gives_view = body, frozenset((*written, "out")), gives_view
-        self._last_reader: Reader | None = None
 
         @functools.wraps(body)
         def call(*args: Any, **kwargs: Any) -> Any:
             try:
                 policy = args[0]
-                reader = policy._plans.get(self)
+                last = policy._plans.get(self)
             except (IndexError, AttributeError):
                 return self._call_by_keyword(args, kwargs)
-            if reader is not None and type(result := reader(args, kwargs, policy)) is not Miss:
+            if last is not None and type(result := (reader := last.following)(args, kwargs, policy)) is not Miss:
+                if reader is not last:
+                    policy._plans[self] = reader
                 return result
             return policy._call(self, args, kwargs)
 
@@ -116,12 +119,8 @@ class Algorithm:
         readers = table.get(key := (self, *map(_hint, args[1:]), *kwargs, *map(_hint, kwargs.values())), {})
         for reader in tuple(readers.values()):
             if (result := reader(args, kwargs, policy)) is not MISSED:
-                # Two calls in a row make it the first to be tried. Calls that take turns would only lose by that.
-                if reader is self._last_reader and type(result) is not Miss:
-                    table[self] = reader
-                else:
-                    table.pop(self, None)
-                self._last_reader = reader
+                if type(result) is not Miss:
+                    table.get(self, reader).following, table[self] = reader, reader
                 return result
         if len(table) > _MOST_ENTRIES:
             table.clear()
@@ -156,7 +155,8 @@ class Algorithm:
                 "return MISSED",
             ]
             constants = transcript.script.constants | {"starts": starts, "MISSED": MISSED}
-            readers[identity] = function_of(["args", "kwargs", "policy"], lines, constants)
+            readers[identity] = reader = function_of(["args", "kwargs", "policy"], lines, constants)
+            reader.following = reader  # type: ignore[attr-defined]
         if arguments is None:
             return UNUSUAL
         examples = [each.example for each in transcript.values.values()]

@@ -39,7 +39,7 @@ def _memory_of_result(result: Any) -> list[Access]:
 class HostWork:
     """`touched` is that of the reading that froze the arguments."""
 
-    has_prerequisites, is_brief = True, False
+    is_brief = False
 
     def __init__(
         self, run: Callable[[], Any], touched: Sequence[tuple[Any, bool]], stream: Any, gives_view: bool = False

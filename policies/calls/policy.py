@@ -22,7 +22,7 @@ class Policy(Executor):
     __slots__ = ("_is_nowait", "_plans", "_stream", "_variants")
     _is_nowait: bool
     _stream: Stream
-    _variants: dict[tuple[bool, bool], "Policy"]
+    _variants: dict[Any, "Policy"]
     _recording = False, False
     """Whether its plans are for a round, and whether they are gated there."""
 

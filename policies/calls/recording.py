@@ -2,6 +2,7 @@
 
 import functools
 import operator
+import struct
 import threading
 import traceback
 from collections.abc import Callable, Iterator
@@ -28,8 +29,10 @@ class _RecordedCall:
 
     pending_result, has_result, error = None, False, None
 
-    def __init__(self, algorithm: Algorithm, given: Arguments, policy: Policy) -> None:
+    def __init__(self, algorithm: Algorithm, given: Arguments, policy: Policy, choose: Any) -> None:
         self.algorithm, self.given, self.policy = algorithm, given, policy
+        self.choose: Callable[[], Policy] | None = choose
+        """Under `auto`, finds where the call would run now."""
         self.freeze()
         operands = [leaf for leaf, is_written in self.touched if is_written or algorithm.gives_view]
         outs = given.get("out") if isinstance(given.get("out"), tuple) else ()
@@ -59,8 +62,8 @@ class _RecordedCall:
         )
         frame, line = next(frames)
         raise RuntimeError(
-            f'File "{frame.f_code.co_filename}", line {line}, waits for a recorded call, but nothing runs while a body is '
-            "recorded. Pass the future to a later call, or return it and use the value that the recording gives."
+            f'File "{frame.f_code.co_filename}", line {line}, waits for a recorded call, but nothing runs while '
+            "a body is recorded. Pass the future to a later call, or return it and use the value that a run gives."
         )
 
     value = wait
@@ -100,10 +103,11 @@ class _Recorder(NowaitPolicy):
         return policy
 
     def _call(self, algorithm: Algorithm, args: tuple[Any, ...], kwargs: Arguments) -> Any:
-        policy = self._target
+        policy, choose = self._target, None
         if isinstance(policy, AutoPolicy):
-            policy = chosen_for(algorithm, args, kwargs)._variant(policy._is_strict, False)
-        self._calls.append(call := _RecordedCall(algorithm, algorithm.bound(args, kwargs), policy))
+            choose = functools.partial(chosen_for, algorithm, args, kwargs)
+            policy = choose()._variant(policy._is_strict, False)
+        self._calls.append(call := _RecordedCall(algorithm, algorithm.bound(args, kwargs), policy, choose))
         return Future(call, self)  # type: ignore[arg-type]
 
     def __repr__(self) -> str:
@@ -159,58 +163,66 @@ class Recording:
         self._copied = {
             call for future in _futures_in(returned) if getattr(call := future._call, "makes_arrays", False)
         }
-        given = [(call.algorithm.roles[name], each) for call in calls for name, each in call.given.items()]
-        self._names_hold = staleness.watch_names(
-            self._body, [id(each) for role, each in given if role is read_function]
-        )
-        self._given = given
+        kernels = [
+            id(each)
+            for call in calls
+            for name, each in call.given.items()
+            if call.algorithm.roles[name] is read_function
+        ]
+        self._names_hold = staleness.watch_names(self._body, kernels)
+        first = calls[0].policy if calls else self._policy
+        self._runner = first._variant(self._policy._is_strict, self._policy._is_nowait)
         self._look_at_arguments()
 
     def _look_at_arguments(self) -> None:
-        self._arguments_hold = staleness.watch_arguments(self._given)
-        self._seen = [call.frozen_now() for call in self._calls]
+        self._seen = {call: call.frozen_now() for call in self._calls}
+        # A variable that the body rebound after a call has a value at that call which only the body can tell.
+        self._current = {call for call in self._calls if staleness.are_alike(call.arguments, self._seen[call])}
+        may_vary = self._current if self._runner._queue.place.has_float64 else ()
+        self._numbers_now, self._varying = staleness.watch_arguments(self._calls, may_vary)
+        self._pack = struct.Struct("".join(each.code for each in self._varying)).pack
         self._idle: list[Round] = []
         self._running: list[tuple[Call, Round]] = []
 
-    def _refresh(self) -> None:
+    def _refresh(self) -> tuple[Any, ...]:
+        """Catch up with what the program has changed, and return the varying numbers."""
         if not self._names_hold() or self._has_moved():
-            return self._record()
-        if self._arguments_hold():
-            return
-        pairs = zip(self._calls, self._seen, strict=True)
-        changed = [(call, seen) for call, seen in pairs if not staleness.are_alike(call.frozen_now(), seen)]
-        # A variable that the body rebound after a call has a value at that call which only the body can tell.
-        if not all(staleness.are_alike(call.arguments, seen) for call, seen in changed):
-            return self._record()
-        for call, _ in changed:
-            call.freeze()
-        if changed:
+            self._record()
+        if (numbers := self._numbers_now()) is not False:
+            return numbers  # type: ignore[no-any-return]
+        changed = [call for call, seen in self._seen.items() if not staleness.are_alike(call.frozen_now(), seen)]
+        if not self._current.issuperset(changed):
+            self._record()
+        elif changed:
+            for call in changed:
+                call.freeze()
             self._look_at_arguments()
+        return tuple(call.arguments[name].leaves[position] for call, name, position, _ in self._varying)
 
     def _has_moved(self) -> bool:
         """Whether `auto` would now choose another stream."""
-        if not (isinstance(self._policy, AutoPolicy) and self._calls):
-            return False
-        first = self._calls[0]
-        args = (self._policy, *list(first.given.values())[:1])
-        return chosen_for(first.algorithm, args, dict(list(first.given.items())[1:]))._queue is not first.policy._queue
+        return (
+            bool(self._calls)
+            and (choose := self._calls[0].choose) is not None
+            and choose()._queue is not self._runner._queue
+        )
 
     def __call__(self, times: SupportsIndex = 1) -> Any:
         """Run the recorded calls `times` over, and return what the body did, with values in place of its futures."""
         if (times := operator.index(times)) < 1:
             raise ValueError(f"`times` must be at least 1, but it is {times}.")
         with self._lock:
-            self._refresh()
-            calls, returned, idle = self._calls, self._returned, self._idle
-            policy = (calls[0].policy if calls else self._policy)._variant(
-                self._policy._is_strict, self._policy._is_nowait
-            )
+            numbers = self._refresh()
+            policy, returned, idle = self._runner, self._returned, self._idle
             try:
                 chosen = self._take_round()
-                state = (chosen.run(times, [*self._copied], functools.partial(_with_values, returned)),)
+                state = (
+                    chosen.run(times, self._pack(*numbers), self._copied, functools.partial(_with_values, returned)),
+                )
             except NotKnownError:
-                replay = functools.partial(_replay, [(call, call.arguments) for call in calls], returned, times)
-                return self._run_as_host_work(policy, replay)
+                varying = {each.call for each in self._varying}
+                calls = [(call, call.frozen_now() if call in varying else call.arguments) for call in self._calls]
+                return self._run_as_host_work(policy, functools.partial(_replay, calls, returned, times))
             if policy._is_nowait:
                 future = policy._run(chosen, state)
                 self._running.append((future._call, chosen))
@@ -230,7 +242,7 @@ class Recording:
         policies = {call.policy for call in self._calls}
         if len(policies) != 1 or (policy := policies.pop())._queue.is_team:
             raise NotKnownError
-        return Round.of(policy, self._calls)
+        return Round.of(policy, self._calls, self._varying)
 
     def _run_as_host_work(self, policy: Policy, replay: Callable[[], Any]) -> Any:
         if not policy._is_nowait:

@@ -1,8 +1,10 @@
 """The plans of a recording's calls, joined into one piece of work that a stream can repeat."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from .. import primitives
 from ..execution.executor import Executor
@@ -11,15 +13,18 @@ from ..interop import tensors
 from ..interop.foreign import as_buffer, is_array
 from ..memory.buffer import Buffer
 from ..memory.place import HOST
+from ..memory.pool import allocate
 from ..operands import ranges
 from ..operands.arguments import Operand
-from ..operands.reading import Reading, is_future
+from ..operands.capture import Captured
+from ..operands.reading import Reading, Stored, is_future
 from ..support import tracing
 from ..support.script import NotKnownError
 from . import results
 from .array import Array
 from .dispatch import Algorithm, Arguments, PlanningError
 from .future import Converted, Future
+from .staleness import Varying
 
 
 class _Step:
@@ -95,10 +100,22 @@ def _pending_work_on(array: Any) -> Any:
     return as_buffer(array, "a recorded operand").pending
 
 
+def _with_stored_numbers(calls: Sequence[Any], varying: Sequence[Varying], address: int) -> dict[Any, Arguments]:
+    arguments = {call: dict(call.arguments) for call in calls}
+    for slot, (call, name, position, code) in enumerate(varying):
+        kind, leaves = arguments[call][name]
+        arguments[call][name] = Captured(
+            kind, [*leaves[:position], Stored(code, address + 8 * slot), *leaves[position + 1 :]]
+        )
+    return arguments
+
+
 class Run(NamedTuple):
     """The state of one run of a round."""
 
     times: int
+    numbers: bytes
+    """The varying ones, packed."""
     copies: dict[Any, _Step]
     owners: tuple[Any, ...]
     result: Callable[[Callable[[Any], Any]], Any]
@@ -113,15 +130,18 @@ class Round:
     """
 
     has_prerequisites = writes_operands = True
-    is_brief = gives_view = False
+    is_brief = gives_view = has_producers = is_gated = False
     form = None
 
-    def __init__(self, policy: Any, calls: Sequence[Any], is_gated: bool = False) -> None:
+    def __init__(self, policy: Any, calls: Sequence[Any], varying: Sequence[Varying], is_gated: bool) -> None:
         self._collector, self._stream = _Collector(policy, is_gated), policy._stream
         self._steps: dict[Any, _Step] = {}
         reading = Reading(self._in_this_round)
+        self._numbers = allocate(self._stream.place, (8 * len(varying),), np.dtype(np.uint8))
+        self._uploaded = b""
+        arguments = _with_stored_numbers(calls, varying, self._numbers.address)
         for call in calls:
-            self._steps[call] = self._collector.step(call.algorithm, call.algorithm.frozen(reading, call.arguments))
+            self._steps[call] = self._collector.step(call.algorithm, call.algorithm.frozen(reading, arguments[call]))
         self.can_fail = any(step.plan.can_fail for step in self._steps.values())
         self._last_status = self._close_ring() if is_gated else 0
         self._accesses = [each for step in self._steps.values() for each in step.plan.accesses(*step.state)]
@@ -130,9 +150,9 @@ class Round:
         self._has_run = False
 
     @staticmethod
-    def of(policy: Any, calls: Sequence[Any]) -> "Round":
-        plain = Round(policy, calls)
-        return Round(policy, calls, True) if plain.can_fail and not policy._stream.is_synchronous else plain
+    def of(policy: Any, calls: Sequence[Any], varying: Sequence[Varying]) -> "Round":
+        plain = Round(policy, calls, varying, False)
+        return Round(policy, calls, varying, True) if plain.can_fail and not policy._stream.is_synchronous else plain
 
     def _in_this_round(self, future: Any) -> Any:
         if (step := self._steps.get(call := future._pydpl_call)) is not None:
@@ -151,20 +171,25 @@ class Round:
             step.gate, gate = gate, status or gate
         return gate
 
-    def run(self, times: int, copied: Sequence[Any], result: Any) -> Run:
+    def run(self, times: int, numbers: bytes, copied: Iterable[Any], result: Any) -> Run:
         """`copied` are the calls whose arrays the user gets, which must outlast the next run."""
         copies = {
             call: self._collector.step(_COPIES, {"x": Future(step, None)})  # type: ignore[arg-type]
             for call in copied
             if (step := self._steps[call]).plan.form is not None and step.plan.form.has_arrays
         }
-        return Run(times, copies, (*(find() for find in self._finders), *self._collector._queue.standing_work), result)
+        return Run(
+            times, numbers, copies, (*(find() for find in self._finders), *self._collector._queue.standing_work), result
+        )
 
     def _all_steps(self, run: Run) -> list[_Step]:
         return [*self._steps.values(), *run.copies.values()]
 
     def prerequisites(self, run: Run) -> tuple[Sequence[Any], Sequence[Any]]:
         return (), run.owners
+
+    def follows_only(self, stream: Any, run: Run) -> bool:
+        return all(map(stream.own_work.__contains__, run.owners))
 
     def accesses(self, run: Run) -> list[Any]:
         return self._accesses + [each for step in run.copies.values() for each in step.plan.accesses(*step.state)]
@@ -174,6 +199,9 @@ class Round:
             step.plan.enqueue(stream, step.gate, *step.state)
 
     def enqueue(self, stream: Any, gate: int, run: Run) -> None:
+        if run.numbers != self._uploaded:
+            stream.upload(self._numbers.address, np.frombuffer(run.numbers, np.uint8))
+            self._uploaded = run.numbers
         if tracing.listeners() or not (self._has_run or run.times > 1):  # A round that runs once is not worth a graph.
             stream.looping(self._enqueue_once)(run.times)
         else:
@@ -188,7 +216,7 @@ class Round:
 
     def failure(self, run: Run) -> BaseException | None:
         errors = (step.plan.failure(*step.state) for step in self._steps.values() if step.plan.can_fail)
-        return next((error for error in errors if error is not None), None) if self.can_fail else None
+        return next((error for error in errors if error is not None), None)
 
     def finish(self, policy: Any, run: Run) -> Any:
         return run.result(functools.cache(lambda call: (run.copies.get(call) or self._steps[call]).value()))

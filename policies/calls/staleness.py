@@ -4,7 +4,7 @@ import contextlib
 import functools
 import types
 from collections.abc import Callable, Collection, Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,15 +12,17 @@ from ..compiler.code import Usage, code_of
 from ..memory.buffer import Buffer
 from ..memory.overlap import same_view
 from ..memory.place import HOST
-from ..operands.arguments import Role
+from ..operands.arguments import read_function
 from ..operands.capture import Captured
 from ..operands.ranges import Range, Snapshot
 from ..operands.reading import MISSING, UnusualError
 from ..operands.transcript import Transcript
-from ..support.script import Script, function_of, indented
+from ..support.script import ARGUMENT, Script, function_of, indented
+from ..support.sizes import Size
 
 _PACKAGE = __name__.partition(".")[0]
 _MOST_HELPERS = 256
+_MOST_VARYING = 32
 
 
 def _check_of(lines: list[str], script: Script) -> Callable[[], bool]:
@@ -90,26 +92,48 @@ class _Watching(Transcript):
         return None, future
 
 
-def watch_arguments(arguments: Iterable[tuple[Role, Any]]) -> Callable[[], bool]:
-    """Return a quick check that freezing each argument again would change nothing. It may say no in error."""
-    transcript = _Watching(None)
+class Varying(NamedTuple):
+    """A number that a recorded function has captured."""
+
+    call: Any
+    name: str
+    position: int
+    """Among the function's leaves."""
+    code: str
+
+
+def _code_of(leaf: Any) -> str | None:
+    return "q" if type(leaf) is Size else "d" if type(getattr(leaf, "example", None)) is float else None
+
+
+def watch_arguments(calls: Iterable[Any], may_vary: Collection[Any]) -> tuple[Callable[[], Any], list[Varying]]:
+    """Return a quick check of the calls' arguments, and the numbers that the functions of some of them capture.
+
+    The check returns those numbers, as a tuple, if nothing else has changed. It may return False in error.
+    """
+    transcript, varying, numbers, seen = _Watching(None), [], [], set()
+    source = transcript.script.source
     try:
-        for role, argument in {(role, id(argument)): (role, argument) for role, argument in arguments}.values():
-            role(transcript, transcript.script.constant(argument), argument, "x")
+        for call, name, argument in ((each, *item) for each in calls for item in each.given.items()):
+            role = call.algorithm.roles[name]
+            if role is not read_function and id(argument) in seen:
+                continue
+            seen.add(id(argument))
+            found = role(transcript, transcript.script.constant(argument), argument, name)
+            leaves = found.leaves if role is read_function and found is not None and call in may_vary else ()
+            for position, leaf in enumerate(leaves[:_MOST_VARYING]):
+                if code := _code_of(leaf):
+                    varying.append(Varying(call, name, position, code))
+                    numbers.append(source(leaf))
     except UnusualError:
-        return bool
-    lines, source = list(transcript.lines), transcript.script.constant
+        return bool, []
+    lines = [*transcript.lines, *transcript.script.lines[ARGUMENT]]
     for name, variable in transcript.values.items():
-        if type(variable.example) in (int, float, bool):
-            is_equal = (
-                f"{name} == {source(variable.example)}"
-                if type(variable.example) is not float
-                else f"repr({name}) == '{variable.example!r}'"
-            )
-            lines.append(f"if not ({name} is {source(variable.example)} or {is_equal}): return False")
-        elif isinstance(variable.example, type):
-            lines.append(f"if {name} is not {source(variable.example)}: return False")
-    return _check_of(lines, transcript.script)
+        was, cls = transcript.script.constant(variable.example), type(variable.example)
+        if name not in numbers and (cls in (int, float, bool) or isinstance(variable.example, type)):
+            is_equal = f"repr({name}) == repr({was})" if cls is float else f"{name} == {was}"
+            lines.append(f"if not ({name} is {was} or {is_equal}): return False")
+    return _check_of([*lines, f"return ({''.join(f'{each}, ' for each in numbers)})"], transcript.script), varying
 
 
 def are_alike(one: Any, other: Any) -> bool:

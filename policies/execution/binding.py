@@ -115,7 +115,7 @@ def _with_inputs_read_first(policy: Executor, job: Job) -> Job:
             if leaves is job.leaves:
                 leaves = list(leaves)
             leaves[slot.position] = snapshot(policy, job.leaves[slot.position])
-    return job if leaves is job.leaves else Job(info, leaves, job.size, job.error)
+    return job if leaves is job.leaves else Job(info, leaves, job.size, job.error, job.has_result)
 
 
 def _endangered(slot: Slot, job: Job) -> bool:

@@ -19,12 +19,19 @@ class Work(Protocol):
 
     is_brief: bool
     has_prerequisites: bool
+    has_producers: bool
+    is_gated: bool
+    """Whether the kernels of one of its producers can fail."""
+    can_fail: bool
     writes_operands: bool
     gives_view: bool
     """Whether its result lies in memory that it only reads."""
 
     def prerequisites(self, *state: Any) -> tuple[Sequence["Call"], Sequence[Any]]:
         """Return the calls whose results it uses, and other libraries' pending work on its operands."""
+
+    def follows_only(self, stream: "Stream", *state: Any) -> bool:
+        """Whether all of those are on the stream already, and none has failed."""
 
     def accesses(self, *state: Any) -> Sequence[Access]: ...
 
@@ -70,6 +77,7 @@ class Call:
     """Held while it waits for its stream's worker."""
     pending_result: tuple[Any, tuple[Any, ...]] | None = None
     """The form of its result and what fills the gaps, for as long as later calls are to use those."""
+    producers: Sequence["Call"] = ()
     held: Sequence[Any] = ()
     callbacks: Sequence[Callable[[], object]] = ()
 
@@ -108,7 +116,8 @@ class Call:
 
     def value(self) -> Any:
         """Return its result or raise its error, which does not count as collecting that."""
-        self.wait()
+        if not self.has_result and self.error is None:
+            self.wait()
         if self.error is not None:
             raise self.error
         return self.result

@@ -108,12 +108,14 @@ job_info = functools.cache(JobInfo)
 
 
 class Job:
-    __slots__ = ("error", "info", "leaves", "size")
+    __slots__ = ("error", "has_result", "info", "leaves", "size")
 
-    def __init__(self, info: JobInfo, leaves: list[Any], size: int, error: Any = None) -> None:
+    def __init__(self, info: JobInfo, leaves: list[Any], size: int, error: Any = None, has_result: bool = True) -> None:
         self.info = info
         self.leaves = leaves
         self.size = size
+        self.has_result = has_result
+        """If not, a back end may spare itself returning a scan's last carry."""
         self.error = error
         """In a plan: what to raise if its kernel fails, in place of the kernel's own error."""
 

@@ -32,7 +32,7 @@ from .queue import Queue
 from .steps import NO_BOX, Box, Steps
 
 _SCRATCH_ALIGNMENT = 256
-_LEADING_PARAMETERS = {"enqueue": ("stream", "gate"), "finish": ("policy",)}
+_LEADING_PARAMETERS = {"enqueue": ("stream", "gate"), "finish": ("policy",), "follows_only": ("stream",)}
 
 
 class Miss:
@@ -51,6 +51,7 @@ class Plan:
 
     start: Callable[..., Any]
     form: Form | None = None
+    has_producers = is_gated = False
     is_brief = has_prerequisites = writes_operands = gives_view = can_fail = has_essential_steps = makes_arrays = False
 
     def __init__(self, state: Sequence[str], bodies: dict[str, list[str]], constants: dict[str, Any]) -> None:
@@ -217,7 +218,10 @@ class Planner(Steps):
         owners = source(tuple(self._owners.values()))
         if self._queue.standing_work:
             owners += f" + {self.script.allocated('policy._queue.standing_work').text}"
+        follows = [f"{each.text}.stream is stream and {each.text}.error is None" for each in producers]
+        follows += [f"{each} in stream.own_work" for each in self._owners] + ["False"] * bool(self._queue.standing_work)
         bodies = {
+            "follows_only": [f"return {' and '.join(follows) or True}"],
             "enqueue": self._steps,
             "failure": self._checks,
             "finish": [f"return {source(result)}"],
@@ -235,6 +239,7 @@ class Planner(Steps):
         plan = Plan(state, bodies, self.script.constants)
         plan.form, plan.is_brief, plan.can_fail = form, self._is_brief, self._can_fail
         plan.has_prerequisites, plan.has_essential_steps = bool(producers) or owners != "()", self._has_essential_steps
+        plan.has_producers, plan.is_gated = bool(producers), bool(self._transcript.gates)
         plan.gives_view, plan.makes_arrays = not self._steps, self.makes_arrays
         plan.writes_operands = any(is_written and _is_given(buffer) for buffer, is_written in self._used.values())
         call = f"{source(plan)}, ({''.join(f'{name}, ' for name in state)})"

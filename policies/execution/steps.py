@@ -61,7 +61,8 @@ class Steps(abc.ABC):
 class Immediate(Steps):
     """Each step is over when it returns. To the stream this is a call of one step."""
 
-    has_prerequisites = writes_operands = gives_view = False
+    has_prerequisites = has_producers = writes_operands = False
+    can_fail = True
 
     def __init__(self, stream: Any) -> None:
         self._stream, self._held = stream, list[Any]()

@@ -5,6 +5,7 @@ then waits once. Only a call that needs the host first goes to the stream's work
 """
 
 import atexit
+import bisect
 import collections
 import contextlib
 import contextvars
@@ -43,6 +44,9 @@ class Stream:
     """As it stands, this is the host's, where a step is over when it returns. A device's has events too."""
 
     is_synchronous = True
+    own_work: tuple[Any, ...] = (None,)
+    """The forms of an owner's pending work that this stream comes after anyway."""
+    has_large_memory = False
 
     def __init__(self, place: Place, is_users: bool = False) -> None:
         self.place = place
@@ -107,9 +111,11 @@ class Stream:
             self._scratch = block = None
             block = allocate(self.place, (nbytes,), _BYTE)
             self._scratch = None if self.is_synchronous or settings.memory_limit() else block
+            self.has_large_memory |= nbytes > MOST_BYTES_KEPT
         return block
 
     def release_large_memory(self) -> None:
+        self.has_large_memory = False
         if (block := self._scratch) is not None and block.size > MOST_BYTES_KEPT:
             self._scratch = None
 
@@ -136,7 +142,7 @@ class Stream:
             self.drain()
         if work.has_prerequisites or len(ordering.busy) > (self.ledger in ordering.busy):
             _wait_for(*self._obstacles(work, state))
-            if work.has_prerequisites:
+            if work.has_producers:
                 _raise_producers_error(work, state, waits=False)
 
     def drain(self) -> None:
@@ -159,8 +165,14 @@ class Stream:
 
     # Blocking calls on a device.
 
+    def _is_free_for(self, work: Work, state: tuple[Any, ...]) -> bool:
+        """Whether a call comes after nothing but what is on this stream already. That is the usual case."""
+        busy = ordering.busy
+        is_alone = self._last_deferred is None and len(busy) <= (self.ledger in busy)
+        return is_alone and (not work.has_prerequisites or work.follows_only(self, *state))
+
     def run(self, work: Work, state: tuple[Any, ...]) -> None:
-        if ordering.busy or work.has_prerequisites:
+        if self.is_synchronous or not self._is_free_for(work, state):
             self.wait_for_turn(work, state)
         self.complete(work, state)
 
@@ -170,12 +182,12 @@ class Stream:
             _report(held)
         if self.ledger.calls:
             self.finish_ended()
-        else:
+        elif self.has_large_memory:
             self.release_large_memory()
         try:
-            if work.has_prerequisites:
+            if work.has_producers:
                 _raise_producers_error(work, state, waits=True)
-            if (error := work.failure(*state)) is not None:
+            if work.can_fail and (error := work.failure(*state)) is not None:
                 raise error
         except BaseException:
             _spoil(work, state)
@@ -216,6 +228,19 @@ class Stream:
 
     def submit(self, call: Call) -> None:
         work, state = call.work, call.state
+        with self.lock:
+            if is_free := not self.is_synchronous and self._is_free_for(work, state):
+                self.ledger.add(call)
+                self.within(self._enqueue, call, work.prerequisites(*state)[0] if work.is_gated else ())
+        if not is_free:
+            self._submit_behind_others(call)
+        elif not _is_watching:
+            _watch()
+        if call.number % _CALLS_BETWEEN_LOOKS == 0:
+            self.finish_ended()
+
+    def _submit_behind_others(self, call: Call) -> None:
+        work, state = call.work, call.state
         calls, owners = self._obstacles(work, state) if ordering.busy or work.has_prerequisites else ((), ())
         if self.is_users and (calls or owners or self._last_deferred) and self._must_not_defer(work, bool(calls)):
             self.drain()
@@ -228,8 +253,6 @@ class Stream:
             if not self.is_synchronous:
                 self.ledger.add(call)
             self._start(call)
-        if call.number % _CALLS_BETWEEN_LOOKS == 0:
-            self.finish_ended()
 
     def _must_not_defer(self, work: Work, follows_another_stream: bool) -> bool:
         """On the user's stream the caller waits instead, unless the call is held up by others and only reads."""
@@ -282,20 +305,22 @@ class Stream:
             self._start(call)
 
     def _start(self, call: Call) -> None:
+        producers = call.work.prerequisites(*call.state)[0] if call.work.has_producers else ()
+        self.within(self._enqueue, call, producers)
         if self.is_synchronous:
-            self._enqueue(call)
-            return self._finish(call)
-        self.within(self._enqueue, call)
+            return self._finish([call])
         _watch()
 
-    def _enqueue(self, call: Call) -> None:
-        work, state = call.work, call.state
-        producers = work.prerequisites(*state)[0] if work.has_prerequisites else ()
+    def _enqueue(self, call: Call, producers: Sequence[Call]) -> None:
+        """`producers` are those whose failure it may yet inherit."""
         try:
-            for each in (call, *producers):
-                if each.error is not None:
-                    raise each.error
-            work.enqueue(self, 0, *state)
+            if producers or call.error is not None:
+                call.producers = producers
+                if (
+                    error := next((each.error for each in (call, *producers) if each.error is not None), None)
+                ) is not None:
+                    raise error
+            call.work.enqueue(self, 0, *call.state)
         except Exception as error:
             call.fail(error, [call, *producers])
         except BaseException as interrupt:
@@ -303,7 +328,8 @@ class Stream:
             raise
         finally:
             if not self.is_synchronous:
-                call.held, self.in_use = self.in_use, []
+                if self.in_use:
+                    call.held, self.in_use = self.in_use, []
                 call.event = self.mark()
 
     def _run_host_work(self, call: Call) -> None:
@@ -314,13 +340,13 @@ class Stream:
             if call.unstarted is None and not isinstance(error, Exception):
                 raise
             call.fail(error, call.work.prerequisites()[0])
-        self._publish(call)
+        self._publish([call])
 
     def failed(self, error: BaseException) -> Call:
         """Return a call that has failed before it could start."""
         call = Call(self, None, ())
         call.fail(error)
-        self._publish(call)
+        self._publish([call])
         return call
 
     # Finishing.
@@ -336,58 +362,72 @@ class Stream:
         except DeviceError as error:
             call.fail(error)
         with _finishing:
-            while not call.is_done:
-                oldest = self.ledger.oldest()
-                self._finish(oldest if oldest is not None and oldest.is_enqueued else call)
+            if not call.is_done:
+                self._finish(self.ledger.through(call))
         return True
 
     def finish_ended(self) -> None:
         """Finish the calls whose kernels have ended. Never waits."""
-        while (call := self.ledger.oldest()) is not None and call.event is not None and call.is_enqueued:
-            if not self.wait_for_call(call, 0):
+        while calls := self.ledger.oldest(2 * _CALLS_BETWEEN_LOOKS):
+            count = bisect.bisect(calls, False, key=self._is_running)
+            if not (count and self.wait_for_call(calls[count - 1], 0)) or count < len(calls):
                 return
 
-    def _finish(self, call: Call) -> None:
-        work, state = call.work, call.state
-        if work is not None and call.error is None:
-            producers = work.prerequisites(*state)[0] if work.has_prerequisites else ()
-            token = ordering.running.set(call.number) if call.number >= 0 else None
-            try:
-                for each in producers:
-                    each.value()
-                if (error := work.failure(*state)) is not None:
-                    raise error
-                call.result = work.finish(None, *state)
-            except Exception as error:
-                call.fail(error, producers)
-            finally:
-                if token is not None:
-                    ordering.running.reset(token)
-        if work is not None and call.error is not None:
-            _spoil(work, state)
-        if held := call.held:
-            call.held = ()
-            _report(held)
-        self._publish(call)
+    def _is_running(self, call: Call) -> bool:
+        try:
+            return call.event is None or not call.is_enqueued or not self.wait_for_event(call.event, 0)
+        except DeviceError:
+            return False
 
-    def _publish(self, call: Call) -> None:
+    def _finish(self, calls: list[Call]) -> None:
+        """Work out the results of calls that have ended. None of them may wait for another's memory meanwhile."""
+        token = ordering.running.set(calls[0].number) if calls[0].number >= 0 else None
+        try:
+            for call in calls:
+                if (work := call.work) is None:
+                    continue
+                if call.error is None:
+                    try:
+                        for each in call.producers:
+                            each.value()
+                        if work.can_fail and (error := work.failure(*call.state)) is not None:
+                            raise error
+                        call.result = work.finish(None, *call.state)
+                    except Exception as error:
+                        call.fail(error, call.producers)
+                if call.error is not None:
+                    _spoil(work, call.state)
+                if held := call.held:
+                    call.held = ()
+                    _report(held)
+                call.has_result, call.work, call.state, call.producers = call.error is None, None, (), ()
+        finally:
+            if token is not None:
+                ordering.running.reset(token)
+        self._publish(calls)
+
+    def _publish(self, calls: list[Call]) -> None:
         with _finishing:
-            if call.uncollected is not None:
-                self._errors = collections.deque((each for each in self._errors if each.error), _MOST_UNCOLLECTED)
-                self._errors.append(call.uncollected)
-            call.has_result, work = call.error is None, call.work
-            if call.number < 0:
-                call.pending_result = None
-            for dependant in getattr(work, "dependants", ()):
-                dependant.ledger.forget_index()
-            call.work, call.state, call.is_done = None, (), True
-            if call.number >= 0:
-                self.ledger.remove(call)
-                if not self.ledger.calls:
-                    self.release_large_memory()
-            for callback in call.callbacks:
-                self.callbacks.put(callback)
-            call.callbacks = ()
+            for call in calls:
+                if call.uncollected is not None:
+                    self._errors = collections.deque((each for each in self._errors if each.error), _MOST_UNCOLLECTED)
+                    self._errors.append(call.uncollected)
+                if (work := call.work) is not None:  # Host work.
+                    call.has_result = call.error is None
+                    for dependant in work.dependants:
+                        dependant.ledger.forget_index()
+                    call.work = None
+                call.is_done = True
+                if call.callbacks:
+                    for callback in call.callbacks:
+                        self.callbacks.put(callback)
+                    call.callbacks = ()
+            if calls[0].number < 0:
+                calls[0].pending_result = None
+                return
+            self.ledger.remove(*calls)
+            if self.has_large_memory and not self.ledger.calls:
+                self.release_large_memory()
 
     def call_back(self, call: Call, callback: Callable[[], object]) -> bool:
         """Have `callback` called once the call is done, or return False if it already is."""
@@ -462,7 +502,7 @@ def _finish_calls_as_they_end() -> None:
             _watcher_is_needed.clear()
             pause = _EAGER_LOOK_SECONDS
         for ledger in tuple(ordering.busy):
-            if (oldest := ledger.oldest()) is not None:
+            for oldest in ledger.oldest(1):
                 oldest.stream.finish_ended()
         _is_watching = False  # First, so that a call made from here on starts another round or is seen by this one.
         if not (calls := _watched_calls()):

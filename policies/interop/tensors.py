@@ -177,7 +177,7 @@ def allocator(library: str, place: Place, dtype: np.dtype[Any]) -> Callable[[Any
     torch_type = getattr(module, dtype.name) if library == "torch" else None
 
     def torch(like: Any, shape: Any) -> tuple[Any, int]:
-        new = module.empty(shape, dtype=torch_type, device=like.device)
+        new = module.empty(*shape or [()], dtype=torch_type, device=like.device)
         return new, new.data_ptr()
 
     def cupy(like: Any, shape: Any) -> tuple[Any, int]:

@@ -101,9 +101,10 @@ class Ledger:
                 self._unindexed.append(call.number)
             self.calls[call.number] = call
 
-    def remove(self, call: Any) -> None:
+    def remove(self, *calls: Any) -> None:
         with _lock:
-            self.calls.pop(call.number, None)
+            for call in calls:
+                self.calls.pop(call.number, None)
             if not self.calls:
                 busy.discard(self)
             if not self.calls or self._indexed + len(self._unindexed) > 2 * len(self.calls) + 64:
@@ -114,9 +115,15 @@ class Ledger:
         with _lock:
             self._index, self._unindexed, self._indexed = None, [], 0
 
-    def oldest(self) -> Any:
+    def oldest(self, count: int) -> list[Any]:
         with _lock:
-            return next(iter(self.calls.values()), None)
+            return list(itertools.islice(self.calls.values(), count))
+
+    def through(self, last: Any) -> list[Any]:
+        """Return the calls up to one, but for those that have not started."""
+        with _lock:
+            earlier = itertools.takewhile(lambda call: call is not last, self.calls.values())
+            return [*(call for call in earlier if call.event is not None), last]
 
     def newest(self) -> Any:
         """Return the last call that this thread may wait for, or None."""

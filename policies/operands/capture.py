@@ -44,7 +44,7 @@ from ..interop.foreign import is_array, is_used_in_place
 from ..memory.buffer import Buffer
 from ..support.integers import SizedRange, require_int64
 from .nodes import Indexed, Records
-from .reading import MISSING, Reading, is_future, waiting
+from .reading import MISSING, Reading, Stored, is_future, waiting
 
 MOST_CAPTURES = 4096
 _DEEPEST = 100
@@ -94,6 +94,8 @@ def read_leaves(reading: Reading, at: str, leaves: list[Any]) -> list[Any]:
 def _read_leaf(reading: Reading, at: str, leaf: Any) -> Any:
     if isinstance(leaf, Buffer):
         return reading.buffer(at, leaf)
+    if type(leaf) is Stored:
+        return reading.stored(at, leaf)
     if isinstance(leaf, range):
         return reading.integers(at, leaf)
     reading.require(at, "(type({0}) is int) is {1}", type(leaf) is int)

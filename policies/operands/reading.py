@@ -6,7 +6,7 @@ told `at`, an expression for the value in that code.
 """
 
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..compiler.constants import number_of
 from ..interop.foreign import as_buffer
@@ -17,6 +17,14 @@ MISSING = object()
 
 class UnusualError(Exception):
     """A transcript cannot repeat how this value is read. The arguments are frozen by a plain reading first."""
+
+
+class Stored(NamedTuple):
+    """A captured number that kernels find in memory, so that it can change without a new plan or graph."""
+
+    code: str
+    """As `struct` has it."""
+    address: int
 
 
 def is_future(value: Any) -> bool:
@@ -59,6 +67,9 @@ class Reading:
 
     def integers(self, at: str, value: range) -> Any:
         return value
+
+    def stored(self, at: str, number: Stored) -> Any:
+        return number
 
     def array(self, at: str, array: Any, label: str) -> Buffer:
         return as_buffer(array, label)

@@ -13,9 +13,9 @@ from ..interop.foreign import as_buffer, is_used_in_place
 from ..memory.buffer import CONTIGUOUS, WRITABLE, Buffer, dense_strides, header_at
 from ..support.integers import integers
 from ..support.script import ARGUMENT, Script, Variable
-from ..support.sizes import ALL_MEMORY, address_in, size_of
+from ..support.sizes import ALL_MEMORY, address_in, cell, size_of
 from .forms import Outcome, rebuilt
-from .reading import Reading, UnusualError
+from .reading import Reading, Stored, UnusualError
 
 _MODEST = 2**62
 """Arithmetic on smaller bounds stays within what a kernel's integers hold."""
@@ -86,6 +86,10 @@ class Transcript(Reading):
         step = 1 if value.step == 1 else self.integer(f"{at}.step", value.step)
         return integers(self.integer(f"len({at})", len(value)), self.integer(f"{at}.start", value.start), step)
 
+    def stored(self, at: str, number: Stored) -> Any:
+        self.require(at, "type({0}) is {1} and {0}.code == {2}", Stored, number.code)
+        return cell(number.code, address_in(self.value(f"{at}.address", number.address)), 0, None)
+
     def _sizes(self, text: str, examples: tuple[int, ...]) -> tuple[Any, ...]:
         return tuple(map(self.integer, self._unpacked(text, len(examples)), examples))
 
@@ -119,6 +123,8 @@ class Transcript(Reading):
         self.require(at, "type({0}) is {1}", cls)
         if cls is np.ndarray:
             return self._numpy_array(at, like)
+        if hasattr(cls, "_pydpl_current"):
+            return self.buffer(self.follow(at, "{}._pydpl_current()"), like)
         if (description := tensors.description_of(array, like)) is None:
             return self.buffer(self.follow(at, f"{self.script.source(as_buffer)}({{}}, 'an operand')"), like)
         self.require(at, description.condition, *description.constants)

@@ -200,12 +200,14 @@ def calculated(policy: Executor, most: int, function: Callable[..., int], *opera
     return between(cell, 0, most)
 
 
-def scan(policy: Executor, source: Range, folding: Folding, sink: Range, *, exclusive: bool = False) -> Any:
-    """Store the prefixes of `source` in `sink`. Return the carry after the last element, for `folding.value`."""
+def scan(
+    policy: Executor, source: Range, folding: Folding, sink: Range, *, exclusive: bool = False, has_total: bool = False
+) -> Any:
+    """Store the prefixes of `source` in `sink`. With `has_total`, return the carry after the last element."""
     if exclusive:
         folding.start_from_identity("An exclusive scan")
     leaves = [folding.has_init, *folding.seed, *source.leaves, *folding.leaves, *sink.leaves]
-    job = Job(_scan_info(source.type, folding.types.fold, sink.type, exclusive), leaves, source.size)
+    job = Job(_scan_info(source.type, folding.types.fold, sink.type, exclusive), leaves, source.size, None, has_total)
     return binding.run(policy, job) or folding.seed
 
 

@@ -26,7 +26,11 @@ _WINDOW_GROWTH = 4
 
 def offsets_in_place(policy: Executor, counts: Range, most: int) -> int:
     """Replace counts by the sum of those before each, and return the sum of them all, which is at most `most`."""
-    return between(basic.scan(policy, counts, Folding(policy, INT64, operator.add), counts, exclusive=True)[0], 0, most)
+    return between(
+        basic.scan(policy, counts, Folding(policy, INT64, operator.add), counts, exclusive=True, has_total=True)[0],
+        0,
+        most,
+    )
 
 
 def _pack_chunk(judged: Any, size: int, packed: Any, counts: Any, grain: int, chunk: int) -> None:

@@ -1,7 +1,7 @@
 """Memory for work that takes several kernels.
 
 Binding stages operands and resolves overlap for one kernel at a time. Work that takes several brings its
-inputs within reach first, so that nothing is sent twice, and so that a later kernel never reads what an earlier one wrote.
+inputs within reach first, so that nothing is sent twice, and a later kernel never reads what an earlier one wrote.
 """
 
 import contextlib

@@ -33,6 +33,7 @@ def run_all(gpu, n, offset=0):
     agree(dpl.segmented_reduce(gpu, data, np.r_[starts, n]), np.add.reduceat(x, starts))
     agree(dpl.inclusive_scan_by_segment(gpu, labels, data), sums - (sums - x)[starts][keys - keys[0]])
     agree(dpl.top_k(gpu, data, 10)[0], np.sort(x)[:-11:-1])
+    agree(dpl.sorted(gpu, data[:999]), np.sort(x[:999]))
     agree(dpl.argsort(gpu, data), np.argsort(x, kind="stable"))
     agree(dpl.segmented_reduce(gpu, data, dpl.asarray([0, 1, 1, n], gpu)), [x[0], 0, x[1:].sum()])
     step = dpl.record(gpu, lambda p: dpl.reduce(p, dpl.sorted(p, dpl.copy_if(p, data, lambda v: v > 0))[:100]))

@@ -38,9 +38,9 @@ def api() -> Any:
 
 
 @functools.cache
-def library() -> Any:
+def library(holds_interpreter: bool = False) -> Any:
     """The driver itself, for the few calls that every launch makes. They cost a third of what they do through `api`."""
-    return ctypes.CDLL("libcuda.so.1")
+    return (ctypes.PyDLL if holds_interpreter else ctypes.CDLL)("libcuda.so.1")
 
 
 def require(status: int, doing: str) -> None:

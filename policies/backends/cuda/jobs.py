@@ -109,6 +109,28 @@ class RadixPass(Node):
         self.put(self.count_of(self.digit_of(element)), element)
 
 
+class RankSort(Node):
+    """Sorts a few elements by the low `key_type` bits of their keys. Its size counts a block's warps for each."""
+
+    source: Any
+    sink: Any
+    order: Any
+    key_type: Any
+    primitive = "rank_sort"
+
+    def element_at(self, position: int) -> Any:
+        return self.source.load(position)
+
+    def key_of(self, element: Any) -> Any:
+        return machine.cast(self.order.bits(element), self.key_type)
+
+    def put(self, position: int, element: Any) -> None:
+        self.sink.store(position, element)
+
+    def run(self, i: int) -> None:
+        self.put(int(self.key_of(self.element_at(i))), self.element_at(i))
+
+
 class ReduceRows(Reduce):
     """Stores the fold of each `length` elements. The seed starts every one."""
 

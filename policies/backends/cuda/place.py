@@ -19,6 +19,7 @@ from .waiting import Event
 
 LEGACY_STREAM, PER_THREAD_STREAM = 1, 2
 _LEGACY_HANDLE = waiting.handle(LEGACY_STREAM)
+_OneWord = ctypes.c_uint64 * 1
 _PEER_ALREADY_ENABLED = 704
 _PEER_REFUSALS = ("PEER_ACCESS_UNSUPPORTED", "PEER_ACCESS_NOT_ENABLED", "NOT_SUPPORTED", "NOT_PERMITTED")
 
@@ -31,7 +32,7 @@ def _fields_of(dtype: Any) -> list[Any]:
 
 
 class MarkedWork(NamedTuple):
-    """A wait for what was on a stream. It is on an event, because by then the stream may be gone, or another thread's."""
+    """A wait for what was on a stream. By then the stream may be gone, or another thread's, so it is on an event."""
 
     event: Event
 
@@ -51,7 +52,7 @@ class CudaPlace(DevicePlace):
         self._library, self._address = driver.library(), int(handle)
         self.kernels: dict[Any, Any] = {}
         self.plans: dict[Any, Any] = {}
-        self._locate = locate
+        self._locate, self._get_current = locate, driver.library(holds_interpreter=True).cuCtxGetCurrent
         self._idle_copiers: list[int] = []
         self._idle_events: tuple[list[Any], list[Any]] = [], []
         """Without timing, and with."""
@@ -63,9 +64,8 @@ class CudaPlace(DevicePlace):
         self._library.cuCtxPopCurrent_v2(None)
 
     def is_current(self) -> bool:
-        current = ctypes.c_void_p()
-        self._library.cuCtxGetCurrent(ctypes.byref(current))
-        return current.value == self._address
+        self._get_current(current := _OneWord())
+        return current[0] == self._address
 
     def new_stream(self) -> int:
         with self:

@@ -17,7 +17,7 @@ from ...support.sizes import at_most, divide_up, is_late, larger, smaller, surel
 from . import driver, source, waiting
 from .driver import check
 from .place import CudaPlace
-from .stream import CudaStream
+from .stream import CONFIGURATION_PARTS, CudaStream
 from .tuning import MOST_SHARED_BINS, Shape
 
 _VECTORED = Layout(vector=True)
@@ -74,7 +74,9 @@ class CudaQueue(Queue[_Kernel]):
 
         binary = compiled(info.primitive, ("cuda", driver.compiler_version(), limits, kind, prologue), compile_kernel)
         code, shape, shared_bytes = binary.code
-        pack_into = ir.packing((*_LAUNCH_PARTS, *kind.parts, *(prologue.parts if prologue else ()))).pack_into
+        pack_into = ir.packing(
+            (*CONFIGURATION_PARTS, *_LAUNCH_PARTS, *kind.parts, *(prologue.parts if prologue else ()))
+        ).pack_into
         return _Kernel(
             info.primitive, binary, self.load(code, shared_bytes), shape, shape.threads, shared_bytes, pack_into
         )
@@ -101,6 +103,8 @@ class CudaQueue(Queue[_Kernel]):
         if primitive == "tally":
             bins = job.leaves[-1].size
             return larger(blocks, size >> 31), 4 * bins * (bins <= MOST_SHARED_BINS)  # A block's counts have 32 bits.
+        if primitive == "rank_sort":
+            return blocks, 32 * blocks * job.info.type.field("key_type").value.dtype.itemsize
         if primitive == "merge":
             blocks += divide_up(blocks, shape.threads - 1)  # Those that plan the tiles.
         if primitive == "for_each":
@@ -112,7 +116,7 @@ class CudaQueue(Queue[_Kernel]):
         kind, result, gates = self.specialised(job), _result_type(job.info).parts, [box.address for box in steps.gates]
         arguments = Arguments([job.size, *words_of(kind, job.leaves)], ("int64", *kind.parts), gates)
         kernel = self.kernel_for(job.info, kind, arguments.prologue)
-        result_bytes = ir.packing(result).size
+        result_bytes, result = ir.packing(result).size, result if job.has_result else ()
         box = steps.mailbox(result_bytes) if result or gates or kernel.binary.failures else NO_BOX
         blocks, shared_bytes = self._grid(kernel, job)
         words = _SLOT_WORDS.get(job.info.primitive) or divide_up(result_bytes, 4)

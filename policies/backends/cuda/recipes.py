@@ -107,8 +107,14 @@ def _other(info: JobInfo) -> Recipe:
         }
         bins = map_scalars(element_of(info.type.field("source")), lambda _: INT32)
         return Recipe(("slots", "tally"), {"Bins": bins}, entries)
-    item = strong(element_of(info.type.field("source" if info.primitive == "radix_pass" else "left")))
+    item = strong(element_of(info.type.field("source" if "source" in job.field_names else "left")))
     entries = {"emit": Entry(job.put, "void", (INDEX, "Item"))}
+    if info.primitive == "rank_sort":
+        entries |= {
+            "element_at": Entry(job.element_at, "Item", (INDEX,)),
+            "key_of": Entry(job.key_of, "Key", ("Item",)),
+        }
+        return Recipe(("rank_sort",), {"Item": item, "Key": info.type.field("key_type").value}, entries)
     if info.primitive == "radix_pass":
         entries |= {
             "element_at": Entry(job.element_at, "Item", (INDEX,)),

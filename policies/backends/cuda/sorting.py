@@ -1,4 +1,4 @@
-"""CUDA's sorts: one block for a few elements, one sweep for each digit of a plain key, and else a merge sort."""
+"""CUDA's sorts: one launch for a few elements, one sweep for each digit of a plain key, and else a merge sort."""
 
 import functools
 import operator
@@ -7,12 +7,15 @@ from typing import Any
 import numpy as np
 
 from ...compiler import ir
-from ...compiler.types import BOOL, INT32, INT64, NONE, Array, Layout, Literal, Static, Type
+from ...compiler.types import BOOL, INT32, INT64, NONE, UINT32, UINT64, Array, Layout, Literal, Static, Type
 from ...execution.executor import Executor
+from ...execution.jobs import job_info
 from ...operands import ranges
-from ...operands.capture import Captured
+from ...operands.analysis import result_of
+from ...operands.capture import Captured, may_write
 from ...operands.closures import closure, node, tabulated
-from ...operands.order import has_comparison
+from ...operands.nodes import Discarded
+from ...operands.order import has_comparison, key_of, radix_bytes
 from ...operands.ranges import Range
 from ...primitives import basic, workspace
 from ...primitives.basic import Folding
@@ -21,10 +24,12 @@ from ...primitives.single_pass import run
 from ...primitives.sorting import DIGITS, Pass, Passes, bytes_to_sort_by, check_order, doublings, every_pass
 from ...support.sizes import at_most, between, possibly, surely
 from . import tuning
-from .jobs import MergePass, RadixPass, SortTiles, Tally, WithinSegment
+from .jobs import MergePass, RadixPass, RankSort, SortTiles, Tally, WithinSegment
 from .queue import CudaQueue
 
 _WIDEST_FOR_RADIX = 128
+_FEWEST_FOR_A_COPY = 256
+"""One block sorts no more than these in place sooner than two launches sort them by ranks and copy them back."""
 
 
 def _bytes_of(element: Type) -> int:
@@ -63,7 +68,21 @@ def merge_passes(policy: Executor, data: Range, spare: Range, order: Captured) -
     return every_pass(merges)
 
 
+def _key_type_for_ranks(policy: Executor, source: Range, order: Captured) -> Type | None:
+    """Every block of a sort by ranks loads every element and key, so those must be cheap and have no effects."""
+    if has_comparison(order) or may_write(order.type) or may_write(source.type):
+        return None
+    key_bytes = radix_bytes(result_of(key_of, order.type, source.element))
+    kind = UINT32 if key_bytes is None or key_bytes <= 4 else UINT64
+    if key_bytes is None or job_info(RankSort.of(source.type, Discarded.of(), order.type, Static(kind))).loops:
+        return None
+    return kind if surely(source.size <= tuning.most_to_rank(_limits(policy), kind.dtype.itemsize)) else None
+
+
 def sort(policy: Executor, data: Range, order: Captured) -> Any:
+    if possibly(data.size > _FEWEST_FOR_A_COPY) and _key_type_for_ranks(policy, data, order) is not None:
+        sort_into(policy, data, spare := workspace.scratch(policy, data.element, data.size), order)
+        return basic.copy(policy, spare, data)
     if surely(data.size < 2) or (small := _small_tile_for(policy, data)) is None:
         return NotImplemented
     _sort_tiles(policy, order, data, None, small)
@@ -79,6 +98,8 @@ def sort_into(policy: Executor, source: Range, sink: Range, order: Captured) -> 
     if not (workspace.is_local(policy, source) and workspace.is_local(policy, sink)):
         return NotImplemented
     source, sink = workspace.within_reach(policy, source.flat(), sink), sink.flat()
+    if (key_type := _key_type_for_ranks(policy, source, order)) is not None:
+        return run(policy, node(RankSort, source, sink, order, Static(key_type)), source.size * tuning.RANKING_WARPS)
     if (small := _small_tile_for(policy, source)) is not None:
         _sort_tiles(policy, order, source, sink, small)
         return check_order(policy, sink, order)

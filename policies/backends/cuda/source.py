@@ -182,9 +182,10 @@ class _Generator:
         arguments = ["call.launch.size", *(f"call.job.p{at}" for at in range(len(self.kind.parts)))]
         body = prologue_in_c(self.prologue, routines, source.names.__getitem__, given, arguments, parts)
         nothing = "seed(call)" if "seed" in self.recipe.entries else "0LL" * (self.info.primitive == "find_first")
+        leaving = nothing and f"leave_result(call.launch, {nothing});"
         return [
             f"INLINE bool complete_arguments(Call& call) {{ {body} }}",
-            f"INLINE void leave_empty_result(const Call& call) {{ {nothing and f'leave_result(call.launch, {nothing});'} }}",
+            f"INLINE void leave_empty_result(const Call& call) {{ {leaving} }}",
         ]
 
     def _declarations(self) -> list[str]:

@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from ...compiler import ir
+from ...compiler.types import POINTER
 from ...execution.call import Work
 from ...execution.stream import MOST_BYTES_KEPT, Stream
 from ...memory.buffer import NDArray, address_of
@@ -19,6 +21,9 @@ from .place import LEGACY_STREAM, CudaPlace, MarkedWork
 from .waiting import NOT_READY, Event
 
 T = TypeVar("T")
+CONFIGURATION_PARTS = (*["uint32"] * 7, POINTER, POINTER, "uint64")
+"""The driver's `CUlaunchConfig`, which is packed in one go with the kernel's arguments."""
+_CONFIGURATION_BYTES = ir.packing(CONFIGURATION_PARTS).size
 _MOST_ARGUMENT_BYTES = 4096
 _BYTES_BEFORE_SLOTS = 16
 """For the count of finished blocks."""
@@ -72,34 +77,39 @@ class CudaStream(Stream):
         self.native = NativeStream(place) if native is None else native
         self._number = self.native.ptr if number is None else number
         self._handle, self._library = waiting.handle(self._number), driver.library()
-        self._arguments = (ctypes.c_char * _MOST_ARGUMENT_BYTES)()
-        self._pointers = (ctypes.c_void_p * 1)(ctypes.addressof(self._arguments))
+        self._launch, self._record, self._is_current = (
+            self._library.cuLaunchKernelEx,
+            self._library.cuEventRecord,
+            place.is_current,
+        )
+        self._packed = (ctypes.c_char * (_CONFIGURATION_BYTES + _MOST_ARGUMENT_BYTES))()
+        self._pointers = (ctypes.c_void_p * 1)(ctypes.addressof(self._packed) + _CONFIGURATION_BYTES)
+        self.own_work = (None, self._number, *[0, place.wait_for_default_stream] * (self._number == LEGACY_STREAM))
         self._slots: _Slots | None = None
         self._wait_for_all = functools.partial(waiting.for_stream, self._handle, place.new_event, "running a kernel")
 
     def within(self, function: Callable[..., T], *arguments: Any) -> T:
-        if self.place.is_current():
+        if self._is_current():
             return function(*arguments)
         with self.place:
             return function(*arguments)
 
     def launch(self, kernel: Any, blocks: int, shared_bytes: int, slot_bytes: int, *words: Any) -> None:
+        address = epoch = 0
         if slot_bytes:
             slots = self._slots
             if slots is None or slot_bytes > slots.room or slots.epoch == _LAST_EPOCH:
                 slots = self._new_slots(slot_bytes)
             if not slots.is_kept:
                 self.in_use.append(slots)
-            slots.epoch += 1
-            kernel.pack_into(self._arguments, 0, slots.address, slots.epoch, *words)
-        else:
-            kernel.pack_into(self._arguments, 0, 0, 0, *words)
+            address, slots.epoch = slots.address, (epoch := slots.epoch + 1)
+        packed = self._packed
+        kernel.pack_into(
+            packed, 0, blocks, 1, 1, kernel.threads, 1, 1, shared_bytes, self._number, 0, 0, address, epoch, *words
+        )
         traces = tracing.listeners()
         began = traces and self._timer()
-        status = self._library.cuLaunchKernel(
-            kernel.function, blocks, 1, 1, kernel.threads, 1, 1, shared_bytes, self._handle, self._pointers, None
-        )
-        if status:
+        if status := self._launch(packed, kernel.function, self._pointers, None):
             require(status, "launching")
         if traces:
             self.in_use.append(functools.partial(self._report, traces, kernel.name, began, self._timer()))
@@ -109,7 +119,7 @@ class CudaStream(Stream):
         self._slots = None
         slots = _Slots(self.place, nbytes)
         self.clear(slots.memory.address, slots.memory.size)
-        self._slots = slots
+        self._slots, self.has_large_memory = slots, self.has_large_memory or not slots.is_kept
         return slots
 
     def release_large_memory(self) -> None:
@@ -136,7 +146,7 @@ class CudaStream(Stream):
 
     def mark(self) -> Event:
         event = self.place.new_event()
-        if status := self._library.cuEventRecord(event.handle, self._handle):
+        if status := self._record(event.handle, self._handle):
             require(status, "marking a stream")
         return event
 

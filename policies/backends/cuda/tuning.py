@@ -1,5 +1,6 @@
 """Tile shapes, by rule from the sizes of the elements and the limits of the device."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -48,6 +49,7 @@ class Shape(NamedTuple):
 
 _SMALL_SORTS = (Shape(256, 5), Shape(512, 9), Shape(1024, 11))
 MOST_FOR_SMALL_TILES = 1 << 20
+RANKING_WARPS = 8
 
 
 class Work(NamedTuple):
@@ -86,6 +88,8 @@ def _shape(primitive: str, limits: Limits, work: Work) -> Shape:
         shape = _sorting(limits, held_bytes)._replace(unrolls=not is_heavy)
         threads = min(shape.threads, 256) if primitive == "merge" else shape.threads
         return _resident(shape._replace(threads=threads), limits, held_bytes, 64)
+    if primitive == "rank_sort":
+        return Shape(32 * RANKING_WARPS, 1)
     if primitive == "radix_pass":
         rows = max(1, min(4 if is_heavy else 8 if is_small else 32, 160 // held_bytes))
         return _resident(Shape(256, rows), limits, held_bytes, 80)
@@ -110,6 +114,11 @@ def _shape(primitive: str, limits: Limits, work: Work) -> Shape:
 def suits_a_warp_to_a_row(limits: Limits, rows: int, length: int) -> bool:
     """Short rows would leave most lanes idle, and a few long ones most warps."""
     return length >= _SHORTEST_ROW and (length <= _BRIEF_ROW or rows >= limits.multiprocessors * limits.threads // 64)
+
+
+def most_to_rank(limits: Limits, key_bytes: int) -> int:
+    """The work of a sort by ranks is quadratic, and each block holds all the keys."""
+    return min(1024 * math.isqrt(limits.multiprocessors), (47 << 10) // key_bytes)
 
 
 def small_sorting_tiles(limits: Limits, held_bytes: int) -> list[int]:

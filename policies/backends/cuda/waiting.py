@@ -34,6 +34,8 @@ class Event:
 def for_event(event: Event, seconds: float | None = None) -> int:
     """Return the driver's status, which is NOT_READY if `seconds` pass first."""
     library = driver.library()
+    if seconds == 0:
+        return library.cuEventQuery(event.handle)
     if seconds is None and not can_be_interrupted():
         return library.cuEventSynchronize(event.handle)
     began = time.perf_counter()

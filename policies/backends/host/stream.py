@@ -1,5 +1,6 @@
 """The host's stream: a launch is over when it returns."""
 
+import ctypes
 import time
 from collections.abc import Callable
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...execution.stream import Stream
-from ...memory.buffer import address_of
+from ...memory.buffer import NDArray, address_of
 from ...memory.place import HOST
 from ...support import tracing
 from . import thread_pool
@@ -27,6 +28,9 @@ class HostStream(Stream):
         if began:
             tracing.record_kernel(kernel.name, HOST.device, time.perf_counter() - began)
         return status
+
+    def upload(self, address: int, table: NDArray) -> None:
+        ctypes.memmove(address, address_of(table), table.nbytes)
 
     def looping(self, enqueue: Callable[[Any], None]) -> Callable[[int], None]:
         return super().looping(lambda _: enqueue(_Clearing(self)))

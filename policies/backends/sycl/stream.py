@@ -30,6 +30,7 @@ class SyclStream(Stream):
         self.native = native or self._new_native(place)
         self._is_adopted, self.is_in_order = native is not None, self.native.is_in_order
         super().__init__(place, self._is_adopted and self.is_in_order)
+        self.own_work = (None, *[waiting.work_on(self.native)] * self.is_in_order)
         self._last: list[Any] = []
         """The event of the last submission."""
         self._awaited: list[Any] = []

@@ -18,6 +18,7 @@ CALLS = {
     "merge": lambda p, x: dpl.merge(p, x, x),
     "sort_tiles": lambda p, x: dpl.sort(p, x, key=lambda a, b: (b, b, a)),
     "radix_pass": lambda p, x: dpl.sorted(p, x, key=lambda a, b: a * b),
+    "rank_sort": lambda p, x: dpl.sorted(p, dpl.views.zip(x)[:99]),
     "tally": lambda p, x: dpl.histogram(p, x[0], 4, (0, 9)),
     "reduce_rows": lambda p, x: dpl.reduce(p, tuple(each.reshape(-1, 256) for each in x), axis=1),
 }

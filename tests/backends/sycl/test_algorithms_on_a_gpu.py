@@ -1,7 +1,7 @@
 """Each family with a GPU's kernels and grain, on float32 data, and with no float64 to lean on.
 
-The long form is `pytest --sycl-as-gpu -k "sycl and not adopts" tests/operands tests/algorithms`. The test left out needs
-the device's usual context.
+The long form is `pytest --sycl-as-gpu -k "sycl and not adopts" tests/operands tests/algorithms`. The test left out
+needs the device's usual context.
 """
 
 import numpy as np

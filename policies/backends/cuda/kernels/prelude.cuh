@@ -49,6 +49,7 @@ constexpr int CONTENTS_OFFSET = 64;
 
 template <typename T>
 INLINE void leave_result(const Launch& launch, const T& result) {
+  if (!launch.mailbox) return;  // Nobody wants it.
   *(T*)(launch.mailbox + CONTENTS_OFFSET) = result;
   *(T*)(launch.host_mailbox + CONTENTS_OFFSET) = result;
 }
