@@ -31,11 +31,11 @@ demo: $(call installed,$(if $(HAS_NVIDIA_DRIVER),cuda) $(EXTRAS))
 
 # NVRTC compiles the CUDA kernels even where no GPU can run them.
 test: $(call installed,test test-data sycl cuda mpi)
-	$(BIN)/python -m pytest -n logical $(ARGS)
+	$(BIN)/python -m pytest -n logical --dist worksteal $(ARGS)
 
 # There the tests' "sycl" policy compiles with numba-dpex. Every kernel is slow to build, hence only a cross-section.
 test-dpex: .venv-dpex/installed
-	.venv-dpex/bin/python -m pytest -n logical --sycl-compiler=dpex --without=mpi $(DPEX_TESTS) $(ARGS)
+	.venv-dpex/bin/python -m pytest -n logical --dist worksteal --sycl-compiler=dpex --without=mpi $(DPEX_TESTS) $(ARGS)
 
 # The huge tests take up to 14 GiB each, so they run one at a time.
 stress: export PYDPL_STRESS = $(STRESS)

@@ -123,16 +123,17 @@ class AutoPolicy(Policy):
     """Where no array decides, as for `empty` and `device`, it is `par`."""
 
     __slots__ = ()
+    _follows_data = True
 
     def __init__(self, strict: bool = False, nowait: bool = False) -> None:
         super().__init__(par._queue, strict, nowait)
         object.__setattr__(self, "_plans", {})
 
-    def _call(self, algorithm: Algorithm, args: tuple[Any, ...], kwargs: Arguments) -> Any:
-        chosen = chosen_for(algorithm, args, kwargs)
+    def _chosen_for(self, algorithm: Algorithm, args: tuple[Any, ...], kwargs: Arguments) -> Policy:
+        chosen = (len(args) > 1 and _quick_way(type(args[1]))(args[1])) or chosen_for(algorithm, args, kwargs)
         if self._is_nowait or self._is_strict:
-            chosen = chosen._variants.get(key := (self._is_strict, self._is_nowait)) or chosen._variant(*key)
-        return algorithm.call(chosen, *args[1:], **kwargs)
+            return chosen._variants.get(key := (self._is_strict, self._is_nowait)) or chosen._variant(*key)
+        return chosen
 
     def _new_variant(self, strict: bool, nowait: bool) -> Policy:
         return _auto(strict, nowait)

@@ -65,6 +65,9 @@ class Algorithm:
                 last = policy._plans.get(self)
             except (IndexError, AttributeError):
                 return self._call_by_keyword(args, kwargs)
+            if last is None and policy._follows_data:
+                policy = policy._chosen_for(self, args, kwargs)
+                last = policy._plans.get(self)
             if last is not None and type(result := (reader := last.following)(args, kwargs, policy)) is not Miss:
                 if reader is not last:
                     policy._plans[self] = reader

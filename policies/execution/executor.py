@@ -18,6 +18,8 @@ class Executor:
     _is_strict: bool
     _planner: "Planner | None"
     _plans: dict[Any, Any] = {}  # noqa: RUF012
+    _follows_data = False
+    """If so, `_chosen_for` gives the policy that takes a call."""
 
     def __init__(self, queue: Queue[Any], strict: bool = False, planner: "Planner | None" = None) -> None:
         for name, value in (("_queue", queue), ("_is_strict", strict), ("_planner", planner)):

@@ -175,9 +175,10 @@ def allocator(library: str, place: Place, dtype: np.dtype[Any]) -> Callable[[Any
     require_dtype(library, dtype)
     module: Any = sys.modules.get(library)
     torch_type = getattr(module, dtype.name) if library == "torch" else None
+    torch_gpu = torch_type and place.device.backend == "cuda" and module.device("cuda", place.device._native)
 
     def torch(like: Any, shape: Any) -> tuple[Any, int]:
-        new = module.empty(*shape or [()], dtype=torch_type, device=like.device)
+        new = module.empty(*shape or [()], dtype=torch_type, device=torch_gpu or like.device)
         return new, new.data_ptr()
 
     def cupy(like: Any, shape: Any) -> tuple[Any, int]:

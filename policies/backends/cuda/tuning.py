@@ -49,7 +49,7 @@ class Shape(NamedTuple):
 
 _SMALL_SORTS = (Shape(256, 5), Shape(512, 9), Shape(1024, 11))
 MOST_FOR_SMALL_TILES = 1 << 20
-RANKING_WARPS = 8
+RANKING_WARPS = 16
 
 
 class Work(NamedTuple):
