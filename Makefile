@@ -50,6 +50,7 @@ lint: $(call installed,lint)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 clean:
 	rm -rf .venv .venv-dpex build dist *.egg-info .benchmarks .hypothesis .mypy_cache .pytest_cache .ruff_cache

@@ -8,7 +8,7 @@ import itertools
 import math
 import operator
 from collections.abc import Callable, Iterator, Sized
-from typing import Any, SupportsIndex, overload
+from typing import Any, SupportsIndex, cast, overload
 
 import numpy as np
 
@@ -100,7 +100,7 @@ class View:
     def _on_host(self) -> Any:
         source = ranges.as_input(self)
         output = results.new_output(par, ranges.stored_type(source.element), source.shape, None)
-        copy(par, self, out=output.range)
+        copy(par, self, out=cast(Any, output.range))
         return output.result()
 
     def __iter__(self) -> Iterator[Any]:
@@ -188,20 +188,20 @@ WHOLE = Kind(lambda label, x: ranges.as_range(x, label), read_range)
 
 
 def _has_pending(operand: Any) -> bool:
-    if isinstance(operand, tuple):
-        return any(map(_has_pending, operand))
-    return is_future(operand) or (type(operand) is View and any(map(_has_pending, operand._parts)))
+    if not isinstance(operand, tuple | View):
+        return is_future(operand)
+    return is_awaiting(read_range(Reading(), "", operand, "x"))
 
 
 def _size_of(operand: Any, check: Callable[[Any], Range] = ranges.as_input) -> int | None:
     """Return an operand's size, or None if it depends on a future. One that is no plain array is checked now."""
     cls = type(operand)
-    if cls is np.ndarray and operand.dtype.kind in "biuf":
-        return operand.size  # type: ignore[no-any-return]
+    if cls is np.ndarray and operand.dtype.char in "?bhilqBHILQefd":
+        return operand.size
     if cls is View and not (operand._is_output or check is ranges.as_output):
-        return operand._size  # type: ignore[no-any-return]
+        return operand._size
     if is_used_in_place(cls) and hasattr(cls, "shape"):
-        return math.prod(operand.shape)  # type: ignore[no-any-return]
+        return math.prod(operand.shape)
     if cls is tuple and len(shapes := {getattr(each, "shape", ()) for each in operand}) == 1 and shapes != {()}:
         return [_size_of(each, check) for each in operand][-1]
     return None if _has_pending(operand) else check(operand).size
@@ -247,7 +247,8 @@ def repeat(value: Any, n: SupportsIndex) -> View:
     >>> dpl.copy(dpl.par, repeat(7, 3))
     array([7, 7, 7])
     """
-    element, size = value if _has_pending(value) else ranges.as_element(value, "value"), _count(n)
+    element, size = read_element(Reading(), "", value, "value"), _count(n)
+    element = element if is_awaiting(element) else ranges.as_element(element, "value")
     return View(("repeat", value, size), _REPEAT, (element, size), size)
 
 

@@ -10,6 +10,7 @@ from typing import Any, NoReturn, SupportsIndex
 import numpy as np
 
 from ..interop import tensors
+from ..interop.foreign import by_class
 from ..memory.buffer import Buffer
 from ..memory.place import HOST
 from ..operands.arguments import read_range
@@ -83,7 +84,7 @@ def _of_first(reading: Reading) -> Policy | None:
     return next(filter(None, found), None)
 
 
-@functools.lru_cache(_MOST_REMEMBERED)
+@by_class
 def _quick_way(cls: type) -> Callable[[Any], Policy | None]:
     """For the commonest first arguments, which need not be imported to be found."""
     if cls is np.ndarray:

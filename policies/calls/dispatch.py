@@ -145,7 +145,7 @@ class Algorithm:
             starts = policy._plans.setdefault(signature, starts)
             values = "".join(f", {name}" for name in transcript.values)
             ending = ["for start in starts:", f"    if (result := start(policy{values})) is not MISSED: return result"]
-        codes = [id(each) for each in transcript.script.constants.values() if type(each) is types.CodeType]
+        codes = [each for each in transcript.script.constants.values() if type(each) is types.CodeType]
         if (identity := (signature, *codes)) not in readers:
             if len(readers) >= _MOST_ALIKE:
                 readers.pop(next(iter(readers)), None)

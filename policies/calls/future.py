@@ -84,7 +84,7 @@ class Future(Generic[T]):
         return float(self.result())  # type: ignore[arg-type]
 
     def __int__(self) -> int:
-        return int(self.result())  # type: ignore[call-overload,no-any-return]
+        return int(self.result())  # type: ignore[call-overload]
 
     def __repr__(self) -> str:
         return f"<dpl.Future {'pending' if not self.done() else 'failed' if self._call.error else 'done'}>"

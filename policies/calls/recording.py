@@ -189,7 +189,7 @@ class Recording:
         if not self._names_hold() or self._has_moved():
             self._record()
         if (numbers := self._numbers_now()) is not False:
-            return numbers  # type: ignore[no-any-return]
+            return numbers
         changed = [call for call, seen in self._seen.items() if not staleness.are_alike(call.frozen_now(), seen)]
         if not self._current.issuperset(changed):
             self._record()

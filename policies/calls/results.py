@@ -149,7 +149,11 @@ def new_array(policy: Executor, dtype: np.dtype[Any], shape: tuple[int, ...], ho
         return Output(policy, ranges.as_range(new.array, _LABEL), new, True)
     if home.library == "jax":
         tensors.require_dtype("JAX", dtype)
-    new = _made(dtype, shape, home) if policy._planner is None else _planned(policy._planner, dtype, shape, home)
+    if (planner := policy._planner) is None:
+        new = _made(dtype, shape, home)
+    else:
+        new = _planned(planner, dtype, shape, home)
+        planner.touch(new.buffer, True)  # Even if no step writes it, later calls must find it.
     return Output(
         policy, ranges.of_buffer(new.buffer), new._replace(for_jax=home.owner if home.library == "jax" else None), True
     )

@@ -62,7 +62,7 @@ class _Collector:
             raise NotKnownError
         if step.plan.has_essential_steps and self._stream.is_synchronous:
             raise NotKnownError
-        return step  # type: ignore[no-any-return]
+        return step
 
 
 def _copies(policy: Executor, x: Operand) -> Any:

@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from . import atomic_loops as loops
 from . import memory_access
 from .builder import Builder, index
 from .conversion import convert_for_store, present
 from .diagnostics import RefusalError
 from .ir import Value, size_of
-from .library import atomics as loops
 from .types import NONE, Builtin, Scalar, Static, scalar_type
 
 _COMBINERS = {"add": Builtin("np.add"), "min": Builtin("np.minimum"), "max": Builtin("np.maximum")}

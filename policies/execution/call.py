@@ -2,7 +2,6 @@
 
 import threading
 import time
-import traceback
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -96,9 +95,10 @@ class Call:
         """An error that it has from a producer is collected together with that one's."""
         self.pending_result = None
         self.uncollected = next((each.uncollected for each in producers if each.error is error), None)
-        if self.uncollected is None:
-            traceback.clear_frames(error.__traceback__)  # They must not keep the operands alive.
-            self.uncollected = Uncollected(error)
+        self.uncollected = self.uncollected or Uncollected(error)
+        cause: BaseException | None = error
+        while cause is not None:  # Their frames, and those of their callers, would keep the operands alive.
+            cause.__traceback__, cause = None, cause.__context__
         self.error = error
 
     def wait(self, seconds: float | None = None) -> bool:

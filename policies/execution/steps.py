@@ -1,6 +1,7 @@
 """Where a back end sends a job's steps: into a plan, or, within host work, straight to the stream."""
 
 import abc
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -87,7 +88,7 @@ class Immediate(Steps):
             if status := self._stream.launch(*arguments):
                 raise binary.error(status, job.leaves)
             return
-        self._box, self.is_brief, self._error = box, is_brief, lambda status: binary.error(status, job.leaves)
+        self._box, self.is_brief, self._error = box, is_brief, functools.partial(binary.error, leaves=job.leaves)
         used = [(job.leaves[slot.position], slot.position in job.info.writes) for slot in job.info.used]
         self._stream.complete(self, (used, "launch", arguments))
 

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -12,10 +12,16 @@ from ..memory.buffer import Buffer
 from . import containers, tensors
 from .tensors import arrays_of
 
+T = TypeVar("T")
 _PROTOCOLS = (
     *("_pydpl_buffer", "__cuda_array_interface__", "__sycl_usm_array_interface__"),
     *("__dlpack__", "__array__", "__array_interface__"),
 )
+
+
+def by_class(function: Callable[[type], T]) -> Callable[[type], T]:
+    """Remember what a function says of the latest classes."""
+    return functools.lru_cache(maxsize=256)(function)
 
 
 def is_array(candidate: Any) -> bool:
@@ -33,7 +39,7 @@ def is_array(candidate: Any) -> bool:
     return True
 
 
-@functools.lru_cache(maxsize=256)
+@by_class
 def is_used_in_place(cls: type) -> bool:
     """Whether importing such an array copies nothing, so that it is cheap to do twice."""
     return any(hasattr(cls, name) for name in ("__cuda_array_interface__", "__sycl_usm_array_interface__"))
@@ -41,8 +47,7 @@ def is_used_in_place(cls: type) -> bool:
 
 def as_buffer(array: Any, label: str) -> Buffer:
     """Describe any array. `label` names it in messages."""
-    array_class: Any = type(array)
-    buffer = _reader_of(array_class)(array, label)
+    buffer = _reader_of(type(array))(array, label)
     if buffer.dtype.char not in "?bhilqBHILQefdFD":
         check_dtype(buffer.dtype, label)
     return buffer
@@ -65,7 +70,7 @@ def check_dtype(dtype: np.dtype[Any], label: str) -> None:
         raise TypeError(f"{label} has dtype {dtype}, which kernels cannot use. Convert it with `astype`.")
 
 
-@functools.lru_cache(maxsize=256)
+@by_class
 def _reader_of(array_class: Any) -> Callable[[Any, str], Buffer]:
     if array_class is np.ndarray:
         return Buffer.of_numpy

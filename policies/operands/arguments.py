@@ -15,7 +15,7 @@ from ..compiler.diagnostics import NestingError
 from ..compiler.types import MOST_DEPTH, PY_INT, is_element
 from ..interop.foreign import is_array
 from ..memory import ordering
-from ..memory.buffer import Buffer
+from ..memory.buffer import Buffer, require_few_fields
 from ..support.integers import SizedRange
 from ..support.script import NotKnownError
 from ..support.sizes import Size
@@ -187,6 +187,8 @@ def _as_operand(stand_in: Any) -> Any:
 def _contents(reading: Reading, at: str, value: Any, name: str) -> Any:
     if isinstance(value, tuple):
         return read_items(reading, at, value, name, read_range)
+    reading.operands += not hasattr(type(value), "_pydpl_frozen")
+    require_few_fields(reading.operands)
     if isinstance(value, range | SizedRange):
         return reading.integers(at, value)  # type: ignore[arg-type]
     if hasattr(type(value), "_pydpl_frozen"):
@@ -234,7 +236,7 @@ def frozen(
     """`given` has each argument by the name of its parameter, after where the reading finds it."""
     arguments = {}
     for name, (at, value) in given.items():
-        reading.is_writing = name in written
+        reading.is_writing, reading.operands = name in written, 0
         try:
             arguments[name] = roles[name](reading, reading.follow(at, "{}"), value, name)
         except RecursionError:

@@ -185,7 +185,7 @@ def of_buffer(buffer: Buffer) -> Range:
     return Range(_stream_of(dtype), [buffer.flat()], buffer.size, buffer.shape, buffer)
 
 
-def of_integers(sequence: range, home: Buffer | None = None) -> Range:
+def of_integers(sequence: range | SizedRange, home: Buffer | None = None) -> Range:
     return Range(PROGRESSION, [sequence], size := length_of(sequence), (size,), home)
 
 

@@ -36,6 +36,8 @@ class Reading:
 
     def __init__(self, resolve: Callable[[Any], Any] | None = None) -> None:
         self._resolve, self.waits = resolve, resolve is not None
+        self.operands = 0
+        """How many arrays and ranges the argument at hand has shown so far."""
         self.is_writing = False
         """Whether the argument at hand is one that the call writes."""
         self.touched: list[tuple[Any, bool]] = []

@@ -52,7 +52,12 @@ class Transcript(Reading):
         self.lines.append(f"if not ({condition.format(at, *map(self.script.source, constants))}): return MISSED")
 
     def require_code(self, at: str, function: Any) -> None:
-        self.require(at, "type({0}) is {1} and {0}.__code__ is {2}", types.FunctionType, function.__code__)
+        self.require(
+            at,
+            "type({0}) is {1} and ({0}.__code__ is {2} or {0}.__code__ == {2})",
+            types.FunctionType,
+            function.__code__,
+        )
         self.facts[-1] = code_of(function.__code__)  # Equal code shares its plans, wherever it was written.
 
     def unusual(self) -> None:
@@ -156,7 +161,11 @@ class Transcript(Reading):
         shape = self._sizes(f"{at}.shape", buffer.shape)
         if buffer.library == "numpy" and buffer.pending is None:
             self.require(at, "{0}.pending is None")
-        pending = None if buffer.library == "numpy" and buffer.pending is None else self.value(f"{at}.pending", None)
+        pending = (
+            None
+            if buffer.library == "numpy" and buffer.pending is None
+            else self.value(f"{at}.pending", buffer.pending)
+        )
         strides = self._strides(f"{at}.strides", buffer, shape)
         return self._like(buffer, f"{at}.address", shape, strides, f"{at}.owner", pending)
 

@@ -235,8 +235,8 @@ def _plan_needed(policy: Executor, passes: Passes, data: Range, spare: Range) ->
     """For passes that cannot fail. Which copy each one reads depends on how many before it were needed."""
     for number, step in enumerate(passes.steps):
         is_in_spare = (passes.needed & ((1 << number) - 1) if number else 0).bit_count() & 1
-        sides = (workspace.either(policy, is_in_spare, *pair) for pair in ((spare, data), (data, spare)))
-        step(*sides, passes.needed >> number & 1)
+        source, sink = (workspace.either(policy, is_in_spare, *pair) for pair in ((spare, data), (data, spare)))
+        step(source, sink, passes.needed >> number & 1)
     is_in_spare = passes.needed.bit_count() & 1
     basic.copy(policy, spare.when(is_in_spare), data.when(is_in_spare))
 
@@ -267,13 +267,15 @@ def sort(policy: Executor, data: Range, order: Captured) -> None:
     key_bytes = bytes_to_sort_by(data, order)
     if not possibly(data.size > 1):
         return
+    if policy._queue.stream.is_synchronous:
+        policy._refuse_planning()  # There Ctrl-C stops a kernel, and only Python can put the elements back.
     spare = workspace.scratch(policy, data.element, data.size)
     passes = radix_passes(policy, data, order, key_bytes) if key_bytes else merge_passes(policy, data, spare, order)
     # Every key has been computed before a pass writes `data`, so a pure one that fails has done so by then.
     may_fail = has_comparison(order) or may_write(order.type)
     if policy._planner is None:
         _take_at_once(policy, passes, data, spare)
-    elif is_late(passes.needed) and not may_fail and workspace.is_dense(data):
+    elif is_late(passes.needed) and not may_fail and workspace.are_alike(data, spare):
         _plan_needed(policy, passes, data, spare)
     else:
         _plan_all(policy, passes, data, spare, may_fail)

@@ -125,12 +125,13 @@ def is_plain(kind: Type) -> bool:
     return isinstance(kind, Stream) or (isinstance(kind, Instance) and kind.cls is Scratch)
 
 
-def is_dense(data: Range) -> bool:
-    return all(buffer.is_dense for buffer in _arrays(data))
+def are_alike(data: Range, spare: Range) -> bool:
+    """Whether a range differs from scratch memory only in its addresses."""
+    return data.type is spare.type and all(buffer.is_dense for buffer in _arrays(data))
 
 
 def either(policy: Executor, condition: int, chosen: Range, otherwise: Range) -> Range:
-    """Choose between two plain, dense ranges that are apart, and that are alike but for their addresses."""
+    """Choose between two ranges that are apart, and that `are_alike`."""
     if not is_late(condition):
         return chosen if condition else otherwise
     leaves = []

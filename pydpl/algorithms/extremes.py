@@ -8,6 +8,7 @@ from ..policies import primitives
 from ..policies.calls.policy import Policy
 from ..policies.compiler import machine
 from ..policies.compiler.types import INT64, Static, Stream, Tuple
+from ..policies.execution.executor import Executor
 from ..policies.operands import ranges
 from ..policies.operands.analysis import result_of
 from ..policies.operands.capture import Captured, capture_function
@@ -60,7 +61,7 @@ def _equals_or_is_nan(extreme: Any, element: Any) -> Any:
     return (element == extreme) | (element != element)
 
 
-def _suits_two_passes(policy: Policy, source: Range, order: Captured) -> bool:
+def _suits_two_passes(policy: Executor, source: Range, order: Captured) -> bool:
     """A CPU finds a plain number's value, and then its position, sooner than it can carry positions along."""
     if primitives.is_fine_grained(policy) or not surely(source.size >= _WORTH_A_SECOND_LAUNCH):
         return False
@@ -69,7 +70,7 @@ def _suits_two_passes(policy: Policy, source: Range, order: Captured) -> bool:
     return is_real and is_default and workspace.is_local(policy, source)
 
 
-def _extreme(policy: Policy, x: Operand, order: Captured, is_maximum: bool | None, last_maximum: bool = False) -> Any:
+def _extreme(policy: Executor, x: Operand, order: Captured, is_maximum: bool | None, last_maximum: bool = False) -> Any:
     """With `is_maximum` None, both."""
     source, nan_wins = ranges.as_input(x), Static(not has_comparison(order))
     if surely(source.size == 0):

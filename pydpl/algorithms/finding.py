@@ -6,6 +6,7 @@ from typing import Any
 from ..policies import primitives
 from ..policies.calls.policy import Policy
 from ..policies.compiler.types import BOOL
+from ..policies.execution.executor import Executor
 from ..policies.operands import ranges
 from ..policies.operands.capture import Captured, capture_function
 from ..policies.operands.closures import closure, tabulated
@@ -17,7 +18,7 @@ from .operands import Element, Equality, Operand, Predicate, equal_to, negated, 
 from .signatures import Count, algorithm
 
 
-def _finds_none(policy: Policy, tests: Range) -> Any:
+def _finds_none(policy: Executor, tests: Range) -> Any:
     return primitives.first_true(policy, tests) == tests.size
 
 
@@ -25,7 +26,7 @@ def _tested(x: Operand, pred: Captured) -> Range:
     return ranges.mapped(ranges.as_input(x), pred)
 
 
-def _find(policy: Policy, x: Operand, pred: Captured) -> int | None:
+def _find(policy: Executor, x: Operand, pred: Captured) -> int | None:
     return primitives.find_first(policy, _tested(x, pred))
 
 
@@ -89,7 +90,7 @@ def all_of(policy: Policy, x: Operand, pred: Predicate) -> bool:
     return as_bool(_finds_none(policy, _tested(x, negated(capture_function(pred, "pred")))))
 
 
-def _count(policy: Policy, x: Operand, pred: Captured) -> int:
+def _count(policy: Executor, x: Operand, pred: Captured) -> int:
     passes = ranges.mapped(ranges.as_input(x), negated(negated(pred)))
     return between(primitives.fold(policy, passes, Folding(policy, BOOL, operator.add))[0], 0, passes.size)
 
@@ -114,7 +115,7 @@ def count_if(policy: Policy, x: Operand, pred: Predicate) -> int:
     return _count(policy, x, capture_function(pred, "pred"))
 
 
-def first_pair(policy: Policy, source: Range, test: Captured) -> int:
+def first_pair(policy: Executor, source: Range, test: Captured) -> int:
     """Return the first position that passes `test` together with the next one, or else the number of such pairs."""
     return primitives.first_true(policy, pairwise(*neighbours(source), test))
 
@@ -144,7 +145,7 @@ def is_partitioned(policy: Policy, x: Operand, pred: Predicate) -> bool:
     return as_bool(_finds_none(policy, rises))
 
 
-def first_difference(policy: Policy, left: Range, right: Range, differs: Captured) -> int:
+def first_difference(policy: Executor, left: Range, right: Range, differs: Captured) -> int:
     """Search as far as the shorter range goes, and return its length if nothing differs."""
     common = smaller(left.size, right.size)
     if surely(common == 0):
@@ -203,7 +204,7 @@ def _matches_at(text: Any, pattern: Any, size: int, eq: Any, start: int) -> bool
     return True
 
 
-def _matches(policy: Policy, x: Operand, y: Operand, eq: Equality) -> tuple[Range, int]:
+def _matches(policy: Executor, x: Operand, y: Operand, eq: Equality) -> tuple[Range, int]:
     """Return whether `y` occurs at each position of `x` that leaves it room, and its length."""
     text, pattern = (workspace.within_reach(policy, each) for each in (ranges.as_input(x), ranges.as_input(y, "y")))
     starts = larger(0, text.size - pattern.size + 1)

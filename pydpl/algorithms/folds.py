@@ -10,6 +10,7 @@ from typing import Any
 
 from ..policies import primitives
 from ..policies.calls.policy import Policy
+from ..policies.execution.executor import Executor
 from ..policies.operands import ranges
 from ..policies.operands.ranges import Range
 from ..policies.primitives import Folding
@@ -24,7 +25,7 @@ def _grid(shape: tuple[int, ...], axis: int) -> tuple["primitives.Grid", tuple[i
     return primitives.Grid(math.prod(outer), shape[axis], math.prod(inner)), outer + inner
 
 
-def _reduce(policy: Policy, source: Range, op: Operator, init: Any, dtype: Any, axis: Any, out: Any) -> Any:
+def _reduce(policy: Executor, source: Range, op: Operator, init: Any, dtype: Any, axis: Any, out: Any) -> Any:
     grid, shape = (None, ()) if axis is None else _grid(source.shape, axis)
     if out is None and not shape:
         return primitives.reduce(policy, source, Folding(policy, source.element, op, init, dtype))
@@ -38,7 +39,7 @@ def _reduce(policy: Policy, source: Range, op: Operator, init: Any, dtype: Any, 
 
 
 def _scan(
-    policy: Policy, source: Range, op: Operator, init: Any, dtype: Any, axis: Any, out: Any, exclusive: bool
+    policy: Executor, source: Range, op: Operator, init: Any, dtype: Any, axis: Any, out: Any, exclusive: bool
 ) -> Any:
     shape = (source.size,) if axis is None else source.shape
     folding, output = folded_output(policy, source, op, init, dtype, out, shape, source)

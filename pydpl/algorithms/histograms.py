@@ -10,6 +10,7 @@ from ..policies.calls.policy import Policy
 from ..policies.compiler import machine, python_times, time_units
 from ..policies.compiler.promotion import refuse_mixed_zones
 from ..policies.compiler.types import FLOAT64, INT64, UINT8, UINT64, Scalar, Static, Tuple, Type, scalar_type
+from ..policies.execution.executor import Executor
 from ..policies.interop.foreign import check_dtype
 from ..policies.memory.buffer import NDArray
 from ..policies.operands import ranges
@@ -61,7 +62,7 @@ def as_reals(source: Range) -> Range:
     return primitives.converted(source, UINT8 if value.kind == "b" else value)
 
 
-def extent(policy: Policy, reals: Range) -> Any:
+def extent(policy: Executor, reals: Range) -> Any:
     """Return the least and the greatest element, in one pass."""
     folding = Folding(policy, Tuple((ranges.stored_type(reals.element),) * 2), closure(_wider)).commuting()
     return primitives.reduce(policy, ranges.mapped(reals, closure(twice)), folding)
@@ -101,7 +102,7 @@ def _has_dtype(edges: NDArray, dtype: np.dtype[Any]) -> bool:
     return edges.dtype == dtype
 
 
-def _even_bins(policy: Policy, source: Range, bins: int, limits: Any, closed: bool) -> Captured:
+def _even_bins(policy: Executor, source: Range, bins: int, limits: Any, closed: bool) -> Captured:
     element, sample = ranges.stored_type(source.element), ()
     assert isinstance(element, Scalar)
     if bins < 1:
@@ -131,7 +132,7 @@ def _not_ascending() -> ValueError:
     return ValueError("`bins` must ascend, with no NaN.")
 
 
-def _listed_bins(policy: Policy, edges: Range, closed: bool) -> Captured:
+def _listed_bins(policy: Executor, edges: Range, closed: bool) -> Captured:
     if len(edges.shape) != 1 or edges.size < 2 or getattr(edges.element, "kind", "?") not in "iufmM":
         raise ValueError("`bins` must be a number of bins, or a 1-d array of at least two real edges.")
     if workspace.is_plain(edges.type) and not policy._queue.place.reaches(edges.leaves[0]):
@@ -159,7 +160,8 @@ def _read_limits(reading: Reading, at: str, value: Any, name: str) -> Any:
     return reading.value(at, tuple(value))
 
 
-_Bins, _Limits = Annotated[Any, _read_bins], Annotated[Any, _read_limits]
+_Bins = Annotated[Any, _read_bins]
+_Limits = Annotated[Any, _read_limits]
 
 
 def _total_type(weight: Type) -> tuple[Type, Type]:

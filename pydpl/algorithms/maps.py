@@ -6,13 +6,14 @@ from typing import Any
 from ..policies import primitives
 from ..policies.calls.policy import Policy
 from ..policies.compiler.types import NEVER, NONE, Maybe
+from ..policies.execution.executor import Executor
 from ..policies.operands import ranges
 from ..policies.operands.ranges import Range
 from .operands import Element, Operand, stored, transformed
 from .signatures import Computed, Elements, Out, algorithm
 
 
-def materialise(policy: Policy, source: Range, out: Operand | None) -> Any:
+def materialise(policy: Executor, source: Range, out: Operand | None) -> Any:
     return stored(policy, source, source, out)
 
 

@@ -7,6 +7,7 @@ from ..policies.calls import results
 from ..policies.calls.policy import Policy
 from ..policies.compiler.promotion import NoCommonTypeError, join
 from ..policies.compiler.types import NEVER
+from ..policies.execution.executor import Executor
 from ..policies.operands import ranges
 from ..policies.operands.ranges import Range
 from ..policies.primitives import workspace
@@ -61,7 +62,7 @@ def scatter(policy: Policy, x: Operand, indices: Operand, *, out: Out) -> Comput
     return results.Output(policy, target, out).result()
 
 
-def _copy_parts(policy: Policy, *moves: tuple[Range, Range]) -> None:
+def _copy_parts(policy: Executor, *moves: tuple[Range, Range]) -> None:
     """Make several copies, as if every source were read first."""
     sinks = [sink for _, sink in moves]
     sources = [workspace.isolated(policy, source, *sinks[:done]) for done, (source, _) in enumerate(moves)]
@@ -108,7 +109,7 @@ def reverse_copy(policy: Policy, x: Operand, *, out: Out | None = None) -> Eleme
     return materialise(policy, backwards, out)
 
 
-def _rotate(policy: Policy, source: Range, middle: int, sink: Range) -> None:
+def _rotate(policy: Executor, source: Range, middle: int, sink: Range) -> None:
     rest = source.size - middle
     _copy_parts(policy, (source[middle:], sink[:rest]), (source[:middle], sink[rest:]))
 
@@ -126,7 +127,7 @@ def rotate_copy(policy: Policy, x: Operand, middle: Count, *, out: Out | None = 
     return output.result()
 
 
-def _swap(policy: Policy, one: Range, other: Range) -> None:
+def _swap(policy: Executor, one: Range, other: Range) -> None:
     primitives.for_each(policy, ranges.zipped([one, other]), ranges.zipped([other, one]))
 
 

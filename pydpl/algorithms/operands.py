@@ -9,10 +9,10 @@ import numpy as np
 
 from ..policies import primitives
 from ..policies.calls import results
-from ..policies.calls.policy import Policy
 from ..policies.calls.results import Output
 from ..policies.compiler import machine
 from ..policies.compiler.types import Type
+from ..policies.execution.executor import Executor
 from ..policies.operands import ranges
 from ..policies.operands.arguments import Element, Operand
 from ..policies.operands.capture import Captured, capture_function
@@ -57,12 +57,12 @@ def with_home(source: Range, *others: Range | Captured) -> Range:
 
 
 def new_like(
-    policy: Policy, source: Range, element: Type, shape: tuple[int, ...], captured: Iterable[Any] = ()
+    policy: Executor, source: Range, element: Type, shape: tuple[int, ...], captured: Iterable[Any] = ()
 ) -> Output:
     return results.new_output(policy, element, shape, source.home or results.home_of([source], captured))
 
 
-def output_for(policy: Policy, source: Range, out: Operand | None, like: Range | None = None) -> Output:
+def output_for(policy: Executor, source: Range, out: Operand | None, like: Range | None = None) -> Output:
     """Return `out`, or a new array for the elements of `source` that lives where it does, or where `like` does."""
     if out is not None:
         return results.given_output(policy, out, source.size)
@@ -70,7 +70,7 @@ def output_for(policy: Policy, source: Range, out: Operand | None, like: Range |
 
 
 def folded_output(
-    policy: Policy, source: Range, op: Any, init: Any, dtype: Any, out: Any, shape: tuple[int, ...], like: Range
+    policy: Executor, source: Range, op: Any, init: Any, dtype: Any, out: Any, shape: tuple[int, ...], like: Range
 ) -> tuple[Folding, Output]:
     """Work out a fold's types, which depend on `out`, and its output, which without `out` depends on them."""
     if out is None:
@@ -176,7 +176,7 @@ def in_place(x: Operand, name: str = "x") -> Range:
     return data
 
 
-def stored(policy: Policy, source: Range, like: Range, out: Operand | None = None) -> Any:
+def stored(policy: Executor, source: Range, like: Range, out: Operand | None = None) -> Any:
     """Copy `source` to `out`, or to a new array that lives where the input `like` does."""
     output = output_for(policy, source, out, like)
     primitives.copy(policy, source, output.range)

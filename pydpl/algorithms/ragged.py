@@ -9,6 +9,7 @@ from typing import Any
 from ..policies import primitives
 from ..policies.calls.policy import Policy
 from ..policies.compiler.types import INT64, Scalar
+from ..policies.execution.executor import Executor
 from ..policies.operands import ranges
 from ..policies.operands.order import sorting_order
 from ..policies.operands.ranges import Range
@@ -31,7 +32,7 @@ def _no_offsets() -> ValueError:
     return ValueError("`offsets` is empty, but m segments have m + 1 offsets.")
 
 
-def _offsets(policy: Policy, given: Range, *outputs: Range) -> Range:
+def _offsets(policy: Executor, given: Range, *outputs: Range) -> Range:
     """Return them as int64, within reach, and safe from the outputs."""
     primitives.require(policy, given.size > 0, _no_offsets)
     if not isinstance(given.element, Scalar) or given.element.kind not in "iu":

@@ -6,6 +6,7 @@ from typing import Any
 from ..policies import primitives
 from ..policies.calls import results
 from ..policies.calls.policy import Policy
+from ..policies.execution.executor import Executor
 from ..policies.operands import ranges
 from ..policies.operands.capture import Captured, capture_function
 from ..policies.operands.closures import closure
@@ -39,7 +40,7 @@ def _replaced_if(pred: Any, new: Any, element: Any) -> Any:
     return new if pred(element) else element
 
 
-def _replace_copy(policy: Policy, x: Operand, pred: Captured, new: Any, out: Operand | None) -> Any:
+def _replace_copy(policy: Executor, x: Operand, pred: Captured, new: Any, out: Operand | None) -> Any:
     return materialise(
         policy, ranges.mapped(ranges.as_input(x), closure(_replaced_if, pred, ranges.as_element(new, "new"))), out
     )
@@ -65,7 +66,7 @@ def replace_copy_if(policy: Policy, x: Operand, pred: Predicate, new: Element, *
     return _replace_copy(policy, x, capture_function(pred, "pred"), new, out)
 
 
-def _replace(policy: Policy, x: Operand, pred: Captured, new: Any) -> None:
+def _replace(policy: Executor, x: Operand, pred: Captured, new: Any) -> None:
     data = in_place(x)
     primitives.for_each(
         policy, ranges.mapped(data, closure(_replaced_if, pred, primitives.storable(new, data, "new"))), data

@@ -5,6 +5,7 @@ from typing import Any
 
 from ..policies import primitives
 from ..policies.calls.policy import Policy
+from ..policies.execution.executor import Executor
 from ..policies.operands import ranges
 from ..policies.operands.capture import capture_function
 from ..policies.operands.closures import closure, field
@@ -37,11 +38,11 @@ def keyed(keys: Operand, values: Operand, **functions: Operator) -> tuple[Range,
     return labels, items, with_home(ranges.zipped([labels, items]), *captured)
 
 
-def folding_of_runs(policy: Policy, values: Range, op: Operator, dtype: Any, out: Operand | None) -> Folding:
+def folding_of_runs(policy: Executor, values: Range, op: Operator, dtype: Any, out: Operand | None) -> Folding:
     return Folding(policy, values.element, op, None, dtype, None if out is None else ranges.as_output(out))
 
 
-def _reduce_runs(policy: Policy, keys: Range, values: Range, like: Range, folding: Folding, eq: Any, out: Any) -> Any:
+def _reduce_runs(policy: Executor, keys: Range, values: Range, like: Range, folding: Folding, eq: Any, out: Any) -> Any:
     firsts, totals = (
         Selection(policy, like, keys.element, out[0]),
         Selection(policy, like, folding.types.result, out[1]),
@@ -121,7 +122,7 @@ def run_length_encode(policy: Policy, x: Operand, *, eq: Equality = operator.eq)
 
 
 def _scan_runs(
-    policy: Policy,
+    policy: Executor,
     keys: Operand,
     values: Operand,
     op: Operator,

@@ -8,6 +8,7 @@ from ..policies.calls import results
 from ..policies.calls.array import Array
 from ..policies.calls.policy import Policy
 from ..policies.compiler.types import Tuple, Type
+from ..policies.execution.executor import Executor
 from ..policies.memory.pool import allocate
 from ..policies.operands import ranges
 from ..policies.operands.capture import Captured, capture_function
@@ -37,7 +38,7 @@ from .signatures import Elements, Numbers, Out, TwoParts, algorithm, both
 class Selection:
     """An output whose length is known only once it is written: `out`, or a new array like the input."""
 
-    def __init__(self, policy: Policy, source: Range, element: Type, out: Operand | None) -> None:
+    def __init__(self, policy: Executor, source: Range, element: Type, out: Operand | None) -> None:
         self._policy, element = policy, ranges.stored_type(element)
         self._output = (
             new_like(policy, source, element, (source.size,))
@@ -59,7 +60,7 @@ class Selection:
         return output.result(count, compacted)
 
 
-def compacted(policy: Policy, part: Any) -> Any:
+def compacted(policy: Executor, part: Any) -> Any:
     """Copy the filled part of a new result, without another wait for the device."""
     if isinstance(part, Array) and isinstance(policy, Policy):
         copy(policy.nowait, part, out=(new := Array(allocate(part._place, part.shape, part.dtype, part.memory))))
@@ -68,22 +69,22 @@ def compacted(policy: Policy, part: Any) -> Any:
     return own_way() if own_way else copy(policy, part)
 
 
-def require_room(policy: Policy, sink: Range, needed: int) -> None:
+def require_room(policy: Executor, sink: Range, needed: int) -> None:
     primitives.require(policy, needed <= sink.size, results.wrong_length, sink.size, needed, "a longer array")
 
 
-def _selection(policy: Policy, judged: Range, out: Operand | None) -> Selection:
+def _selection(policy: Executor, judged: Range, out: Operand | None) -> Selection:
     assert isinstance(judged.element, Tuple)
     return Selection(policy, judged, judged.element.items[1], out)
 
 
-def select(policy: Policy, judged: Range, out: Operand | None) -> Any:
+def select(policy: Executor, judged: Range, out: Operand | None) -> Any:
     """Return the elements of pairs of (is kept, element) that are kept."""
     selection = _selection(policy, judged, out)
     return selection.result(primitives.select(policy, judged, selection.sink, ranges.discarded(0)))
 
 
-def select_run_heads(policy: Policy, source: Range, key: Captured | None, eq: Equality, out: Operand | None) -> Any:
+def select_run_heads(policy: Executor, source: Range, key: Captured | None, eq: Equality, out: Operand | None) -> Any:
     """Return the first element of each run whose keys are equal."""
     selection = Selection(policy, source, source.element, out)
     sink = selection.sink

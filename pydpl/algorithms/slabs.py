@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..policies import primitives
-from ..policies.calls.policy import Policy
+from ..policies.execution.executor import Executor
 from ..policies.operands import ranges
 from ..policies.operands.closures import closure
 from ..policies.operands.nodes import checked
@@ -12,7 +12,7 @@ from ..policies.operands.ranges import Range
 from ..policies.primitives import workspace
 
 
-def _is_staged(policy: Policy, table: Range) -> bool:
+def _is_staged(policy: Executor, table: Range) -> bool:
     return not (policy._queue.is_team or workspace.is_local(policy, table))
 
 
@@ -42,7 +42,7 @@ def _through_slab(access: Callable[..., Any], table: Range, slab: range, request
     return ranges.mapped(requests, closure(access, table[slab.start : slab.stop], slab.start, slab.stop, table.size))
 
 
-def gather(policy: Policy, table: Range, indices: Range, sink: Range) -> None:
+def gather(policy: Executor, table: Range, indices: Range, sink: Range) -> None:
     if not _is_staged(policy, table):
         return primitives.for_each(policy, ranges.permuted(table, indices), sink)
     table, indices = (workspace.isolated(policy, each, sink) for each in (table, indices))
@@ -56,7 +56,7 @@ def gather(policy: Policy, table: Range, indices: Range, sink: Range) -> None:
     _divided(range(table.size), work)
 
 
-def scatter(policy: Policy, source: Range, indices: Range, table: Range) -> None:
+def scatter(policy: Executor, source: Range, indices: Range, table: Range) -> None:
     if not _is_staged(policy, table):
         return primitives.for_each(policy, source, ranges.permuted(table, indices))
     source, indices = (workspace.isolated(policy, each, table) for each in (source, indices))

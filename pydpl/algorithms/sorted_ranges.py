@@ -12,6 +12,7 @@ from ..policies.calls.policy import Policy
 from ..policies.compiler.comparisons import without_rounding
 from ..policies.compiler.promotion import NoCommonTypeError, join
 from ..policies.compiler.types import INT64, Static, Tuple, Type
+from ..policies.execution.executor import Executor
 from ..policies.operands import order as orders
 from ..policies.operands import ranges
 from ..policies.operands.analysis import result_of
@@ -47,7 +48,7 @@ def _exactly_as(element: Type, source: Range) -> Range:
 
 
 def _prepared(
-    policy: Policy, x: Operand, y: Operand, order: Captured, out: Operand | None
+    policy: Executor, x: Operand, y: Operand, order: Captured, out: Operand | None
 ) -> tuple[Range, Range, Type, Captured]:
     """Return the inputs in their common type, that type, and the order, all settled. The first has the new home."""
     (left, right), outputs = two_inputs(x, y), [] if out is None else [ranges.as_output(out)]
@@ -104,7 +105,9 @@ def inplace_merge(
     primitives.copy(policy, merged, data)
 
 
-def _set_operation(policy: Policy, x: Operand, y: Operand, keeps: _Keeps, order: Captured, out: Operand | None) -> Any:
+def _set_operation(
+    policy: Executor, x: Operand, y: Operand, keeps: _Keeps, order: Captured, out: Operand | None
+) -> Any:
     left, right, element, order = _prepared(policy, x, y, order, out)
     size, store = primitives.combine_sets(policy, left, right, order, keeps)
     output = new_like(policy, left, element, (size,)) if out is None else results.given_output(policy, out, None)
@@ -228,7 +231,7 @@ def _is_one_key(values: Any, order: Captured, data: Range) -> bool:
     return ranges.is_numbers(values) and not isinstance(values, tuple)
 
 
-def _bisect(policy: Policy, x: Operand, values: Any, search: Any, order: Captured, out: Operand | None) -> Any:
+def _bisect(policy: Executor, x: Operand, values: Any, search: Any, order: Captured, out: Operand | None) -> Any:
     data = ranges.as_input(x)
     find = closure(search, data, data.size, order)
     if out is None and _is_one_key(values, order, data):

@@ -14,6 +14,7 @@ from ..policies.calls import results
 from ..policies.calls.policy import Policy
 from ..policies.compiler import machine
 from ..policies.compiler.types import INT64, NEVER, UINT32
+from ..policies.execution.executor import Executor
 from ..policies.operands import ranges
 from ..policies.operands.analysis import result_of
 from ..policies.operands.capture import Captured
@@ -52,7 +53,7 @@ def _axis_last(data: Range, shape: tuple[int, ...], axis: Count) -> Range:
     return ranges.permuted(data, tabulated(data.size, _transposed, shape[axis], math.prod(shape[axis + 1 :])))
 
 
-def _sort(policy: Policy, data: Range, order: Captured, shape: tuple[int, ...] = (), axis: Any = None) -> None:
+def _sort(policy: Executor, data: Range, order: Captured, shape: tuple[int, ...] = (), axis: Any = None) -> None:
     order = workspace.within_reach(policy, order, data)
     lines = data if axis is None else _axis_last(data, shape, axis)
     with workspace.changed_locally(policy, lines) as local:
@@ -175,7 +176,7 @@ def sorted(
     return output.result()
 
 
-def _output(policy: Policy, source: Range, element: Any, axis: Count | None, out: Operand | None) -> results.Output:
+def _output(policy: Executor, source: Range, element: Any, axis: Count | None, out: Operand | None) -> results.Output:
     if axis is not None:
         axis_of(source.shape, axis)
     if out is not None:
@@ -273,7 +274,7 @@ def partial_sort(
         primitives.sort(policy, local[:k] if surely(k < data.size) or k == 0 else local, order)
 
 
-def _smallest(policy: Policy, source: Range, k: Count, order: Captured) -> Range:
+def _smallest(policy: Executor, source: Range, k: Count, order: Captured) -> Range:
     source, order = workspace.within_reach(policy, source), workspace.within_reach(policy, order)
     return primitives.smallest(policy, source, smaller(not_negative(k, "k"), source.size), order)
 

@@ -1,6 +1,7 @@
 """One call that involves a team: its arguments are agreed on, and the way to run it is chosen."""
 
 import contextlib
+import inspect
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -32,10 +33,10 @@ from .spread import Spread
 from .team import Team
 
 _CREATORS: dict[Any, Callable[..., Any]] = {
-    arrays._asarray.__wrapped__: creation.asarray,
-    arrays._empty.__wrapped__: creation.empty,
-    arrays._zeros.__wrapped__: creation.zeros,
-    creation.from_segments.__wrapped__: creation.from_segments,
+    inspect.unwrap(arrays._asarray): creation.asarray,
+    inspect.unwrap(arrays._empty): creation.empty,
+    inspect.unwrap(arrays._zeros): creation.zeros,
+    inspect.unwrap(creation.from_segments): creation.from_segments,
 }
 
 
@@ -143,7 +144,7 @@ def run_under_plain_policy(policy: Executor, algorithm: Algorithm, arguments: Ar
     first = next((leaf for _, operand in ranges_among(adopted) for _, leaf in arrays_of(operand)), None)
     team.transport.stream.drain()
     with team.transport.call(lambda: described(function.__name__, adopted)):
-        if function is arrays._asarray.__wrapped__:
+        if function is inspect.unwrap(arrays._asarray):
             whole = run_collected(policy, copy, {"x": adopted.pop("x")}, (), None)
             return function(policy, x=whole, **adopted)
         return run_collected(policy, function, adopted, written, first if isinstance(first, Spread) else None)

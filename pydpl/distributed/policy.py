@@ -55,7 +55,7 @@ class TeamPolicy(Policy):
     @property
     def strict(self) -> Self:
         """This policy, but raising `AccessError` for operands that do not line up, or that it would collect."""
-        return cast(Self, super().strict)
+        return super().strict
 
     @property
     def nowait(self) -> "NowaitTeamPolicy":

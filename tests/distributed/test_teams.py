@@ -22,7 +22,7 @@ COLLECTING = {
     "lower_bound upper_bound binary_search",
     "ragged": "segmented_reduce segmented_scan segmented_sort",
     "views_and_iterators": "copy",
-    "plain_and_distributed_together": "reduce stable_sort inclusive_scan copy",
+    "plain_and_distributed_together": "reduce sort inclusive_scan copy",
 }
 
 
@@ -90,8 +90,10 @@ def test_a_scan_reads_twice_at_most_and_writes_once():
 @pytest.mark.parametrize("distinct", [1, 3, 10**9])
 def test_sort_is_balanced_whatever_the_duplicates(distinct, monkeypatch):
     team, a = dpl.distributed_policy(HOSTS), np.random.default_rng(0).integers(distinct, size=40_000)
-    x, lengths, sort = dpl.asarray(a, team), [], ordering.derived.sort
-    monkeypatch.setattr(ordering.derived, "sort", lambda p, run, order: (lengths.append(run.size), sort(p, run, order)))
+    x, lengths, sort = dpl.asarray(a, team), [], ordering.primitives.sort
+    monkeypatch.setattr(
+        ordering.primitives, "sort", lambda p, run, order: (lengths.append(run.size), sort(p, run, order))
+    )
     dpl.sort(team, x)
     same(x, np.sort(a))
     assert max(lengths) <= 1.1 * 10_000
@@ -99,8 +101,8 @@ def test_sort_is_balanced_whatever_the_duplicates(distinct, monkeypatch):
 
 def test_segments_run_at_once(monkeypatch):
     team = dpl.distributed_policy(HOSTS)
-    x, everyone, for_each = dpl.zeros(8, int, team), threading.Barrier(4, timeout=20), HostQueue.for_each
-    monkeypatch.setattr(HostQueue, "for_each", lambda queue, job: (everyone.wait(), for_each(queue, job)))
+    x, everyone, launch = dpl.zeros(8, int, team), threading.Barrier(4, timeout=20), HostQueue.launch
+    monkeypatch.setattr(HostQueue, "launch", lambda *given: (everyone.wait(), launch(*given))[1])
     dpl.fill(team, x, 1)
     assert x.tolist() == [1] * 8
 

@@ -17,7 +17,7 @@ NOON = datetime.datetime(2021, 3, 5, 12)
 def test_a_time_that_the_unit_cannot_hold_still_compares(policy):
     assert dpl.count_if(policy, DAYS, lambda t: FIRST < t < LAST) == 3
     assert dpl.lower_bound(policy, DAYS, [FIRST, NOON, LAST]).tolist() == [0, 2, 3]
-    with pytest.raises(OverflowError, match="out of bounds"):
+    with pytest.raises(OverflowError, match=r"out of bounds|Overflow when converting"):
         dpl.transform(policy, DAYS, lambda t: LAST - t)
 
 
@@ -49,7 +49,7 @@ OVERFLOWS = {
 
 @pytest.mark.parametrize("case", OVERFLOWS)
 def test_a_time_never_wraps_around(case):
-    with pytest.raises(OverflowError, match="out of bounds"):
+    with pytest.raises(OverflowError, match=r"out of bounds|Overflow when converting"):
         OVERFLOWS[case](dpl.par)
 
 

@@ -25,7 +25,7 @@ def test_the_calls_reach_every_kernel(cuda):
 
     assert {kernel.name for kernel in trace.kernels} == {
         path.stem for path in KERNELS.glob("*.cuh") if "KERNEL(" in path.read_text()
-    } - {"entry"}
+    } - {"entry"} | {"scan_runs"}
 
 
 @pytest.mark.parametrize("tool", ["memcheck", "racecheck", "initcheck", "synccheck"])

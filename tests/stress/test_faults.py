@@ -98,8 +98,8 @@ class Rig:
             assert np.array_equal(given.x, VALUES)
         elif keeps_permutation:
             assert np.array_equal(np.sort(given.x), np.arange(N)), "elements were lost"
-        assert not ordering.pending
-        assert not [thread for thread in threading.enumerate() if thread.name == "pydpl-companion" and _lives(thread)]
+        assert not ordering.busy
+        assert not [thread for thread in threading.enumerate() if thread.name == "pydpl-helper" and _lives(thread)]
         self.assert_works()
         return has_failed
 

@@ -78,7 +78,7 @@ def new_classes(policy, x, number):
 
 _KINDS = (new_closures, new_sizes, new_lambdas, new_policies, new_arrays_and_views, failed_calls, new_classes)
 WORK = {each.__name__: each for each in _KINDS}
-FILLS_A_TABLE = ("new_sizes", "new_classes")
+FILLS_A_TABLE = ("new_lambdas", "new_classes")
 """These add to a table of recent calls, which is emptied when it is full."""
 
 

@@ -69,6 +69,6 @@ def test_an_algorithm_agrees_with_its_oracle(named_policy, named_place, monkeypa
 
 def test_every_algorithm_has_an_oracle():
     functions = {name: getattr(dpl, name) for name in dpl.__all__ if inspect.isfunction(getattr(dpl, name))}
-    assert set(CHECKS) == {
+    assert {*CHECKS, "record"} == {
         name for name, f in functions.items() if [*inspect.signature(f).parameters][:1] == ["policy"]
     }

@@ -1,10 +1,11 @@
 """One CUDA context: its memory, and copies to, from and within it."""
 
 import ctypes
+import dataclasses
 import functools
 import sys
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 from ...memory import dlpack
 from ...memory.buffer import Buffer
@@ -31,7 +32,8 @@ def _fields_of(dtype: Any) -> list[Any]:
         return [("", dtype.str)]
 
 
-class MarkedWork(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class MarkedWork:
     """A wait for what was on a stream. By then the stream may be gone, or another thread's, so it is on an event."""
 
     event: Event

@@ -108,15 +108,16 @@ def sort_into(policy: Executor, source: Range, sink: Range, order: Captured) -> 
     if passes is NotImplemented:
         merges = doublings(policy, source.size, _tile_for(policy, source), order, MergePass)
         passes = every_pass([_tile_pass(policy, order), *merges])
-    _take_turns(policy, passes, source, sink, is_plain and workspace.is_dense(sink))
+    _take_turns(policy, passes, source, sink)
     return check_order(policy, sink, order)
 
 
-def _take_turns(policy: Executor, passes: Passes, source: Range, sink: Range, sink_can_hold: bool) -> None:
+def _take_turns(policy: Executor, passes: Passes, source: Range, sink: Range) -> None:
     """Unless `sink` can hold the elements between passes, the last pass is the only one that writes it."""
     last = len(passes.steps) - 1
-    needed = passes.needed | 1 | (0 if sink_can_hold else 1 << last)
     odd = workspace.scratch(policy, source.element, source.size if last else 0)
+    sink_can_hold = workspace.are_alike(sink, odd)
+    needed = passes.needed | 1 | (0 if sink_can_hold else 1 << last)
     even = sink if sink_can_hold else workspace.scratch(policy, source.element, source.size if last > 1 else 0)
     for number, step in enumerate(passes.steps):
         remaining = (needed >> (number + 1)).bit_count() & 1

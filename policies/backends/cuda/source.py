@@ -130,7 +130,8 @@ class _Generator:
             info.primitive == "reduce_runs" and getattr(info.type.field("heads"), "cls", None) is SegmentHeads
         )
         loops = any(routines[each].loops for each in ("load", "extend", "differ")) if is_by_offsets else info.loops
-        is_heavy = loops or max(map(ir.inlined_size, routines.values())) > _HEAVY_INSTRUCTIONS
+        is_short = max(map(ir.inlined_size, routines.values())) <= _HEAVY_INSTRUCTIONS
+        is_heavy = loops or not is_short
         # A test with side effects should run as few times past a find as it can.
         is_heavy |= info.primitive == "find_first" and bool(info.writes)
         read_in_order = self.prefetched["source"] or self.prefetched["left"]
@@ -140,6 +141,7 @@ class _Generator:
             read_bytes=sum(size for _, size in read_in_order),
             reads_only_vectors={member for member, _ in read_in_order} <= {each.member for each in self.vectored},
             is_heavy=is_heavy,
+            is_short=is_short,
             most=info.type.field("most").value if info.primitive == "sort_tiles" else None,
             is_small=info.primitive == "radix_pass" and info.type.field("is_small").value,
         )

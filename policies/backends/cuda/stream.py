@@ -132,7 +132,7 @@ class CudaStream(Stream):
         self._library.cuEventRecord(event.handle, self._handle)
         return event
 
-    def _report(self, traces: Any, name: str, began: Event, ended: Event) -> None:
+    def _report(self, traces: Any, name: str, began: Any, ended: Event) -> None:
         status, milliseconds = self.place.api.cuEventElapsedTime(began.handle.value, ended.handle.value)
         if not status:
             tracing.record_kernel(name, self.place.device, milliseconds / 1e3, traces)

@@ -64,6 +64,8 @@ class Work(NamedTuple):
     reads_only_vectors: bool
     is_heavy: bool
     """Whether the work is long or loops. Then more threads and less code matter most."""
+    is_short: bool = False
+    """Whether its code is short, though it may loop."""
     most: int | None = None
     """For a sort that is one small tile, the size of that."""
     is_small: bool = False
@@ -81,7 +83,7 @@ def choose(primitive: str, limits: Limits, work: Work) -> Shape:
 
 
 def _shape(primitive: str, limits: Limits, work: Work) -> Shape:
-    vector_bytes, held_bytes, _, _, is_heavy, most, is_small = work
+    vector_bytes, held_bytes, _, _, is_heavy, is_short, most, is_small = work
     if most is not None:
         return next(each for each in _SMALL_SORTS if each.tile == most)._replace(unrolls=False)
     if primitive in ("merge", "sort_tiles"):
@@ -107,6 +109,8 @@ def _shape(primitive: str, limits: Limits, work: Work) -> Shape:
     if primitive == "reduce" and not is_heavy:
         # Few enough blocks that all are resident at once.
         return Shape(threads, 4 if vector_bytes else 8, vector, min(4, limits.threads // threads))
+    if primitive == "reduce" and is_short:
+        return Shape(threads, 1, vector, min(6, limits.threads // threads))
     rows = 1 if is_heavy else 2 if vector_bytes else 8
     return Shape(threads, rows, vector, limits.threads // threads, not is_heavy)
 

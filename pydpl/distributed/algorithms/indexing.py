@@ -18,9 +18,9 @@ from ...policies.operands.order import by_first_field, make_order
 from ...policies.operands.ranges import Range
 from ...policies.operands.slots import slots_of
 from ...policies.primitives import workspace
+from ...policies.support.errors import DistributedOperandError
 from ..operands import streamed_spreads
 from ..placement import Placement, brought, joined, local_policy, pieces_of, scratch_like, segments_of
-from ..spread import Spread
 from ..team import Piece, team_of
 from .sampling import bounds_in, exchanged
 
@@ -74,7 +74,7 @@ def scatter(policy: Executor, x: Operand, indices: Operand, out: Operand) -> Any
     source, positions, target = ranges.as_input(x), ranges.as_input(indices, "indices"), ranges.as_output(out)
     same_length(x=source, indices=positions)
     if not _is_all_distributed(target):
-        raise Spread.needed_whole("`x`")
+        raise DistributedOperandError("`x`", team_of(policy))
     workspace.check_output(policy, ranges.stored_type(source.element), target)
     ranges.permuted(target, positions)  # Raises for indices that are not integers.
     if positions.size:

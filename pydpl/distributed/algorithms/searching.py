@@ -11,8 +11,8 @@ from ...policies.operands import ranges
 from ...policies.operands.closures import closure
 from ...policies.operands.order import make_order
 from ...policies.operands.ranges import Range
+from ...policies.support.errors import DistributedOperandError
 from ..placement import brought, local_policy, pieces_of, whole
-from ..spread import Spread
 from ..team import Piece, team_of
 from .sampling import regrouped_by_value
 
@@ -77,7 +77,7 @@ def includes(policy: Executor, x: Operand, y: Operand, **order: Any) -> bool:
     if not right.size or right.size > left.size:
         return not right.size
     if left.element is not right.element:
-        raise Spread.needed_whole("`y`")
+        raise DistributedOperandError("`y`", team_of(policy))
     lefts, rights = regrouped_by_value(policy, left, right, make_order(**order))
     held, wanted = brought(policy, left, lefts), brought(policy, right, rights)
     verdicts = team.each(

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import pydpl as dpl
-from pydpl.policies import primitives
 from pydpl.policies.backends.host import quicksort, splitting
+from pydpl.policies.primitives import basic
 
 SIZE = 1_234_567
 POLICY = dpl.par.with_threads(3)
@@ -86,7 +86,7 @@ def test_numpy_is_never_given_more_than_it_sorts_in_a_moment(monkeypatch):
 
 
 def test_an_interruption_while_elements_are_put_back_loses_none(monkeypatch):
-    x, copy, presses = np.arange(10_000), primitives.copy, [KeyboardInterrupt, KeyboardInterrupt]
+    x, copy, presses = np.arange(10_000), basic.copy, [KeyboardInterrupt, KeyboardInterrupt]
 
     def interrupted(policy, source, sink):
         if presses:
@@ -94,7 +94,7 @@ def test_an_interruption_while_elements_are_put_back_loses_none(monkeypatch):
             raise presses.pop()
         copy(policy, source, sink)
 
-    monkeypatch.setattr(primitives, "copy", interrupted)
+    monkeypatch.setattr(basic, "copy", interrupted)
     with pytest.raises(KeyboardInterrupt):
         dpl.sort(POLICY, x, key=lambda v: np.uint8(v))
     assert np.array_equal(np.sort(x), np.arange(10_000))

@@ -6,8 +6,8 @@ and its neighbours are put back as they were found.
 
 from typing import Any
 
-from .. import machine
-from ..element_bits import decode, encode, load_bits, load_word, position_in_word, swap_word
+from . import machine
+from .element_bits import decode, encode, load_bits, load_word, position_in_word, swap_word
 
 
 def _swap_bits(element: Any, expected: Any, wanted: Any) -> Any:
