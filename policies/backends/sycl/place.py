@@ -13,7 +13,7 @@ from ...memory import dlpack
 from ...memory.buffer import Buffer
 from ...memory.device_place import DevicePlace
 from ...memory.place import HOST, Device
-from ...memory.transfer import PeerRefusedError
+from ...memory.transfer import CHUNK_BYTES, PeerRefusedError
 from ...support.errors import DeviceError
 from .traits import Traits, traits_of
 from .waiting import wait_for_queue, work_on
@@ -107,6 +107,10 @@ class SyclPlace(DevicePlace):
         return self.usm(buffer.address, buffer.nbytes)
 
     def copy(self, source: Buffer, target: Buffer) -> None:
+        if self.device.kind == "cpu" and source.nbytes <= CHUNK_BYTES:
+            # The runtime's copy needs a core that no kernel is using, so it could wait for ever.
+            ctypes.memmove(target.address, source.address, source.nbytes)
+            return
         try:
             with self._copier() as queue:
                 queue.memcpy(self._endpoint(target), self._endpoint(source), source.nbytes)
@@ -114,6 +118,9 @@ class SyclPlace(DevicePlace):
             raise DeviceError(f"A copy on {self} failed: {error}") from error
 
     def fill(self, target: Buffer, byte: int) -> None:
+        if self.device.kind == "cpu":  # dpctl would hold the GIL until a running kernel leaves a core free.
+            ctypes.memset(target.address, byte, target.nbytes)
+            return
         with self._copier() as queue:
             self.usm(target.address, target.nbytes, queue).memset(byte)
 
