@@ -71,6 +71,7 @@ def prologue_in_c(
     given: Sequence[str],
     arguments: Sequence[str],
     parts: Sequence[str],
+    condition: str = "true",
 ) -> str:
     """Return the body of a function that completes `arguments` from what the prologue is `given`, or returns false."""
     body = []
@@ -81,4 +82,4 @@ def prologue_in_c(
         body += ["if (!proceeds0) return false;"] * (name == "proceeds")
     for number, at in enumerate(late_positions(prologue)):
         body.append(f"{arguments[at]} {'+' * (parts[at] == POINTER)}= late_values{number};")
-    return " ".join([*body, "return true;"])
+    return " ".join([*body, f"return {condition};"])

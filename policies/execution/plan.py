@@ -5,6 +5,7 @@ branch that it took on a variable has become a guard. Blocking, `nowait` and rec
 """
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -26,7 +27,7 @@ from ..support.script import (
     variables_in,
     without_unused,
 )
-from ..support.sizes import address_in, at_most, cell, divide_up, is_late, is_symbolic
+from ..support.sizes import address_in, at_most, cell, divide_up, is_late, is_symbolic, larger
 from .jobs import Job
 from .queue import Queue
 from .steps import NO_BOX, Box, Steps
@@ -85,7 +86,7 @@ class Planner(Steps):
         self._places: set[Place] = {queue.place}
         self._scratch = Variable(self.script, self.script.new_name(), ALLOCATED)
         self._scratch_addresses: set[Variable] = set()
-        self._scratch_bytes = 0
+        self._scratch_bytes, self._scratch_peaks = 0, list[int]()
         self._is_brief, self._can_fail, self._has_essential_steps = True, False, False
 
     def allocated(self, function: Callable[..., Any], *arguments: Any) -> Any:
@@ -106,17 +107,19 @@ class Planner(Steps):
         return Box(address, host_address, owner)
 
     def scratch(self, nbytes: int) -> Any:
-        return self.scratch_at(f"{self._scratch.text}.address + {self.script.source(self._reserved(nbytes))}")
-
-    def _reserved(self, nbytes: int) -> int:
-        offset = self._scratch_bytes
+        """Binding takes the address to be apart from every other, and it orders nothing."""
+        variable = self.script.allocated(f"{self._scratch.text}.address + {self.script.source(self._scratch_bytes)}")
+        self._scratch_addresses.add(variable)
         self._scratch_bytes += divide_up(at_most(nbytes), _SCRATCH_ALIGNMENT) * _SCRATCH_ALIGNMENT
-        return offset
+        return address_in(variable, 16)
 
-    def scratch_at(self, text: str, alignment: int = 16) -> Any:
-        """Return an address that binding takes to be apart from every other, and that orders nothing."""
-        self._scratch_addresses.add(variable := self.script.allocated(text))
-        return address_in(variable, alignment)
+    @contextlib.contextmanager
+    def reusing_scratch(self) -> Iterator[None]:
+        """The scratch memory that is taken in here is free again afterwards."""
+        before = self._scratch_bytes
+        yield
+        self._scratch_peaks.append(self._scratch_bytes)
+        self._scratch_bytes = before
 
     def touch(self, buffer: Buffer, is_written: bool) -> None:
         """Note that a step uses this memory."""
@@ -205,7 +208,8 @@ class Planner(Steps):
         script, place = self.script, self._queue.place
         lines = list(script.lines[ALLOCATED])
         if self._scratch_addresses:
-            lines.insert(0, f"{self._scratch.text} = policy._stream.scratch({script.source(self._scratch_bytes)})")
+            nbytes = functools.reduce(larger, self._scratch_peaks, self._scratch_bytes)
+            lines.insert(0, f"{self._scratch.text} = policy._stream.scratch({script.source(nbytes)})")
         if place is not HOST:
             given = [each for each, _ in self._used.values() if not any(map(is_late, (each.address, *each.shape)))]
             lines.append(f"if {script.source(settings.debug)}(): {script.call(check_pointers, place, given)}")

@@ -106,6 +106,7 @@ def place_nth(policy: Executor, data: Range, k: int, order: Captured) -> None:
     sort(policy, data, order)
 
 
+@replaceable
 def smallest(policy: Executor, source: Range, k: int, order: Captured) -> Range:
     """Return scratch memory with the first `k` elements of a stable sort. `source` is within reach."""
     source = source.part(0, 0) if surely(k == 0) else source

@@ -1,5 +1,6 @@
 """Stable sorts of each segment of plain arrays that are within reach."""
 
+import contextlib
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,10 @@ from ..operands.capture import Captured, may_write
 from ..operands.closures import tabulated
 from ..operands.order import by_first_field, has_comparison, key_of, lower_bound, make_order, radix_bytes, upper_bound
 from ..operands.ranges import Range
-from ..support.sizes import divide_up, is_late, smaller, surely
+from ..support.sizes import divide_up, is_late, possibly, smaller, surely
 from . import workspace
 from .basic import converted
+from .ragged import span_of
 from .replaceable import is_fine_grained, launch, replaceable
 from .restoring import put_back
 from .segments import Span
@@ -114,8 +116,13 @@ def _sort_long_segments(policy: Executor, data: Range, offsets: Range, longest_s
 
 def sort_segments(policy: Executor, data: Range, offsets: Range, span: Span, order: Captured) -> None:
     """`offsets` are valid and within reach."""
-    is_few = policy._planner is None and offsets.size <= _FEW_SEGMENTS + 1
-    longest_short = 1 if is_few else sort_short_segments(policy, data, offsets, span, order)
+    planner, is_few = policy._planner, surely(offsets.size <= _FEW_SEGMENTS + 1)
+    if is_few and planner is not None and possibly(data.size >= policy._queue.worth_a_launch):
+        for segment in range(offsets.size - 1):
+            with planner.reusing_scratch():
+                sort(policy, span_of(policy, offsets.part(segment, 2), data.size).of(data), order)
+        return
+    longest_short = 1 if is_few and planner is None else sort_short_segments(policy, data, offsets, span, order)
     _sort_long_segments(policy, data, offsets, longest_short, order)
 
 
@@ -125,7 +132,8 @@ def sort_rows(policy: Executor, data: Range, length: int, order: Captured) -> No
     rows = data.size // length
     if _are_better_apart(policy, rows, data.size):
         for row in range(rows):
-            sort(policy, data.part(row * length, length), order)
+            with policy._planner.reusing_scratch() if policy._planner else contextlib.nullcontext():
+                sort(policy, data.part(row * length, length), order)
     elif length > sort_short_segments(policy, data, ranges.counting(rows + 1, 0, length), Span(0, data.size), order):
         lengths = workspace.scratch_copy(policy, ranges.repeated(Captured(INT64, [length]), rows))
         _sort_together(policy, data, ranges.counting(rows, 0, length), lengths, order)

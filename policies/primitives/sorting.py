@@ -19,7 +19,7 @@ from ..operands.capture import Captured, may_write
 from ..operands.closures import closure, node
 from ..operands.order import has_comparison, inconsistent, key_of, radix_bytes
 from ..operands.ranges import Range
-from ..support.sizes import at_most, between, divide_up, is_late, larger, possibly, smaller, surely
+from ..support.sizes import at_most, between, divide_up, larger, possibly, smaller, surely
 from . import basic, workspace
 from .basic import Folding
 from .merging import Merge, merge_between, run_merge
@@ -38,6 +38,10 @@ class Passes(NamedTuple):
     steps: list[Pass]
     needed: int
     """A bit for each."""
+
+    def is_taken(self, number: int) -> Any:
+        """In a plan each pass has its source and its sink, so passes can only be left out in pairs."""
+        return self.needed >> (number & ~1) & 3 != 0 if number | 1 < len(self.steps) else 1
 
 
 def every_pass(steps: list[Pass]) -> Passes:
@@ -231,23 +235,13 @@ def _take_at_once(policy: Executor, passes: Passes, data: Range, spare: Range) -
             put_back(policy, (source, data))
 
 
-def _plan_needed(policy: Executor, passes: Passes, data: Range, spare: Range) -> None:
-    """For passes that cannot fail. Which copy each one reads depends on how many before it were needed."""
-    for number, step in enumerate(passes.steps):
-        is_in_spare = (passes.needed & ((1 << number) - 1) if number else 0).bit_count() & 1
-        source, sink = (workspace.either(policy, is_in_spare, *pair) for pair in ((spare, data), (data, spare)))
-        step(source, sink, passes.needed >> number & 1)
-    is_in_spare = passes.needed.bit_count() & 1
-    basic.copy(policy, spare.when(is_in_spare), data.when(is_in_spare))
-
-
-def _plan_all(policy: Executor, passes: Passes, data: Range, spare: Range, may_fail: bool) -> None:
+def _plan(policy: Executor, passes: Passes, data: Range, spare: Range, may_fail: bool) -> None:
     """A pass that fails while it writes `data` has left `spare` whole, so a last step brings that back."""
     planner, risky = policy._planner, 0
     assert planner is not None
     for number, step in enumerate(passes.steps):
         before = planner.launches
-        step(*((spare, data) if number % 2 else (data, spare)), 1)
+        step(*((spare, data) if number % 2 else (data, spare)), passes.is_taken(number))
         # A bit for each launch that writes `data`, by its distance from the last one.
         risky = ((risky + number % 2) << (planner.launches - before)) - number % 2
     if len(passes.steps) % 2:
@@ -275,10 +269,8 @@ def sort(policy: Executor, data: Range, order: Captured) -> None:
     may_fail = has_comparison(order) or may_write(order.type)
     if policy._planner is None:
         _take_at_once(policy, passes, data, spare)
-    elif is_late(passes.needed) and not may_fail and workspace.are_alike(data, spare):
-        _plan_needed(policy, passes, data, spare)
     else:
-        _plan_all(policy, passes, data, spare, may_fail)
+        _plan(policy, passes, data, spare, may_fail)
     check_order(policy, data, order)
 
 

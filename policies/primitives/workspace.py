@@ -7,7 +7,7 @@ inputs within reach first, so that nothing is sent twice, and a later kernel nev
 import contextlib
 import sys
 from collections.abc import Iterator
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -25,8 +25,7 @@ from ..operands.forms import itself
 from ..operands.nodes import Scratch, Zipped
 from ..operands.ranges import Range, stored_type
 from ..operands.slots import slots_of
-from ..support import sizes
-from ..support.sizes import is_late, possibly, split_late, surely
+from ..support.sizes import possibly, surely
 from . import basic
 from .restoring import put_back
 
@@ -123,32 +122,6 @@ def is_plain(kind: Type) -> bool:
     if isinstance(kind, Instance) and kind.cls is Zipped:
         return all(map(is_plain, kind.field("ranges").items))
     return isinstance(kind, Stream) or (isinstance(kind, Instance) and kind.cls is Scratch)
-
-
-def are_alike(data: Range, spare: Range) -> bool:
-    """Whether a range differs from scratch memory only in its addresses."""
-    return data.type is spare.type and all(buffer.is_dense for buffer in _arrays(data))
-
-
-def either(policy: Executor, condition: int, chosen: Range, otherwise: Range) -> Range:
-    """Choose between two ranges that are apart, and that `are_alike`."""
-    if not is_late(condition):
-        return chosen if condition else otherwise
-    leaves = []
-    for one, other in zip(chosen.leaves, otherwise.leaves, strict=True):
-        address = sizes.either(condition, _unrelated_address(policy, one), _unrelated_address(policy, other))
-        leaves.append(other.view(address - other.address, other.shape, (other.dtype.itemsize,)))
-    return Range(otherwise.type, leaves, otherwise.size, otherwise.shape, otherwise.home)
-
-
-def _unrelated_address(policy: Executor, buffer: Buffer) -> Any:
-    """Binding could not tell that two opposite choices never overlap, so it is not shown where they lie."""
-    planner, address = policy._planner, cast(Any, buffer.address)
-    assert planner is not None
-    planner.touch(buffer, True)
-    early = split_late(address)[0]
-    alignment = next(each for each in (16, buffer.dtype.alignment, 1) if surely(early % each == 0))
-    return planner.scratch_at(planner.script.source(early), alignment) + (address - early)
 
 
 def check_output(policy: Executor, element: Type, sink: Range) -> None:

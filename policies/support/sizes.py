@@ -105,9 +105,6 @@ class Size:
     def __rrshift__(self, other: Any) -> Any:
         return _applied(_SHIFT, other, self)
 
-    def bit_count(self) -> Any:
-        return _applied(_BIT_COUNT, self)
-
     def bit_length(self) -> Any:
         return _applied(_BIT_LENGTH, self)
 
@@ -307,10 +304,6 @@ def _same(value: Any, least: int, most: int) -> int:
     return int(value)
 
 
-def bit_count(bits: Any) -> Any:
-    return bits.bit_count()
-
-
 def _rising(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], tuple[Any, Any]]:
     return lambda one, other: (function(at_least(one), at_least(other)), function(at_most(one), at_most(other)))
 
@@ -338,7 +331,6 @@ _REMAINDER = Operation(operator.mod, "{0} % {1}", lambda a, b: (0, at_most(b) - 
 _AND = Operation(operator.and_, "{0} & {1}", lambda a, b: (0, smaller(at_most(a), at_most(b))))
 _OR = Operation(operator.or_, "{0} | {1}", lambda a, b: (larger(at_least(a), at_least(b)), at_most(a) + at_most(b)))
 _SHIFT = Operation(operator.rshift, "{0} >> {1}", lambda a, b: (0, at_most(a)))
-_BIT_COUNT = Operation(bit_count, None, lambda a: (0, 64))
 _BIT_LENGTH = Operation(int.bit_length)
 _LESS = Operation(operator.lt, "{0} < {1}", lambda a, zero: (at_most(a) < 0, at_least(a) < 0))
 _AT_MOST = Operation(operator.le, "{0} <= {1}", lambda a, zero: (at_most(a) <= 0, at_least(a) <= 0))

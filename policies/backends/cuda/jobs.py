@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from ...compiler import atomics, machine
-from ...compiler.builder import Builder, Intrinsic
+from ...compiler import machine
+from ...compiler.builder import Builder, Intrinsic, index
 from ...compiler.ir import Value
-from ...compiler.types import Node
+from ...compiler.types import NONE, Node
 from ...execution.jobs import Reduce
 from ...operands.order import inconsistent, lower_bound, upper_bound
 from ...primitives.merging import Merge
@@ -56,7 +56,12 @@ class WithinSegment(Node):
 
 @Intrinsic
 def _add_atomically(builder: Builder, array: Value, position: Value, amount: Value) -> Value:
-    return atomics.update(builder, "add", array, position, amount, fetch=False)
+    """Unchecked, so that the kernel cannot fail, and those after it need not look."""
+    at = builder.offset(array.parts[0], builder.compute("mul", builder.cast(position.parts[0], "int64"), index(8)))
+    builder.routine.reads.update(array.type.slots)
+    builder.routine.writes.update(array.type.slots)
+    builder.emit("atomic", "int64", at, builder.cast(amount.parts[0], "int64"), detail="add")
+    return Value(NONE)
 
 
 class Tally(Node):
@@ -90,13 +95,15 @@ class RadixPass(Node):
     shift: int
     counts: Any
     is_small: Any
+    condition: int
+    """If it is late and 0, the kernel does nothing. A late size would take registers that the kernel does not have."""
     primitive = "radix_pass"
 
     def element_at(self, position: int) -> Any:
         return self.source.load(position)
 
     def digit_of(self, element: Any) -> Any:
-        return np.int32(np.uint8(digit_of(self.order, element, self.shift)))
+        return machine.cast(digit_of(self.order, element, self.shift), np.int32)
 
     def count_of(self, digit: int) -> Any:
         return self.counts.load(digit)

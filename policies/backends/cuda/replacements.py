@@ -8,7 +8,7 @@ from ...operands.capture import Captured
 from ...operands.ranges import Range
 from ...primitives.single_pass import first_true, partition, run, select
 from .runs import fold_segments, reduce_by_keys, reduce_rows, scan_by_heads, scan_by_keys, scan_rows
-from .sorting import merge_passes, radix_passes, sort, sort_into, sort_short_segments, tally
+from .sorting import merge_passes, radix_passes, smallest, sort, sort_into, sort_short_segments, tally
 
 __all__ = [
     "clear",
@@ -25,6 +25,7 @@ __all__ = [
     "scan_by_keys",
     "scan_rows",
     "select",
+    "smallest",
     "sort",
     "sort_into",
     "sort_short_segments",

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...compiler import ir
+from ...compiler import ir, machine
 from ...compiler.types import BOOL, INT32, INT64, NONE, UINT32, UINT64, Array, Layout, Literal, Static, Type
 from ...execution.executor import Executor
 from ...execution.jobs import job_info
@@ -17,17 +17,18 @@ from ...operands.closures import closure, node, tabulated
 from ...operands.nodes import Discarded
 from ...operands.order import has_comparison, key_of, radix_bytes
 from ...operands.ranges import Range
-from ...primitives import basic, workspace
+from ...primitives import basic, sorting, workspace
 from ...primitives.basic import Folding
 from ...primitives.segments import Span, heads_of
 from ...primitives.single_pass import run
 from ...primitives.sorting import DIGITS, Pass, Passes, bytes_to_sort_by, check_order, doublings, every_pass
-from ...support.sizes import at_most, between, possibly, surely
+from ...support.sizes import at_most, between, is_late, possibly, smaller, surely
 from . import tuning
 from .jobs import MergePass, RadixPass, RankSort, SortTiles, Tally, WithinSegment
 from .queue import CudaQueue
 
 _WIDEST_FOR_RADIX = 128
+_NARROWING, _MOST_FOR_TILES = 16, 1 << 21
 _FEWEST_FOR_A_COPY = 256
 """One block sorts no more than these in place sooner than two launches sort them by ranks and copy them back."""
 
@@ -116,16 +117,32 @@ def _take_turns(policy: Executor, passes: Passes, source: Range, sink: Range) ->
     """Unless `sink` can hold the elements between passes, the last pass is the only one that writes it."""
     last = len(passes.steps) - 1
     odd = workspace.scratch(policy, source.element, source.size if last else 0)
-    sink_can_hold = workspace.are_alike(sink, odd)
-    needed = passes.needed | 1 | (0 if sink_can_hold else 1 << last)
-    even = sink if sink_can_hold else workspace.scratch(policy, source.element, source.size if last > 1 else 0)
+    can_hold = workspace.is_plain(sink.type) and sink.element is source.element
+    even = sink if can_hold else workspace.scratch(policy, source.element, source.size if last > 1 else 0)
     for number, step in enumerate(passes.steps):
-        remaining = (needed >> (number + 1)).bit_count() & 1
-        if not possibly(is_needed := (needed >> number) & 1):
-            continue
-        origin = workspace.either(policy, remaining, even, odd) if number else source
-        target = sink if number == last and not sink_can_hold else workspace.either(policy, remaining, odd, even)
-        step(origin, target, is_needed if number else 1)
+        target = sink if number == last else odd if (last - number) % 2 else even
+        is_certain = number < 2 or (number | 1 >= last and not can_hold)
+        step(source, target, 1 if is_certain else passes.is_taken(number))
+        source = target
+
+
+def _kept(tiles: Any, k: int, tile: int, i: int) -> Any:
+    return tiles.load(machine.divide(i, k) * tile + machine.remainder(i, k))
+
+
+def smallest(policy: Executor, source: Range, k: int, order: Captured) -> Any:
+    """A few of not too many are found in fewer launches by sorting tiles, and keeping the start of each."""
+    tile = _tile_for(policy, source)
+    is_suitable = (k > 0) & (_NARROWING * k <= tile) & (source.size <= _MOST_FOR_TILES)
+    if has_comparison(order) or not surely(is_suitable) or is_late(k):
+        return NotImplemented
+    while possibly(source.size > tile):
+        tiles = workspace.scratch(policy, source.element, source.size)
+        _sort_tiles(policy, order, source, tiles)
+        source = tabulated(source.size // tile * k + smaller(source.size % tile, k), _kept, tiles, k, tile)
+    chosen = workspace.scratch(policy, source.element, source.size)
+    sorting.sort_into(policy, source, chosen, order)
+    return chosen.part(0, k)
 
 
 def tally(policy: Executor, chosen: Range, counts: Range) -> None:
@@ -156,8 +173,8 @@ def radix_passes(policy: Executor, data: Range, order: Captured, key_bytes: int)
     is_small = bool(at_most(data.size) <= tuning.MOST_FOR_SMALL_TILES)
 
     def sweep(byte: int, source: Range, sink: Range, is_needed: int) -> None:
-        job = node(RadixPass, source, sink, order, 8 * byte, counts[byte * DIGITS :], Static(is_small))
-        run(policy, job, data.size * is_needed)
+        job = node(RadixPass, source, sink, order, 8 * byte, counts[byte * DIGITS :], Static(is_small), 1 * is_needed)
+        run(policy, job, data.size)
 
     passes = every_pass([functools.partial(sweep, byte) for byte in range(key_bytes)])
     if is_small:  # Finding out which sweeps are needed would take as long as one.

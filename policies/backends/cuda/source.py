@@ -161,6 +161,7 @@ class _Generator:
             # Whether nobody could tell that a comparison or test was run on more elements than needed, or stale ones.
             "IS_HARMLESS": not (work.is_heavy or test is None or test.can_fail),
             "HAS_PROLOGUE": bool(opening),
+            "HAS_LATE_OPERANDS": bool({*late_positions(self.prologue)} - {1 + at for at in self._conditions()}),
             "IS_SIZE_LATE": 0 in late_positions(self.prologue),
             "HAS_PLANNING_BLOCKS": self.info.primitive == "merge",
             "FETCHES_VECTORS": any(not each.is_output for each in self.vectored),
@@ -178,11 +179,16 @@ class _Generator:
         ]
         return KernelSource("\n".join(pieces), shape, (shape.tile + 1) * work.held_bytes, list(source.failures))
 
+    def _conditions(self) -> list[int]:
+        """Return the number of the job's part that says whether to run at all, if it has one."""
+        return [part_offsets(self.kind)[leaf] for leaf in leaves_of_field(self.kind, "condition")]
+
     def _opening(self, source: render_c.Source, routines: dict[str, ir.Routine]) -> list[str]:
         """Return the functions that entry.cuh calls."""
         given, parts = members("call.prologue", self.prologue_parts), ("int64", *self.kind.parts)
         arguments = ["call.launch.size", *(f"call.job.p{at}" for at in range(len(self.kind.parts)))]
-        body = prologue_in_c(self.prologue, routines, source.names.__getitem__, given, arguments, parts)
+        condition = next((arguments[1 + at] for at in self._conditions()), "true")
+        body = prologue_in_c(self.prologue, routines, source.names.__getitem__, given, arguments, parts, condition)
         nothing = "seed(call)" if "seed" in self.recipe.entries else "0LL" * (self.info.primitive == "find_first")
         leaving = nothing and f"leave_result(call.launch, {nothing});"
         return [

@@ -15,6 +15,7 @@ INLINE void after_prologue(const Call& given, Body body) {
   } else {
     Call call = given;
     if (!complete_arguments(call)) return;
+    if (!HAS_LATE_OPERANDS) return body(given);  // The copy would take registers.
     if (IS_SIZE_LATE && call.launch.size == 0 && blockIdx.x == 0 && threadIdx.x == 0) leave_empty_result(call);
     if (!IS_SIZE_LATE || blockIdx.x < block_count(call)) body(call);
   }
