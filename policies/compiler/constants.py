@@ -62,7 +62,8 @@ def number_of(value: Any) -> tuple[Scalar, tuple[Any, ...]] | None:
 
 
 def is_supported(dtype: np.dtype[Any]) -> bool:
-    return dtype.kind in "biufcmM" and dtype.char not in "gG"
+    # `isbuiltin` is 2 for another package's dtype, such as float8_e5m2, whose kind is "f".
+    return dtype.kind in "biufcmM" and dtype.char not in "gG" and dtype.isbuiltin != 2
 
 
 def static_type(value: Any) -> Type | None:
