@@ -2,6 +2,8 @@
 
 import os
 
+from .cpu_quota import cores_in_quota
+
 
 def _read(name: str) -> str:
     # Some are read on every call, and `os.environ.get` raises two exceptions on its way to finding nothing.
@@ -19,7 +21,10 @@ def _positive_integer(name: str, meaning: str) -> int | None:
 
 
 def thread_count() -> int:
-    return _positive_integer("PYDPL_NUM_THREADS", "of threads") or len(os.sched_getaffinity(0))
+    if _read("PYDPL_NUM_THREADS") and (chosen := _positive_integer("PYDPL_NUM_THREADS", "of threads")):
+        return chosen
+    cores, allowed = len(os.sched_getaffinity(0)), cores_in_quota()
+    return cores if cores < allowed else allowed
 
 
 def memory_limit() -> int | None:
