@@ -25,6 +25,7 @@ from ..policies.memory.copies import deliver
 from ..policies.memory.place import HOST
 from ..policies.memory.pool import allocate
 from ..policies.support import tracing
+from ..policies.support.cpu_quota import cores_in_quota
 from ..policies.support.errors import DeviceError
 from .faults import Fault, disagreement
 from .transport import Move, Transport
@@ -82,7 +83,7 @@ class MpiTransport(Transport):
     def _share_of_cores(self) -> int:
         machine, cores = MPI.Get_processor_name(), os.sched_getaffinity(0)
         rivals = sum(host == machine and bool(cores & theirs) for host, theirs in self._all_gather((machine, cores)))
-        return max(1, len(cores) // rivals)
+        return max(1, min(len(cores), cores_in_quota()) // rivals)
 
     def numbers_as(self, other: Transport) -> bool:
         if other is self or not isinstance(other, MpiTransport):

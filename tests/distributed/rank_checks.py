@@ -12,6 +12,7 @@ from samples import is_odd, tens
 from team_checks import CHECKS, Cutter, same
 
 import pydpl as dpl
+from pydpl.policies.support.cpu_quota import cores_in_quota
 
 
 def sent(trace, comm):
@@ -130,7 +131,7 @@ def check_parts_of_a_communicator(team, comm):
 
 
 def check_ranks_share_the_cores(team, comm):
-    cores = len(os.sched_getaffinity(0))
+    cores = min(len(os.sched_getaffinity(0)), cores_in_quota())
     assert dpl.mpi_policy(comm).policies == (dpl.par.with_threads(max(1, cores // comm.size)),)
     assert dpl.mpi_policy(comm, dpl.par.with_threads(5)).policies == (dpl.par.with_threads(5),)
 
