@@ -8,6 +8,10 @@ MOST_SHARED_BINS = 12 << 10
 _VECTOR_BYTES = 16
 _TILE_BYTES = 52 << 10
 _SHARED_BYTES_BESIDE_TILE = 2 << 10
+_RADIX_BYTES_BESIDE_TILE = _SHARED_BYTES_BESIDE_TILE + (10 << 10)
+"""With `counters` and `shifts` of radix_pass.cuh."""
+_MERGE_BYTES_BESIDE_TILE = _SHARED_BYTES_BESIDE_TILE + (3 << 10)
+"""With `cuts` of merge.cuh and of tile_merge.cuh."""
 _REGISTERS = 64 << 10
 _SHORTEST_ROW, _BRIEF_ROW = 96, 4096
 _MOST_SORTED_ROWS = 33
@@ -88,13 +92,17 @@ def _shape(primitive: str, limits: Limits, work: Work) -> Shape:
         return next(each for each in _SMALL_SORTS if each.tile == most)._replace(unrolls=False)
     if primitive in ("merge", "sort_tiles"):
         shape = _sorting(limits, held_bytes)._replace(unrolls=not is_heavy)
-        threads = min(shape.threads, 256) if primitive == "merge" else shape.threads
-        return _resident(shape._replace(threads=threads), limits, held_bytes, 64)
+        if primitive == "sort_tiles":
+            return _resident(shape, limits, held_bytes, 64)
+        shape = shape._replace(threads=min(shape.threads, 256))
+        return _resident(shape, limits, held_bytes, 64, _MERGE_BYTES_BESIDE_TILE)
     if primitive == "rank_sort":
         return Shape(32 * RANKING_WARPS, 1)
     if primitive == "radix_pass":
-        rows = max(1, min(4 if is_heavy else 8 if is_small else 32, 160 // held_bytes))
-        return _resident(Shape(256, rows), limits, held_bytes, 80)
+        # At least two tiles to a multiprocessor, so that one loads while another waits.
+        thread_bytes = min(160, (limits.shared_bytes // 2 - _RADIX_BYTES_BESIDE_TILE) // 256)
+        rows = max(1, min(4 if is_heavy else 8 if is_small else 32, thread_bytes // held_bytes))
+        return _resident(Shape(256, rows), limits, held_bytes, 80, _RADIX_BYTES_BESIDE_TILE)
     vector = 1 if is_heavy or not vector_bytes else _VECTOR_BYTES // max(vector_bytes)
     if primitive in ("scan", "select", "scan_runs", "reduce_runs"):
         vector = vector if vector_bytes or is_heavy else 4
@@ -163,8 +171,10 @@ def _tiled(limits: Limits, vector: int, held_bytes: int, is_heavy: bool) -> Shap
     return shape if is_heavy else _resident(shape, limits, held_bytes, 64)
 
 
-def _resident(shape: Shape, limits: Limits, held_bytes: int, registers: int) -> Shape:
+def _resident(
+    shape: Shape, limits: Limits, held_bytes: int, registers: int, bytes_beside_tile: int = _SHARED_BYTES_BESIDE_TILE
+) -> Shape:
     """Ask for as many blocks at once as shared memory allows, while each thread keeps `registers`."""
-    by_memory = limits.shared_bytes // (shape.tile * held_bytes + _SHARED_BYTES_BESIDE_TILE)
+    by_memory = limits.shared_bytes // (shape.tile * held_bytes + bytes_beside_tile)
     by_threads = min(limits.threads, _REGISTERS // max(registers, held_bytes)) // shape.threads
     return shape._replace(blocks_per_multiprocessor=max(1, min(by_memory, by_threads)))
