@@ -10,7 +10,7 @@ from ..compiler.constants import is_supported
 from ..memory import dlpack
 from ..memory.buffer import Buffer
 from . import containers, tensors
-from .tensors import arrays_of
+from .tensors import NUMBER_TYPES, arrays_of
 
 T = TypeVar("T")
 _PROTOCOLS = (
@@ -48,7 +48,7 @@ def is_used_in_place(cls: type) -> bool:
 def as_buffer(array: Any, label: str) -> Buffer:
     """Describe any array. `label` names it in messages."""
     buffer = _reader_of(type(array))(array, label)
-    if buffer.dtype.char not in "?bhilqBHILQefdFD":
+    if buffer.dtype.type not in NUMBER_TYPES:
         check_dtype(buffer.dtype, label)
     return buffer
 
@@ -98,6 +98,8 @@ def _of_any(array: Any, label: str) -> Buffer:
 def _of_jax(array: Any, label: str) -> Buffer:
     if array.is_deleted():
         raise ValueError(f"{label} has been deleted, or donated to a JAX function. Pass that function's result.")
+    if array.dtype.type not in NUMBER_TYPES:  # The protocols would lose its name.
+        check_dtype(array.dtype, label)
     # No protocol describes an array that is on several devices.
     buffer = _by_protocol(array if len(array.devices()) == 1 else np.asarray(array), label)
     buffer.library, buffer.owner = "jax", tensors.JaxOwner(array, buffer.owner)

@@ -26,6 +26,8 @@ _LIBRARIES = {
 }
 _JAX_ALIGNMENT = 64
 
+NUMBER_TYPES = frozenset(np.dtype(char).type for char in "?bhilqBHILQefdFD")
+"""Only the class tells them from other packages' dtypes, which may have the same `kind` or `char`."""
 ALLOCATING = frozenset(("cupy", "torch", "dpnp", "usm_ndarray"))
 """Those that make new results themselves. JAX's are immutable, so they are handed over once they are written."""
 
@@ -57,9 +59,10 @@ def of_cupy(array: Any, label: str) -> Buffer:
 @functools.cache
 def _numpy_type(torch_type: Any) -> np.dtype[Any] | None:
     try:
-        return np.dtype(str(torch_type).removeprefix("torch."))
+        dtype = np.dtype(str(torch_type).removeprefix("torch."))
     except TypeError:
         return None
+    return dtype if dtype.type in NUMBER_TYPES else None  # Importing JAX teaches NumPy names such as float8_e5m2.
 
 
 @functools.cache
@@ -86,7 +89,7 @@ def of_torch(tensor: Any, label: str) -> Buffer:
         ordinal = tensor.get_device()
         arrays_of("cuda").located(buffer, _stream_finder(torch)(ordinal), ordinal)
     elif not tensor.is_cpu:
-        buffer = _of_xpu_tensor(torch, tensor, label)
+        _locate_on_xpu(torch, tensor, buffer)
     if tensor.is_conj() or tensor.is_neg():
         # PyTorch reads it here, and knows nothing of pydpl's calls that have yet to write it.
         ordering.wait_for_access(buffer, writing=False)
@@ -95,12 +98,13 @@ def of_torch(tensor: Any, label: str) -> Buffer:
     return buffer
 
 
-def _of_xpu_tensor(torch: Any, tensor: Any, label: str) -> Buffer:
+def _locate_on_xpu(torch: Any, tensor: Any, buffer: Buffer) -> None:
+    """By its address, because PyTorch does not number devices as dpctl does, and its DLPack takes no SYCL queue."""
     if tensor.device.type != "xpu":
-        raise TypeError(f"{label} is on {tensor.device}, which pydpl has no back end for. Pass `tensor.cpu()`.")
-    buffer: Buffer = arrays_of("sycl").from_dlpack(tensor, tensor.__dlpack_device__()[1], label)
-    buffer.owner, buffer.library, buffer.pending = tensor, "torch", torch.xpu.current_stream(tensor.device).synchronize
-    return buffer
+        raise TypeError(f"{buffer.label} is on {tensor.device}, which pydpl has no back end for. Pass `tensor.cpu()`.")
+    with_address = tensor if buffer.size else tensor.new_empty(1)
+    arrays_of("sycl").located_beside(buffer, with_address.data_ptr())
+    buffer.pending = torch.xpu.current_stream(tensor.device).synchronize
 
 
 class Description(NamedTuple):

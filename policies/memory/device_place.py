@@ -3,6 +3,7 @@
 import abc
 import ctypes
 import functools
+import sys
 import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -24,6 +25,10 @@ class DevicePlace(Place, abc.ABC):
 
     wants_pinned: bool
     """Whether a large copy is faster through pinned memory, even counting the extra pass."""
+    shares_during_kernels = True
+    """Whether the host may touch the driver's shared memory while a kernel, even an unrelated one, is running."""
+    largest_allocation = sys.maxsize
+    """In bytes, however much is free."""
 
     def __init__(self, device: Device, name: str, context: Any) -> None:
         self.device, self.name, self.context = device, name, context

@@ -11,6 +11,7 @@ CPU, CUDA, CUDA_HOST, CUDA_MANAGED, ONE_API = 1, 2, 3, 13, 14
 _CODES = {"i": 0, "u": 1, "f": 2, "c": 5, "b": 6}
 _DTYPES = {(_CODES[dtype.kind], 8 * dtype.itemsize): dtype for dtype in map(np.dtype, "?bhilBHILefdFD")}
 _READ_ONLY, _IS_COPY = 1, 2
+_NUMPY_WITH_VERSIONS = (2, 1)
 
 
 class _Tensor(ctypes.Structure):
@@ -66,7 +67,8 @@ def borrow(producer: Any, label: str, stream: Any = None) -> Buffer:
         capsule = producer.__dlpack__(**options)
     tensor, managed = _open(capsule)
     if tensor.lanes != 1 or (tensor.code, tensor.bits) not in _DTYPES:
-        raise TypeError(f"{label} has elements that NumPy has no type for, such as bfloat16. Convert it to float32.")
+        named = getattr(producer, "dtype", "such as bfloat16 or float8")
+        raise TypeError(f"{label} has elements that NumPy has no type for ({named}). Convert it to float32.")
     dtype = _DTYPES[tensor.code, tensor.bits]
     shape = tuple(tensor.shape[: tensor.ndim])
     strides = dense_strides(shape, dtype.itemsize)
@@ -78,7 +80,7 @@ def borrow(producer: Any, label: str, stream: Any = None) -> Buffer:
 
 def lend(buffer: Buffer, device: tuple[int, int], max_version: tuple[int, int] | None, is_copy: bool) -> Any:
     """Return a capsule for a buffer: NumPy's, for an array over the same addresses, with the device corrected."""
-    versioned = max_version is not None and int(np.__version__.partition(".")[0]) >= 2
+    versioned = max_version is not None and tuple(map(int, np.__version__.split(".")[:2])) >= _NUMPY_WITH_VERSIONS
     capsule = buffer.as_numpy().__dlpack__(**({"max_version": max_version} if versioned else {}))  # type: ignore[arg-type]
     tensor, managed = _open(capsule)
     if managed is not None and is_copy:

@@ -5,6 +5,8 @@ import functools
 import os
 from typing import TYPE_CHECKING, Any
 
+from ..support.lazy import backend
+
 if TYPE_CHECKING:
     from .buffer import Buffer
 
@@ -25,6 +27,22 @@ class Device:
 
     def __str__(self) -> str:
         return self.id
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self.backend != "sycl":
+            return Device, dataclasses.astuple(self)
+        if self._native.parent_device is not None:
+            raise TypeError(f"{self} is a sub-device, which belongs to this process. Send its parent, and divide that.")
+        return _sycl_device, (self.id,)
+
+    def __copy__(self, memo: Any = None) -> "Device":
+        return self
+
+    __deepcopy__ = __copy__
+
+
+def _sycl_device(identity: str) -> Device:
+    return backend("sycl").device_named(identity)
 
 
 class Place:

@@ -84,7 +84,9 @@ class Pool:
             room = math.inf if pinned else self.room()
             if nbytes > room:
                 raise self._exhausted(nbytes, f"PYDPL_MEMORY_LIMIT leaves {max(0, int(room)):,}. Raise the limit")
-            size = _size_class(nbytes) if room == math.inf else max(nbytes, 1)
+            size = _size_class(nbytes)
+            if room < math.inf or size > self.place.largest_allocation:
+                size = max(nbytes, 1)
             self.used_bytes[pinned] += size
             if spare := self.idle.get((kind, size)):
                 self.idle_bytes[pinned] -= size
@@ -109,7 +111,11 @@ class Pool:
             try:
                 address, handle = self.place.allocate(size, kind)
             except MemoryError:
-                raise self._exhausted(size, "it has too little free. Drop some arrays") from None
+                # The limit is not checked beforehand, because some drivers can be told to exceed it.
+                largest, why = self.place.largest_allocation, "it has too little free. Drop some arrays"
+                if size > largest:
+                    why = f"its largest allocation is {largest:,} bytes, however much is free. Work on smaller pieces"
+                raise self._exhausted(size, why) from None
         return _Block(address, size, kind, handle)
 
     def _exhausted(self, nbytes: int, why: str) -> MemoryError:

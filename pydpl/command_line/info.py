@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from ..policies.calls.devices import survey
 from ..policies.support import settings
+from ..policies.support.lazy import backend
 from .probes import Probe, places_on, probe
 
 
@@ -26,6 +27,8 @@ def show_info() -> bool:
     if missing:
         print("\nMissing back ends")
         _print_table(list(missing.items()))
+    if any(each.backend == "cuda" for each in devices) and (refusals := backend("cuda").refusals()):
+        print("\nOther GPUs", *refusals.values(), sep="\n  ")
 
     places = {name: policy for device in devices for name, policy in places_on(device).items()}
     print("\nFrom each row's place to each column's: the route, a copy's speed, and whether a scan arrived", flush=True)

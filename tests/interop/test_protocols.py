@@ -141,6 +141,18 @@ def test_an_arrays_capsule_says_where_it_is_and_whether_it_is_a_copy(device):
     assert _pointer(x.__dlpack__(stream=None), LEGACY)
 
 
+def test_an_address_that_the_named_sycl_context_does_not_own_is_refused(sycl):
+    x = with_interface(dpl.asarray(VALUES, sycl), syclobj=sycl.queue.sycl_context, data=(VALUES.ctypes.data, False))
+    with pytest.raises(ValueError, match="does not own"):
+        dpl.reduce(sycl, x)
+
+
+def test_numpy_2_0_is_not_asked_for_a_versioned_capsule(device, monkeypatch):
+    x = dpl.asarray(VALUES, device)
+    monkeypatch.setattr(np, "__version__", "2.0.2")
+    assert _pointer(x.__dlpack__(max_version=(1, 0)), LEGACY)
+
+
 @needs_versioned_dlpack
 def test_an_array_goes_to_the_host_by_dlpack_only_as_asked(device):
     x, pinned = dpl.asarray(VALUES, device), dpl.asarray(VALUES, device, memory="host")

@@ -29,14 +29,16 @@ def _place_of(buffer: Buffer) -> tuple[CudaPlace, str] | None:
     return found
 
 
-def located(buffer: Buffer, stream: int | None, ordinal: int = 0) -> Buffer:
+def located(buffer: Buffer, stream: int, ordinal: int = 0) -> Buffer:
     """Fill in a buffer's place. `stream` has its owner's pending work; `ordinal` places an empty one."""
     found = _place_of(buffer) if buffer.size else (runtime.primary_place(ordinal), "device")
     if found is None:
         raise ValueError(f"{buffer.label} says that it is a CUDA array, but CUDA does not know its address.")
     place, buffer.kind = found
     buffer.place = place
-    if stream is not None:
+    if buffer.kind == "shared" and not place.shares_during_kernels:
+        buffer.pending = place.wait_for_other_libraries
+    else:
         buffer.pending = place.work_on(stream) if stream > LEGACY_STREAM else place.wait_for_default_stream
     return buffer
 
@@ -57,8 +59,8 @@ def from_interface(array: Any, interface: dict[str, Any], label: str) -> Buffer:
     strides = tuple(interface.get("strides") or dense_strides(shape, dtype.itemsize))
     buffer = Buffer(address or 0, shape, strides, dtype, array, not read_only, label)
     ordinal = 0 if buffer.size else getattr(getattr(array, "device", None), "id", 0)
-    # Before version 3 a producer could not name its stream, and the default one is the best guess.
-    return located(buffer, interface.get("stream", LEGACY_STREAM), ordinal if isinstance(ordinal, int) else 0)
+    # Before version 3 a producer could not name its stream. None should mean no work, but is Numba's default stream.
+    return located(buffer, interface.get("stream") or LEGACY_STREAM, ordinal if isinstance(ordinal, int) else 0)
 
 
 def from_dlpack(array: Any, ordinal: int, label: str) -> Buffer:

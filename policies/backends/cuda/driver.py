@@ -10,6 +10,8 @@ from ...support.errors import CompileError, DeviceError
 
 _INSTALL = 'Install the extra: pip install "pydpl[cuda]" (in a checkout, pip install ".[cuda]").'
 _OUT_OF_MEMORY = 2
+_FIRST_DRIVERS = {13: 580}
+"""By the major version of CUDA."""
 _started_in: list[int] = []
 
 
@@ -71,6 +73,34 @@ def _nvrtc() -> tuple[Any, tuple[int, ...]]:
 
 def compiler_version() -> tuple[int, ...]:
     return _nvrtc()[1]
+
+
+def attribute_of(ordinal: int, name: str) -> int:
+    attribute = getattr(api().CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+    return int(check(api().cuDeviceGetAttribute(attribute, ordinal), "describing a device"))
+
+
+def architecture_of(ordinal: int) -> int:
+    return 10 * attribute_of(ordinal, "COMPUTE_CAPABILITY_MAJOR") + attribute_of(ordinal, "COMPUTE_CAPABILITY_MINOR")
+
+
+def why_unusable(ordinal: int) -> str | None:
+    """Return why a GPU cannot run what NVRTC compiles, and the cure, or None if it can. Without NVRTC it raises."""
+    nvrtc, (major, *_) = _nvrtc()
+    architecture, oldest = architecture_of(ordinal), min(nvrtc.nvrtcGetSupportedArchs()[1])
+    if architecture < oldest:
+        return (
+            f"It is sm_{architecture}, and CUDA {major} compiles only for sm_{oldest} and later. "
+            "Use a newer GPU, or a host policy."
+        )
+    version = check(api().cuDriverGetVersion(), "asking for the driver's version")
+    if version // 1000 < major:
+        release = f"release {_FIRST_DRIVERS[major]} or later" if major in _FIRST_DRIVERS else "a release that does"
+        return (
+            f"Its driver supports CUDA {version // 1000}.{version % 1000 // 10}, but not CUDA {major}. "
+            f"Update the NVIDIA driver to {release}."
+        )
+    return None
 
 
 def compile_source(text: str, architecture: int) -> bytes:

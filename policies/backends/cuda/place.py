@@ -51,6 +51,7 @@ class CudaPlace(DevicePlace):
         """`locate` gives an address's place and kind of memory, or None."""
         super().__init__(device, name, ("cuda", int(handle), name))
         self.api, self.handle, self.ordinal = driver.api(), handle, device._native
+        self.shares_during_kernels = bool(driver.attribute_of(self.ordinal, "CONCURRENT_MANAGED_ACCESS"))
         self._library, self._address = driver.library(), int(handle)
         self.kernels: dict[Any, Any] = {}
         self.plans: dict[Any, Any] = {}
@@ -86,25 +87,25 @@ class CudaPlace(DevicePlace):
 
     @functools.cached_property
     def limits(self) -> Limits:
-        names = ("COMPUTE_CAPABILITY_MAJOR", "COMPUTE_CAPABILITY_MINOR", "MULTIPROCESSOR_COUNT")
-        major, minor, *others = (
-            check(self.api.cuDeviceGetAttribute(attribute, self.ordinal), "describing a device")
-            for name in (
-                *names,
-                "MAX_SHARED_MEMORY_PER_MULTIPROCESSOR",
-                "MAX_THREADS_PER_MULTIPROCESSOR",
-                "L2_CACHE_SIZE",
-            )
-            for attribute in [getattr(self.api.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")]
+        names = (
+            "MULTIPROCESSOR_COUNT",
+            "MAX_SHARED_MEMORY_PER_MULTIPROCESSOR",
+            "MAX_THREADS_PER_MULTIPROCESSOR",
+            "L2_CACHE_SIZE",
         )
-        return Limits(10 * major + minor, *others)
+        others = (driver.attribute_of(self.ordinal, name) for name in names)
+        return Limits(driver.architecture_of(self.ordinal), *others)
+
+    def _is_pinned(self, kind: str) -> bool:
+        """The host may use a view of shared memory at any time, so where managed memory forbids that, it is pinned."""
+        return kind == "host" or (kind == "shared" and not self.shares_during_kernels)
 
     def allocate(self, nbytes: int, kind: str) -> tuple[int, Any]:
         api = self.api
         with self:
             if kind == "device":
                 outcome = api.cuMemAlloc(nbytes)
-            elif kind == "host":
+            elif self._is_pinned(kind):
                 outcome = api.cuMemHostAlloc(nbytes, api.CU_MEMHOSTALLOC_PORTABLE | api.CU_MEMHOSTALLOC_DEVICEMAP)
             elif nbytes > api.cuMemGetInfo()[1]:
                 raise MemoryError  # The driver would overcommit, and thrash.
@@ -115,7 +116,7 @@ class CudaPlace(DevicePlace):
 
     def free(self, handle: Any, kind: str) -> None:
         with self:
-            check((self.api.cuMemFreeHost if kind == "host" else self.api.cuMemFree)(handle), "freeing")
+            check((self.api.cuMemFreeHost if self._is_pinned(kind) else self.api.cuMemFree)(handle), "freeing")
 
     def allocate_for_mailboxes(self, nbytes: int) -> tuple[int, int]:
         return self.allocate(nbytes, "device")[0], self.allocate(nbytes, "host")[0]

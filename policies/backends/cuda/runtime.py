@@ -26,11 +26,29 @@ def _device(ordinal: int) -> Device:
     return Device(f"cuda:{ordinal}", name, "cuda", "gpu", memory, ordinal)
 
 
-def devices() -> list[Device]:
+@functools.cache
+def _refusal(ordinal: int) -> str | None:
+    why = driver.why_unusable(ordinal)
+    return why and f"cuda:{ordinal} ({_device(ordinal).name}) cannot be used. {why}"
+
+
+def _ordinals() -> range:
     count = check(driver.api().cuDeviceGetCount(), "counting devices")
     if not count:
         raise DeviceError("The NVIDIA driver sees no GPU. Check `nvidia-smi` and CUDA_VISIBLE_DEVICES.")
-    return [_device(ordinal) for ordinal in range(count)]
+    return range(count)
+
+
+def refusals() -> dict[str, str]:
+    """Return, by their ids, why the GPUs that `devices` leaves out cannot run kernels."""
+    return {_device(ordinal).id: why for ordinal in _ordinals() if (why := _refusal(ordinal))}
+
+
+def devices() -> list[Device]:
+    usable = [_device(ordinal) for ordinal in _ordinals() if not _refusal(ordinal)]
+    if not usable:
+        raise DeviceError(" ".join(refusals().values()))
+    return usable
 
 
 @functools.cache
@@ -82,12 +100,13 @@ def new_queue(place: CudaPlace) -> CudaQueue:
 def queue_on(target: Any) -> CudaQueue:
     if not isinstance(target, Device | str):
         return _queue_on_stream(target)
-    wanted = target.id if isinstance(target, Device) else "cuda:0" if target == "cuda" else target
     present = devices()
+    wanted = target.id if isinstance(target, Device) else present[0].id if target == "cuda" else target
     for device in present:
         if device.id == wanted:
             return CudaQueue(primary_place(device._native))
-    raise DeviceError(f"There is no device {wanted!r}. The CUDA devices are {', '.join(map(str, present))}.")
+    unknown = f"There is no device {wanted!r}. The CUDA devices are {', '.join(map(str, present))}."
+    raise DeviceError(refusals().get(wanted, unknown))
 
 
 def _queue_on_stream(stream: Any) -> CudaQueue:
@@ -104,6 +123,8 @@ def _queue_on_stream(stream: Any) -> CudaQueue:
         # A default stream belongs to whichever context is current.
         current = check(api.cuCtxGetCurrent(), "finding the current context")
         place = _place_of_context(current) if int(current) else primary_place(0)
+    if why := _refusal(place.ordinal):
+        raise DeviceError(why)
     return queue_on_handle(place, handle, stream)
 
 

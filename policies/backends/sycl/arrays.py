@@ -22,11 +22,22 @@ def _located(buffer: Buffer, place: SyclPlace) -> Buffer:
     return buffer
 
 
-def _queue_of(array: Any, syclobj: Any) -> Any:
+def located_beside(buffer: Buffer, address: int) -> Buffer:
+    """Fill in a buffer's place, which is that of `address`."""
+    if (place := runtime.place_of_address(address)) is None:
+        raise TypeError(f"{buffer.label} is in memory that no device of dpctl's owns. Copy it to the host first.")
+    return _located(buffer, place)
+
+
+def _queue_of(array: Any, syclobj: Any, address: int) -> Any:
     """The interface names a queue, a context or a filter, as an object, a capsule or something that gives one."""
     dpctl = runtime.api()
     if isinstance(syclobj, dpctl.SyclQueue):
         return syclobj
+    if isinstance(syclobj, dpctl.SyclContext):
+        place = runtime.place_of(syclobj, syclobj.get_devices()[0])
+        if not place.recognises(address):  # dpctl would abort, looking for its device.
+            return place.exported_queue
     return dpctl.memory.as_usm_memory(array).sycl_queue
 
 
@@ -44,7 +55,7 @@ def of_dpnp(library: str, array: Any, label: str) -> Buffer:
 
 def from_interface(array: Any, interface: dict[str, Any], label: str) -> Buffer:
     refuse_mask(interface, label)
-    queue = _queue_of(array, interface["syclobj"])
+    queue = _queue_of(array, interface["syclobj"], interface["data"][0])
     dtype, shape, (address, read_only) = np.dtype(interface["typestr"]), tuple(interface["shape"]), interface["data"]
     strides = dense_strides(shape, dtype.itemsize)
     if interface.get("strides") is not None:

@@ -23,10 +23,10 @@ _HUGE_PAGE = 2 << 20
 
 
 class _Bytes:
-    def __init__(self, address: int, nbytes: int, queue: Any) -> None:
+    def __init__(self, address: int, nbytes: int, syclobj: Any) -> None:
         self.__sycl_usm_array_interface__ = {
             **{"version": 1, "data": (address, False), "shape": (nbytes,)},
-            **{"strides": None, "typestr": "|u1", "syclobj": queue},
+            **{"strides": None, "typestr": "|u1", "syclobj": syclobj},
         }
 
 
@@ -35,6 +35,7 @@ class SyclPlace(DevicePlace):
         super().__init__(device, name, context)
         self.dpctl, self.traits = dpctl, traits or traits_of(device._native)
         self.has_float64 = self.traits.has_float64
+        self.largest_allocation = device._native.max_mem_alloc_size
         self.wants_pinned = device.kind == "gpu"
         self.kernels: dict[Any, Any] = {}
         self.spare_queues: list[Any] = []
@@ -129,6 +130,10 @@ class SyclPlace(DevicePlace):
             return bool(self.usm(address, 1).get_usm_type(self.context) != "unknown")
         except ValueError:
             return False
+
+    def device_at(self, address: int) -> Any:
+        """Return which of the context's devices has an address. dpctl aborts unless the context recognises it."""
+        return self.dpctl.memory.as_usm_memory(_Bytes(address, 1, self.context)).sycl_device
 
     def kind_at(self, address: int, nbytes: int) -> str | None:
         is_own = self.recognises(address) and self.recognises(address + nbytes - 1)

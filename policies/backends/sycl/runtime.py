@@ -85,6 +85,15 @@ def usual_place(native: Any) -> SyclPlace:
     return place_of(_usual_context(native), native)
 
 
+def place_of_address(address: int) -> SyclPlace | None:
+    """Return where an address is, or None if it is in no device's default context."""
+    for place in map(usual_place, api().get_devices()):
+        if place.recognises(address):
+            # The devices of a platform share their default context.
+            return place_of(place.context, place.device_at(address))
+    return None
+
+
 def new_queue(place: SyclPlace, native: Any = None) -> SyclQueue:
     """Return a queue whose kernels suit the place's kind of device, on `native` or on a SYCL queue of its own."""
     if (backend := place.device._native.backend.name) not in BACKENDS:
@@ -108,6 +117,10 @@ def queue_on(target: Any) -> SyclQueue:
     if not isinstance(target, Device | dpctl.SyclDevice):
         raise TypeError(f"device_policy takes a SyclQueue or a SyclDevice, not a {type(target).__name__}.")
     return new_queue(usual_place(target._native if isinstance(target, Device) else target))
+
+
+def device_named(identity: str) -> Device:
+    return _describe(_find(identity))
 
 
 def _find(identity: str) -> Any:
