@@ -104,7 +104,8 @@ def most_at_once(policy: Executor, carry: Type, *operands: Range) -> int:
     if not distant or not isinstance(place, DevicePlace):
         return sys.maxsize
     width = sum(buffer.dtype.itemsize for buffer in distant) + 2 * sum(each.dtype.itemsize for each in scalars(carry))
-    return max(_FEWEST_AT_ONCE, int(min(place.pool.room(), place.device.memory) // (2 * width)))
+    room = min(min(place.pool.room(), place.device.memory) // 2, place.largest_allocation)
+    return max(_FEWEST_AT_ONCE, int(room // width))
 
 
 def sliceable(source: Range) -> Range:
