@@ -50,4 +50,6 @@ def _at_address(address: int, dtype: np.dtype[Any], size: int, policy: Policy) -
         if kind is None:
             raise ValueError(f"{place} does not own {buffer.nbytes} bytes at {address:#x}. Pass its owner's policy.")
         buffer.kind, buffer.library, buffer.pending = kind, "pydpl", policy._stream.wait_for_native
+        if kind == "shared" and not place.shares_during_kernels:
+            buffer.pending = place.wait_for_other_libraries
     return buffer
