@@ -55,6 +55,9 @@ class Kind:
     def __init__(self, build: Callable[..., Range], *roles: Role) -> None:
         self.build, self.roles = build, roles
 
+    def __reduce__(self) -> str:
+        return next(name for name, each in globals().items() if each is self)
+
 
 class View:
     """What the functions of `dpl.views` return."""
@@ -248,7 +251,8 @@ def repeat(value: Any, n: SupportsIndex) -> View:
     array([7, 7, 7])
     """
     element, size = read_element(Reading(), "", value, "value"), _count(n)
-    element = element if is_awaiting(element) else ranges.as_element(element, "value")
+    if not is_awaiting(element):
+        element = ranges.as_element(element, "value")
     return View(("repeat", value, size), _REPEAT, (element, size), size)
 
 

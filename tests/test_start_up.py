@@ -99,7 +99,8 @@ def test_linked_code_reaches_its_constants_and_the_c_library():
         }
         """
     )
-    f = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_int64)(linking.link(code, "f"))
+    address, _memory = linking.link(code, "f")
+    f = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_int64)(address)
     assert [f(i) for i in range(3)] == [math.tan(angle) + 0.25 for angle in (0.5, 1.5, 2.5)]
 
 

@@ -11,6 +11,7 @@ from ..execution.queue import Queue
 from ..execution.stream import Stream
 from ..memory.place import Device
 from ..operands.reading import Reading, is_future, waiting
+from ..support.caches import Table
 from .dispatch import UNUSUAL, Algorithm, Arguments, PlanningError, not_a_policy
 from .future import Future
 from .host_work import HostWork, after_producers
@@ -28,7 +29,7 @@ class Policy(Executor):
 
     def __init__(self, queue: Queue[Any], strict: bool = False, nowait: bool = False) -> None:
         super().__init__(queue, strict)
-        plans = queue.plans.setdefault(strict, {})
+        plans = queue.plans.setdefault(strict, Table())
         for name, value in (("_is_nowait", nowait), ("_stream", queue.stream), ("_plans", plans), ("_variants", {})):
             object.__setattr__(self, name, value)
 

@@ -150,13 +150,18 @@ def new_array(policy: Executor, dtype: np.dtype[Any], shape: tuple[int, ...], ho
     if home.library == "jax":
         tensors.require_dtype("JAX", dtype)
     if (planner := policy._planner) is None:
-        new = _made(dtype, shape, home)
+        new = _made(_own_record_type(dtype, home.owner) if dtype.names else dtype, shape, home)
     else:
         new = _planned(planner, dtype, shape, home)
         planner.touch(new.buffer, True)  # Even if no step writes it, later calls must find it.
     return Output(
         policy, ranges.of_buffer(new.buffer), new._replace(for_jax=home.owner if home.library == "jax" else None), True
     )
+
+
+def _own_record_type(dtype: np.dtype[Any], like: Any) -> np.dtype[Any]:
+    """Return a copy, whose fields can be renamed without harm. It has the metadata of an input of that type."""
+    return (like.dtype if getattr(like, "dtype", None) == dtype else dtype).newbyteorder("|")
 
 
 def _host_allocator(home: Buffer) -> Callable[[Any, Any], Any]:
@@ -186,10 +191,11 @@ def _planned(planner: Planner, dtype: np.dtype[Any], shape: tuple[int, ...], hom
         return _New(
             array, described(address, owner=array, place=place, kind=home.kind, library=home.library, pending=pending)
         )
+    own_dtype = planner.allocated(_own_record_type, dtype, home.owner) if dtype.names else dtype
     if place is HOST:
-        array = planner.allocated(_host_allocator(home), room, dtype)
+        array = planner.allocated(_host_allocator(home), room, own_dtype)
         return _New(array, described(planner.address_of(address_of, array), owner=array))
-    made = planner.allocated(allocate, place, room, dtype, home.kind)
+    made = planner.allocated(allocate, place, room, own_dtype, home.kind)
     address, owner = address_in(planner.part_of(made, ".address"), 16), planner.part_of(made, ".owner")
     return _New(Outcome(Array, (made,)), described(address, owner=owner, place=place, kind=home.kind, library="pydpl"))
 

@@ -19,6 +19,7 @@ from ..operands.arguments import Operand
 from ..operands.capture import Captured
 from ..operands.reading import Reading, Stored, is_future
 from ..support import tracing
+from ..support.caches import Table
 from ..support.script import NotKnownError
 from . import results
 from .array import Array
@@ -48,7 +49,7 @@ class _Collector:
     def __init__(self, policy: Any, is_gated: bool) -> None:
         self._queue, self._stream, self._is_strict = policy._queue, policy._stream, policy._is_strict
         self._recording = True, is_gated
-        self._plans = self._queue.plans.setdefault((self._is_strict, *self._recording), {})
+        self._plans = self._queue.plans.setdefault((self._is_strict, *self._recording), Table())
 
     def _run(self, plan: Plan, state: tuple[Any, ...]) -> _Step:
         return _Step(plan, state)
@@ -146,6 +147,7 @@ class Round:
         self._last_status = self._close_ring() if is_gated else 0
         self._accesses = [each for step in self._steps.values() for each in step.plan.accesses(*step.state)]
         self._finders = _owners_work([leaf for leaf, _ in reading.touched if not is_future(leaf)])
+        self._notifying = [step for step in self._steps.values() if step.plan.has_notices]
         self._repeat: Callable[[int], None] | None = None
         self._has_run = False
 
@@ -173,6 +175,8 @@ class Round:
 
     def run(self, times: int, numbers: bytes, copied: Iterable[Any], result: Any) -> Run:
         """`copied` are the calls whose arrays the user gets, which must outlast the next run."""
+        for step in self._notifying:
+            step.plan.notify(*step.state)
         copies = {
             call: self._collector.step(_COPIES, {"x": Future(step, None)})  # type: ignore[arg-type]
             for call in copied

@@ -6,10 +6,12 @@ import hashlib
 import inspect
 import linecache
 import struct
+import weakref
 from collections.abc import Iterator
 from types import CodeType
 from typing import Any, NamedTuple
 
+from ..support.caches import Table
 from ..support.errors import CompileError
 
 MOST_BYTECODE = 256 << 10
@@ -37,6 +39,7 @@ class Code:
     def __init__(self, code: CodeType, digest: str) -> None:
         self.latest = code
         self.digest = digest
+        self.inner: list[Code] = []
         self.name = code.co_name
         self.parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
         self.globals: dict[str, Usage] = {}
@@ -98,14 +101,16 @@ class Location(NamedTuple):
     offset: int
 
     def __str__(self) -> str:
-        code = _by_digest[self.digest].latest
+        if (known := _by_digest.get(self.digest)) is None:
+            return "In a function that pydpl no longer remembers"
+        code = known.latest
         line = code.co_firstlineno + self.offset
         text = linecache.getline(code.co_filename, line).strip()
         return f'File "{code.co_filename}", line {line}, in {code.co_name}' + (f"\n    {text}" if text else "")
 
 
-_by_digest: dict[str, Code] = {}
-_by_object: dict[CodeType, Code] = {}
+_by_digest: weakref.WeakValueDictionary[str, Code] = weakref.WeakValueDictionary()
+_by_object: dict[CodeType, Code] = Table()
 """Bounded, because the same function at another line is another key."""
 
 
@@ -121,8 +126,7 @@ def code_of(code: CodeType) -> Code:
             _by_object.clear()
         digest = hashlib.sha256(repr(_essence(code)).encode()).hexdigest()[:32]
         known = _by_object[code] = _by_digest.get(digest) or _by_digest.setdefault(digest, Code(code, digest))
-        for inner in inner_code(code):
-            code_of(inner)
+        known.inner = list(map(code_of, inner_code(code)))
     known.latest = code
     return known
 

@@ -2,10 +2,10 @@
 
 import dataclasses
 import dis
-import functools
 import inspect
 from types import CodeType
 
+from ..support.caches import remembered
 from .bytecode import Statement, blocks_of
 from .code import Code, Location
 from .diagnostics import RefusalError
@@ -23,7 +23,7 @@ class Flow:
     loop_headers: set[int]
 
 
-@functools.cache
+@remembered
 def flow_of(code: Code) -> Flow:
     _refuse_hidden_control(code)
     blocks = blocks_of(code.latest)

@@ -1,11 +1,11 @@
 """The routines of one kernel: each function is compiled once for each list of argument types it is called with."""
 
 import builtins
-import functools
 import types
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from ..support.caches import remembered
 from ..support.lazy import LazyModule
 from . import messages, objects
 from .builder import Builder, Intrinsic, UnreachableError, compose, tuple_of
@@ -146,7 +146,7 @@ class Program:
         return builder.invoke(routine, passed)
 
 
-@functools.cache
+@remembered
 def _field_count(held: Type) -> int:
     return max(1, sum(map(_field_count, held.items))) if isinstance(held, Tuple) else 1
 

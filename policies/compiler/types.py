@@ -7,11 +7,15 @@ type is the same in every process, which makes it the key of the disk cache.
 
 import functools
 import inspect
+import os
+import threading
+import weakref
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, dataclass_transform
 
 import numpy as np
 
+from ..support.caches import remembered
 from .diagnostics import NestingError
 
 if TYPE_CHECKING:
@@ -22,7 +26,9 @@ POINTER = "pointer"
 AWARE, NAIVE = "aware", "naive"
 POSITIONS, LABELS, COLUMNS = "positions", "labels", "columns"
 
-_interned: dict[tuple[Any, ...], Any] = {}
+_interned: weakref.WeakValueDictionary[tuple[Any, ...], Any] = weakref.WeakValueDictionary()
+_interning = threading.RLock()
+os.register_at_fork(after_in_child=_interning._at_fork_reinit)  # type: ignore[attr-defined]
 
 
 @dataclass_transform(frozen_default=True, eq_default=False)
@@ -36,12 +42,17 @@ class _Interned(type):
         found = _interned.get((cls, fields))
         if found is None:
             fresh, names = super().__call__(), cls._field_names
+            fields = tuple(
+                record_type(each) if getattr(each, "names", None) and isinstance(each, np.dtype) else each
+                for each in fields
+            )
             defaults = (getattr(cls, name) for name in names[len(fields) :])
             vars(fresh).update(zip(names, (*fields, *defaults), strict=True))
             if fresh.depth > MOST_DEPTH:
                 raise NestingError(f"Tuples, records and views may be nested {MOST_DEPTH} deep at most. Flatten them.")
             # A call that leaves out defaults must find the same object as one that spells them out.
-            found = _interned[cls, fields] = _interned.setdefault((cls, fresh.fields), fresh)
+            with _interning:
+                found = _interned[cls, fields] = _interned.setdefault((cls, fresh.fields), fresh)
         return found
 
 
@@ -266,7 +277,7 @@ class Node:
         cls.field_names = (*cls.field_names, *inspect.get_annotations(cls))
 
     @classmethod
-    @functools.cache
+    @remembered
     def of(cls, *items: Type) -> Instance:
         return Instance(items, cls)
 
@@ -427,6 +438,21 @@ def scalar_type(dtype: np.dtype[Any]) -> Scalar:
     return Scalar(dtype.name)
 
 
+def record_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """Return a copy for a type to hold. The names of a user's can be changed, and its metadata is not compared."""
+    if dtype.names is None:
+        return np.dtype((record_type(dtype.base), dtype.shape) if dtype.shape else dtype.str)
+    formats, offsets = zip(*(dtype.fields[name][:2] for name in dtype.names), strict=True)  # type: ignore[index]
+    layout = {
+        "names": dtype.names,
+        "formats": list(map(record_type, formats)),
+        "offsets": offsets,
+        "itemsize": dtype.itemsize,
+    }
+    titles = [(*dtype.fields[name], None)[2] for name in dtype.names]  # type: ignore[index]
+    return np.dtype(layout | ({"titles": titles} if any(titles) else {}), dtype.isalignedstruct)  # type: ignore[call-overload]
+
+
 def scalars(element: Type) -> Iterator[Scalar]:
     """Yield the scalar fields of an element type, depth first."""
     if isinstance(element, Scalar):
@@ -465,7 +491,7 @@ def _dtype_like(dtype: np.dtype[Any], items: tuple[Any, ...]) -> np.dtype[Any]:
     return np.dtype([(name, of(item)) for name, item in zip(dtype.names, items, strict=True)])
 
 
-@functools.cache
+@remembered
 def checked(held: Type) -> Type:
     """Return the type with each `Unchecked` integer in it narrowed."""
     if isinstance(held, Composite):

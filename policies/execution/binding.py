@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..compiler.types import Stream
+from ..interop import tensors
 from ..memory import copies, ordering
 from ..memory.buffer import Buffer, dense_strides
 from ..memory.copies import deliver, require_writable
@@ -30,7 +31,7 @@ def run(policy: Executor, job: Job) -> Any:
     info, leaves, place = job.info, job.leaves, queue.place
     place.check_usable()
     for slot in info.written:
-        require_writable(leaves[slot.position])
+        claim_for_writing(policy, leaves[slot.position])
     distant = False
     for slot in info.used:
         buffer = leaves[slot.position]
@@ -56,6 +57,14 @@ def run(policy: Executor, job: Job) -> Any:
     if info.written:
         job = _with_inputs_read_first(policy, job)
     return queue.launch(planner, job) if planner else run_staged(queue, job) if distant else queue.run(job)
+
+
+def claim_for_writing(policy: Executor, buffer: Buffer) -> None:
+    require_writable(buffer)
+    if buffer.library == "torch" and policy._planner is not None:
+        policy._planner.before_each_run(tensors.write_noter(), buffer.owner)
+    elif buffer.library == "torch":
+        tensors.write_noter()(buffer.owner)
 
 
 def _wait_for(used: list[tuple[Buffer, bool]]) -> None:
@@ -95,6 +104,7 @@ def copy_by_route(policy: Executor, source: Buffer, target: Buffer) -> bool:
         return False
     if policy._planner is not None:
         raise NotKnownError
+    claim_for_writing(policy, target)
     queue.stream.wait_for_native()
     deliver(source, target)
     return True

@@ -1,12 +1,12 @@
 """The primitives, as descriptions of work for a queue."""
 
-import functools
 from typing import Any
 
 from ..compiler.types import PY_INT, Instance, Memory, Node, Tuple, Type, strong
 from ..operands.analysis import effects_of, element_of
 from ..operands.nodes import Discarded
 from ..operands.slots import slots_of
+from ..support.caches import remembered
 
 
 class Copy(Node):
@@ -104,7 +104,7 @@ class JobInfo:
         return found
 
 
-job_info = functools.cache(JobInfo)
+job_info = remembered(JobInfo)
 
 
 class Job:

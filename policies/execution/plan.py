@@ -52,7 +52,7 @@ class Plan:
 
     start: Callable[..., Any]
     form: Form | None = None
-    has_producers = is_gated = False
+    has_producers = has_notices = is_gated = False
     is_brief = has_prerequisites = writes_operands = gives_view = can_fail = has_essential_steps = makes_arrays = False
 
     def __init__(self, state: Sequence[str], bodies: dict[str, list[str]], constants: dict[str, Any]) -> None:
@@ -80,6 +80,7 @@ class Planner(Steps):
         """For what works out the result: the caller's policy, or None if the call does not block."""
         self._steps: list[str] = []
         self._checks: list[str] = []
+        self._notices: dict[str, None] = {}
         self._boxes: list[Box] = []
         self._used: dict[str, tuple[Buffer, bool]] = {}
         self._owners: dict[str, Any] = {}
@@ -121,6 +122,11 @@ class Planner(Steps):
         self._scratch_peaks.append(self._scratch_bytes)
         self._scratch_bytes = before
 
+    def before_each_run(self, function: Callable[[Any], None], operand: Variable) -> None:
+        """Have the calling thread call a function on one of the caller's operands, even where the plan is recorded."""
+        if operand.stage == ARGUMENT:
+            self._notices[self.script.call(function, operand)] = None
+
     def touch(self, buffer: Buffer, is_written: bool) -> None:
         """Note that a step uses this memory."""
         terms = getattr(buffer.address, "terms", None)
@@ -134,6 +140,7 @@ class Planner(Steps):
 
     def launch(self, job: Job, binary: Any, box: Box, *arguments: Any, is_brief: bool = False) -> None:
         source = self.script.source
+        self.script.constant(job.info)  # Its failures name lines of functions that nothing else may remember.
         launch = f"stream.launch({', '.join(map(source, arguments))})"
         classes = {
             slot.position: job.leaves[slot.position] for slot in job.info.slots if type(slot.type) is ExceptionClass
@@ -227,6 +234,7 @@ class Planner(Steps):
         bodies = {
             "follows_only": [f"return {' and '.join(follows) or True}"],
             "enqueue": self._steps,
+            "notify": [*self._notices],
             "failure": self._checks,
             "finish": [f"return {source(result)}"],
             "accesses": [f"return [{', '.join(self._used)}]"],
@@ -244,12 +252,14 @@ class Planner(Steps):
         plan.form, plan.is_brief, plan.can_fail = form, self._is_brief, self._can_fail
         plan.has_prerequisites, plan.has_essential_steps = bool(producers) or owners != "()", self._has_essential_steps
         plan.has_producers, plan.is_gated = bool(producers), bool(self._transcript.gates)
+        plan.has_notices = bool(self._notices)
         plan.gives_view, plan.makes_arrays = not self._steps, self.makes_arrays
         plan.writes_operands = any(is_written and _is_given(buffer) for buffer, is_written in self._used.values())
         call = f"{source(plan)}, ({''.join(f'{name}, ' for name in state)})"
         lines = self._guarded(used | variables_in(allocations))
         if allocations:
             lines += ["try:", *indented(allocations), "except Exception:", f"    return {self._fallback()}"]
+        lines += [] if self.is_recorded else self._notices
         if not self._is_synchronous:
             return self._start([*lines, f"return policy._run({call})"])
         # The commonest call of all, a small blocking one on the host, cannot afford the way through the stream.

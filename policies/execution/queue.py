@@ -15,6 +15,7 @@ from ..memory.checks import check_pointers
 from ..memory.place import HOST, Place
 from ..operands.slots import Slot, specialise
 from ..support import tracing
+from ..support.caches import note_new_kernel, remembered
 from .jobs import Copy, Job, JobInfo, job_info
 from .steps import Immediate, Steps
 from .stream import Stream
@@ -43,7 +44,7 @@ def compiled(name: str, key: tuple[Any, ...], build: Callable[[], Binary]) -> Bi
     return cached(key, timed)
 
 
-@functools.cache
+@remembered
 def _specialised(info: JobInfo, *layouts: Layout) -> Instance:
     return specialise(info.type, {slot.position: layout for slot, layout in zip(info.memory, layouts, strict=True)})
 
@@ -116,6 +117,7 @@ class Queue(abc.ABC, Generic[Kernel]):
     def kernel_for(self, info: JobInfo, kind: Instance, prologue: Instance | None) -> Kernel:
         kernel = self.kernels.get((kind, prologue))
         if kernel is None:
+            note_new_kernel()
             kernel = self.kernels[kind, prologue] = self.build(info, kind, prologue)
         return kernel
 

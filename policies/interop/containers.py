@@ -17,6 +17,7 @@ import numpy as np
 
 from ..compiler import python_times, time_units
 from ..compiler.types import AWARE, COLUMNS, LABELS, NAIVE, POSITIONS
+from ..memory import ordering
 from ..memory.buffer import Buffer, NDArray, address_of
 
 SCALARS = (int, float, complex, np.generic, *python_times.CLASSES)
@@ -83,6 +84,13 @@ def _refuse_own_order(categories: NDArray, label: str) -> None:
         )
 
 
+def _written(values: NDArray) -> NDArray:
+    """Return an array that is about to be copied, once the pending calls that write it have finished."""
+    if ordering.busy:
+        ordering.wait_for_access(Buffer.of_numpy(values), writing=False)
+    return values
+
+
 def _read_only(values: NDArray) -> NDArray:
     view = values.view()
     view.flags.writeable = False
@@ -99,6 +107,8 @@ def _of_array_like(container: Any, label: str) -> NDArray:
     converted = np.asarray(converted)
     # A conversion that copies gives new memory each time.
     is_copy = converted.flags.writeable and address_of(np.asarray(container)) != address_of(converted)
+    if is_copy and ordering.wait_for_all_writes():
+        converted = np.asarray(container)
     return _read_only(converted) if is_copy else converted
 
 
@@ -135,7 +145,7 @@ def _leaf_kinds(items: Sequence[Any], label: str) -> set[type]:
                 )
             if hasattr(item, "__array__"):
                 refuse_gradients(item, f"an item of {label}")
-                row = to_numpy(item, f"an item of {label}")
+                row = _written(to_numpy(item, f"an item of {label}"))
                 if row.dtype.kind == "O":
                     rows[id(item)] = row.ravel().tolist()
                 found.add(row.dtype.type)
@@ -276,7 +286,7 @@ def _of_pandas(pandas: Any, data: Any, label: str) -> NDArray:
         categories = to_numpy(dtype.categories, label)
         if dtype.ordered:
             _refuse_own_order(categories, label)
-        return _read_only(categories[getattr(data, "array", data).codes])
+        return _read_only(_written(categories)[_written(getattr(data, "array", data).codes)])
     converted = np.asarray(data, getattr(dtype, "numpy_dtype", None))
     is_own = isinstance(dtype, np.dtype) or hasattr(dtype, "numpy_dtype")
     return converted if is_own and not isinstance(data, pandas.Index) else _read_only(converted)
@@ -288,7 +298,9 @@ def _of_frame(pandas: Any, frame: Any, label: str) -> NDArray:
         columns = [_of_pandas(pandas, column, f"column {name!r} of {label}") for name, column in frame.items()]
         return _read_only(_side_by_side(columns, label))
     converted = np.asarray(frame)
-    is_own = converted.size and converted.flags.writeable and np.may_share_memory(converted, frame.iloc[:, 0])
+    is_own = converted.size and np.may_share_memory(converted, frame.iloc[:, 0])
+    if converted.size and not is_own and ordering.busy:
+        converted = _side_by_side([np.asarray(column) for _, column in frame.items()], label)
     return converted if is_own else _read_only(converted)
 
 
@@ -297,6 +309,8 @@ def _of_arrow(arrow: Any, data: Any, label: str) -> NDArray:
         named = zip(data.column_names, data.columns, strict=True)
         columns = [_of_arrow(arrow, column, f"column {name!r} of {label}") for name, column in named]
         return _side_by_side(columns, label) if columns else np.empty((data.num_rows, 0))
+    if (isinstance(data, arrow.ChunkedArray) and data.num_chunks > 1) or not arrow.types.is_primitive(data.type):
+        ordering.wait_for_all_writes()  # It is about to be copied, and it may wrap a NumPy array.
     # `null_count` overlooks nulls among encoded values.
     if isinstance(data, arrow.ChunkedArray) and isinstance(data.type, arrow.BaseExtensionType):
         data = data.combine_chunks()
@@ -326,4 +340,4 @@ def _side_by_side(columns: list[NDArray], label: str) -> NDArray:
     kinds = {"number" if column.dtype.kind in "biufc" else column.dtype.kind for column in columns}
     if len(kinds) > 1 and "O" not in kinds:
         raise TypeError(f"The columns of {label} have no common type. Pass a tuple of them, for a range of tuples.")
-    return np.stack(columns, axis=1)
+    return np.stack(list(map(_written, columns)), axis=1)

@@ -230,3 +230,9 @@ def as_jax(array: Any, like: JaxOwner) -> Any:
         # JAX may have several devices for the host.
         device = min(like.array.devices(), key=lambda each: each.id)
         return result if result.devices() == {device} else jax.device_put(result, device)
+
+
+def write_noter() -> Callable[[Any], None]:
+    """Return what tells PyTorch of a write to a tensor, so that it refuses a gradient that needs the old values."""
+    note: Callable[[Any], None] = sys.modules["torch"].autograd.graph.increment_version
+    return note

@@ -11,6 +11,7 @@ from ..support.errors import CompileError
 from ..support.integers import length_of
 from ..support.script import NotKnownError, Script
 from ..support.sizes import ALL_MEMORY, at_least, at_most, possibly, surely
+from .mappings import is_alias
 from .place import HOST, Place
 
 MOST_OPERAND_FIELDS = 1024
@@ -87,6 +88,8 @@ class Buffer:
 
     @staticmethod
     def of_numpy(array: NDArray, label: str = "an array") -> "Buffer":
+        if array.base is not None:
+            is_alias(array)
         return Buffer(address_of(array), array.shape, array.strides, array.dtype, array, array.flags.writeable, label)
 
     def view(

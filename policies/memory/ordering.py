@@ -21,7 +21,7 @@ import numpy as np
 from ..support.script import NotKnownError
 from ..support.sizes import is_late
 from .buffer import Buffer
-from .overlap import overlap
+from .overlap import overlap, unaliased
 
 Access = tuple[int, int, bool, Buffer | None]
 """Two addresses, whether the bytes between them are written, and which of those bytes, if not all."""
@@ -41,6 +41,7 @@ os.register_at_fork(after_in_child=_lock._at_fork_reinit)  # type: ignore[attr-d
 
 def access(buffer: Buffer, is_written: bool) -> Access:
     """It does not keep the memory alive."""
+    buffer = unaliased(buffer)
     is_whole = any(map(is_late, (buffer.address, *buffer.shape))) or buffer.is_dense
     bare = None if is_whole else Buffer(buffer.address, buffer.shape, buffer.strides, buffer.dtype, None)
     return *buffer.bounds(), is_written, bare
@@ -175,3 +176,11 @@ def wait_for_access(buffer: Buffer, *, writing: bool) -> None:
     if busy:
         wait_for_conflicts([access(buffer, writing)])
     buffer.wait()
+
+
+def wait_for_all_writes() -> bool:
+    """Wait for every earlier call that writes anything, before reading memory whose address is not known."""
+    calls = conflicts([(0, 2**64, False, None)])
+    for call in calls:
+        call.wait()
+    return bool(calls)

@@ -7,6 +7,7 @@ import numpy as np
 from ..support.script import ARGUMENT
 from ..support.sizes import Size, computed, is_late, surely
 from .buffer import Buffer
+from .mappings import aliases, shift_of
 
 # Deciding exactly is NP-hard; past this effort, assume the worst.
 _MOST_WORK = 100_000
@@ -36,7 +37,15 @@ def same_view(one: Buffer, other: Buffer) -> bool:
     return one.dtype == other.dtype and in_step(one, other)
 
 
+def unaliased(buffer: Buffer) -> Buffer:
+    """Return where a buffer counts as lying. It must not be read there."""
+    return (
+        buffer.view(shift, buffer.shape, buffer.strides) if aliases and (shift := shift_of(buffer.address)) else buffer
+    )
+
+
 def overlap(one: Buffer, other: Buffer) -> bool:
+    one, other = unaliased(one), unaliased(other)
     if _are_apart(one, other):
         return False
     (low, high), (other_low, other_high) = one.bounds(), other.bounds()

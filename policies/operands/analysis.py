@@ -1,6 +1,5 @@
 """What the compiler can tell of a captured type before any back end is chosen. Answers are cached on disk."""
 
-import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -20,6 +19,7 @@ from ..compiler.types import (
     is_element,
     scalar_type,
 )
+from ..support.caches import remembered
 from .nodes import Repeated, Zipped
 from .slots import specialise
 
@@ -32,7 +32,7 @@ class Effects(NamedTuple):
     can_fail: bool
 
 
-@functools.cache
+@remembered
 def effects_of(function: Callable[..., Any], root: Type, *arguments: Type) -> Effects:
     """Return which of `root`'s slots `function(root, *arguments)` reads and writes."""
 
@@ -43,7 +43,7 @@ def effects_of(function: Callable[..., Any], root: Type, *arguments: Type) -> Ef
     return cached(("effects", Static(function), root, arguments), build)
 
 
-@functools.cache
+@remembered
 def result_of(function: Callable[..., Any], root: Type, *arguments: Type) -> Type:
     """Return the type of `function(root, *arguments)`: an element, None, either of those, or NEVER."""
 
@@ -66,7 +66,7 @@ def call(function: Any, *arguments: Any) -> Any:
     return function(*arguments)
 
 
-@functools.cache
+@remembered
 def element_of(source: Type) -> Type:
     if isinstance(source, Stream):
         return scalar_type(source.dtype)

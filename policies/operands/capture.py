@@ -42,6 +42,7 @@ from ..interop.containers import conventions_of
 from ..interop.equivalents import plain_equivalent
 from ..interop.foreign import is_array, is_used_in_place
 from ..memory.buffer import Buffer
+from ..support.caches import remembered
 from ..support.integers import SizedRange, require_int64
 from .nodes import Indexed, Records
 from .reading import MISSING, Reading, Stored, is_future, waiting
@@ -74,12 +75,12 @@ def walk(value: Any, label: str, reading: Reading, at: str) -> Captured:
         mentioned |= overlooked
 
 
-@functools.cache
+@remembered
 def awaits(kind: Type) -> bool:
     return isinstance(kind, Awaited) or (isinstance(kind, Composite) and any(map(awaits, kind.items)))
 
 
-@functools.cache
+@remembered
 def may_write(kind: Type) -> bool:
     if isinstance(kind, Static):
         return isinstance(kind.value, Intrinsic)

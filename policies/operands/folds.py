@@ -1,6 +1,5 @@
 """An operator together with the types that it works in. API rules for the accumulator are applied here."""
 
-import functools
 import operator
 from typing import Any, NamedTuple
 
@@ -35,6 +34,7 @@ from ..compiler.types import (
     scalars,
     strong,
 )
+from ..support.caches import remembered
 from ..support.script import NotKnownError, Operation
 from ..support.sizes import apply, computed, is_late, surely
 from . import analysis
@@ -102,7 +102,7 @@ def as_operator(op: Type) -> Type:
     return Fieldwise.of(Builtin(_AS_UFUNC.get(op.name, op.name))) if isinstance(op, Builtin) else op
 
 
-@functools.cache
+@remembered
 def fold_types(
     op: Type, element: Type, init: Type | None, dtype: Type | None, out: Type | None, widens: bool
 ) -> FoldTypes:
@@ -250,7 +250,7 @@ def decode(element: Type, parts: Any) -> Any:
         fields = tuple(decode(item, parts) for item in element.items)
         if element.record is None or not element.names:
             return fields
-        record = np.zeros((), element.record)
+        record = np.zeros((), element.record.newbyteorder("|"))
         for name, field in zip(element.names, fields, strict=True):
             record[name] = _as_lists(field) if element.record[name].shape else field
         return record[()]

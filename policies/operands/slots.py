@@ -1,11 +1,11 @@
 """Relates a captured type to its leaves: which leaf is what, and how they are packed for a kernel."""
 
-import functools
 import itertools
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from ..compiler.types import Composite, ExceptionClass, Instance, Layout, Memory, Progression, Scalar, Tuple, Type
+from ..support.caches import remembered
 from ..support.integers import length_of
 from .nodes import Indexed
 
@@ -35,7 +35,7 @@ def _leaves(root: Type, streamed: bool, captured: bool) -> Iterator[tuple[Type, 
         yield root, streamed, captured
 
 
-@functools.cache
+@remembered
 def slots_of(root: Type) -> tuple[Slot, ...]:
     leaves = enumerate(_leaves(root, True, False))
     return tuple(Slot(position, *leaf) for position, leaf in leaves if not isinstance(leaf[0], Scalar))
@@ -62,7 +62,7 @@ def _signed(number: int) -> int:
     return (number + 2**63) % 2**64 - 2**63 if type(number) is int else number
 
 
-@functools.cache
+@remembered
 def _word_slots(root: Type) -> tuple[Slot, ...]:
     return slots_of(root)[::-1]  # From the end, so that expanding one leaf does not move those still to come.
 

@@ -8,9 +8,12 @@ import numpy as np
 
 from ..compiler.code import code_of
 from ..compiler.constants import number_of
+from ..compiler.types import record_type
 from ..interop import tensors
 from ..interop.foreign import as_buffer, is_used_in_place
 from ..memory.buffer import CONTIGUOUS, WRITABLE, Buffer, dense_strides, header_at
+from ..memory.mappings import aliases, is_alias, shift_of
+from ..memory.place import HOST
 from ..support.integers import integers
 from ..support.script import ARGUMENT, Script, Variable
 from ..support.sizes import ALL_MEMORY, address_in, cell, size_of
@@ -99,9 +102,8 @@ class Transcript(Reading):
         return tuple(map(self.integer, self._unpacked(text, len(examples)), examples))
 
     def _require_dtype(self, at: str, dtype: np.dtype[Any]) -> None:
-        self.require(at, "{0}.dtype is {1} or {0}.dtype == {1}", dtype)
-        if dtype.names:  # Fields can be renamed in place.
-            self.require(at, "{0}.dtype.names == {1}", dtype.names)
+        # The fields of a user's own dtype can be renamed in place.
+        self.require(at, "{0}.dtype is {1} or {0}.dtype == {1}", record_type(dtype) if dtype.names else dtype)
 
     def _strides(self, text: str, like: Buffer, shape: tuple[int, ...], unit: int = 1) -> tuple[int, ...]:
         """`text` gives them in units of so many bytes. Those of a dense array are checked, which saves guards."""
@@ -140,6 +142,10 @@ class Transcript(Reading):
         return self._like(like, address, shape, strides, at, tensors.current_stream(self.script, like))
 
     def _numpy_array(self, at: str, like: Buffer) -> Buffer:
+        if is_alias(like.owner):
+            raise UnusualError
+        base = self.follow(at, "{}.base")
+        self.require(base, "{0} is None or type({0}) is {1} and {0}.base is None or not {2}({0})", np.ndarray, is_alias)
         self._require_dtype(at, like.dtype)
         header = f"{self.script.source(header_at)}({self.script.source(ALL_MEMORY)}, id({at}))"
         address, rank, flags = self._unpacked(header, 3)
@@ -152,8 +158,10 @@ class Transcript(Reading):
         return self._like(like, address, shape, strides, at, None)
 
     def buffer(self, at: str, buffer: Buffer) -> Buffer:
-        if type(buffer) is not Buffer:
+        if type(buffer) is not Buffer or (buffer.place is HOST and shift_of(buffer.address)):
             raise UnusualError
+        if buffer.place is HOST:
+            self.require(at, f"not ({self.script.constant(aliases)} and {{1}}({{0}}.address))", shift_of)
         self.require(at, "type({0}) is {1} and {0}.place is {2}", Buffer, buffer.place)
         described = (buffer.kind, buffer.library, bool(buffer.writable))
         self.require(at, "{0}.kind == {1} and {0}.library == {2} and {0}.writable == {3}", *described)

@@ -1,7 +1,6 @@
 """The three primitives that every back end supplies, as algorithms call them."""
 
 import contextlib
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -32,6 +31,7 @@ from ..operands.closures import tabulated
 from ..operands.forms import Outcome
 from ..operands.nodes import Zipped
 from ..operands.ranges import Range
+from ..support.caches import remembered
 from ..support.script import NotKnownError, Variable
 from ..support.sizes import between, computed, is_late, possibly, size_of, surely
 
@@ -131,17 +131,17 @@ class Folding:
         return Captured(self.types.fold, self.leaves)
 
 
-@functools.cache
+@remembered
 def _reduce_info(source: Type, fold: Instance) -> JobInfo:
     return job_info(Reduce.of(PY_BOOL, fold.field("carry").value, source, fold))
 
 
-@functools.cache
+@remembered
 def _scan_info(source: Type, fold: Instance, sink: Type, exclusive: bool) -> JobInfo:
     return job_info(Scan.of(PY_BOOL, fold.field("carry").value, source, fold, sink, Static(exclusive)))
 
 
-@functools.cache
+@remembered
 def _decoder(element: Type) -> Callable[[Any], Any]:
     if isinstance(element, Scalar) and (element.kind in "biu" or element is FLOAT64):
         scalar = element.dtype.type

@@ -2,7 +2,6 @@
 
 import contextlib
 import copy
-import functools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -18,6 +17,7 @@ from ..operands.closures import closure, field, guided, node
 from ..operands.folds import Fold, FoldTypes
 from ..operands.order import make_order, upper_bound
 from ..operands.ranges import Range
+from ..support.caches import remembered
 from ..support.sizes import divide_up, larger, possibly
 from . import basic, workspace
 from .basic import Folding
@@ -53,7 +53,7 @@ class OfCarries(Fold):
         return self.op.chain(left, right)
 
 
-@functools.cache
+@remembered
 def _within_segments(types: FoldTypes, of_carries: bool) -> FoldTypes:
     inner: Type = types.fold
     if of_carries:

@@ -16,7 +16,7 @@ from ..execution import binding
 from ..execution.executor import Executor
 from ..memory import ordering
 from ..memory.buffer import Buffer, NDArray, address_of
-from ..memory.copies import copied_to, fetched, require_writable
+from ..memory.copies import copied_to, fetched
 from ..memory.device_place import DevicePlace
 from ..memory.overlap import overlap, same_view
 from ..operands import ranges
@@ -134,7 +134,7 @@ def check_writable(policy: Executor, data: Range) -> None:
     """Raise now if plain arrays cannot be changed in place."""
     is_local(policy, data)
     for buffer in _arrays(data):
-        require_writable(buffer)
+        binding.claim_for_writing(policy, buffer)
 
 
 def _replaced(policy: Executor, operand: Operand, outputs: tuple[Range, ...], fetch_distant: bool) -> Operand:

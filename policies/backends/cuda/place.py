@@ -12,6 +12,7 @@ from ...memory.buffer import Buffer
 from ...memory.device_place import DevicePlace
 from ...memory.place import Device
 from ...memory.transfer import PeerRefusedError
+from ...support.caches import Table
 from ...support.errors import DeviceError
 from . import driver, waiting
 from .driver import check, require
@@ -53,7 +54,7 @@ class CudaPlace(DevicePlace):
         self.api, self.handle, self.ordinal = driver.api(), handle, device._native
         self.shares_during_kernels = bool(driver.attribute_of(self.ordinal, "CONCURRENT_MANAGED_ACCESS"))
         self._library, self._address = driver.library(), int(handle)
-        self.kernels: dict[Any, Any] = {}
+        self.kernels: dict[Any, Any] = Table()
         self.plans: dict[Any, Any] = {}
         self._locate, self._get_current = locate, driver.library(holds_interpreter=True).cuCtxGetCurrent
         self._idle_copiers: list[int] = []

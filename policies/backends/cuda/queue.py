@@ -1,5 +1,7 @@
 """Runs jobs on a CUDA stream."""
 
+import functools
+import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -14,12 +16,14 @@ from ...memory.mailboxes import CONTENTS_OFFSET
 from ...operands.slots import Slot, words_of
 from ...support.errors import CompileError
 from ...support.sizes import at_most, divide_up, is_late, larger, smaller, surely
+from ...support.threads import Worker
 from . import driver, source, waiting
 from .driver import check
 from .place import CudaPlace
 from .stream import CONFIGURATION_PARTS, CudaStream
 from .tuning import MOST_SHARED_BINS, Shape
 
+_unloader = Worker("pydpl-unloader")
 _VECTORED = Layout(vector=True)
 _MOST_BLOCKS = 2**31 - 1
 _MOST_LATE_WAVES = 8
@@ -40,6 +44,12 @@ class _Kernel(NamedTuple):
     threads: int
     shared_bytes: int
     pack_into: Callable[..., None]
+
+
+def _unload(place: CudaPlace, module: Any) -> None:
+    if not place.is_inherited:
+        with place:
+            place.api.cuModuleUnload(module)
 
 
 def _result_type(info: JobInfo) -> Type:
@@ -92,7 +102,10 @@ class CudaQueue(Queue[_Kernel]):
                 attribute = attributes.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
                 if api.cuFuncSetAttribute(function, attribute, shared_bytes)[0]:
                     raise CompileError(f"The elements are too large for the shared memory of {self.place}.")
-        return waiting.handle(function)
+        handle = waiting.handle(function)
+        # Unloading waits for the device, so it is not done by whichever thread drops the kernel.
+        weakref.finalize(handle, _unloader.put, functools.partial(_unload, self.place, module)).atexit = False
+        return handle
 
     def _grid(self, kernel: _Kernel, job: Job) -> tuple[int, int]:
         """Return the number of blocks, and the shared memory of each."""

@@ -12,6 +12,7 @@ from ...execution.queue import Binary, compiled
 from ...execution.steps import Steps
 from ...memory.mailboxes import CONTENTS_OFFSET
 from ...primitives import chunked
+from ...support.caches import Table
 from ...support.errors import CompileError
 from ...support.sizes import at_most, divide_up, larger, smaller
 from ..sycl.building import load_kernel
@@ -24,7 +25,7 @@ from . import kernel
 
 @functools.cache
 def _kernels(place: SyclPlace, schedule: type) -> dict[Any, Any]:
-    return {}
+    return Table()
 
 
 class DpexQueue(SyclQueue):

@@ -24,7 +24,7 @@ def _copy_block(source: Any, target: Any, nbytes: int, team: Any, block: int, wo
 @functools.cache
 def _kernel() -> int:
     parameters = (ADDRESS, ADDRESS, PY_INT, ADDRESS, PY_INT, PY_INT)
-    return jit.load(
+    return jit.load_for_good(
         cached(("bulk copy", jit.target()), lambda: jit.compile_entry(Program().entry(_copy_block, *parameters), 3))
     )
 

@@ -1,13 +1,12 @@
 """A rough estimate of what an element of a job takes, which decides how many threads the job is worth."""
 
-import functools
-
 from ...compiler.cache import cached
 from ...compiler.ir import Routine, callees_first
 from ...compiler.program import Program
 from ...compiler.types import PY_INT
 from ...execution.jobs import JobInfo
 from ...operands.slots import specialise
+from ...support.caches import remembered
 
 _NANOSECONDS = {"math": 5.0, "atomic": 5.0, "div": 1.0, "rem": 1.0, "require": 0.5, "branch": 0.2, "fail": 0.5}
 """The last three may keep a loop from being vectorised."""
@@ -16,7 +15,7 @@ _FREE = ("copy", "jump", "return")
 _AROUND_AN_ELEMENT = {"scan": 0.2, "select": 0.2}
 
 
-@functools.cache
+@remembered
 def nanoseconds_per_element(info: JobInfo) -> float:
     """For a job with no loops."""
 

@@ -1,5 +1,6 @@
 """LLVM text to machine code for this processor, and machine code into the process."""
 
+import ctypes
 import functools
 import hashlib
 import itertools
@@ -107,15 +108,21 @@ def _engine() -> Any:
 
 
 @functools.cache
-def _address_of(symbol: str, code: bytes) -> int:
-    if (address := link(code, symbol)) is not None:
-        return address
+def _linked_by_llvm(symbol: str, code: bytes) -> int:
     _engine().add_object_file(_llvm().ObjectFileRef.from_data(code))
     _engine().finalize_object()
     return int(_engine().get_function_address(symbol))
 
 
-def load(binary: Binary) -> int:
-    """Return the address of a binary's function."""
+def load(binary: Binary) -> tuple[int, Any]:
+    """Return the address of a binary's function, and what keeps it loaded."""
+    symbol, code = binary.code
     with compiling:
-        return _address_of(*binary.code)
+        return link(code, symbol) or (_linked_by_llvm(symbol, code), None)
+
+
+def load_for_good(binary: Binary) -> int:
+    """For code that threads may be inside while the interpreter exits."""
+    address, memory = load(binary)
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(memory))
+    return address

@@ -1,7 +1,7 @@
 """Puts a kernel's object file in executable memory, without LLVM, which takes longer to import than all of pydpl.
 
 It knows only what LLVM's JIT makes of a kernel on x86-64: constant sections that refer to each other, and to the C
-library, by absolute 64-bit addresses. Any other file is left to LLVM. The memory is never freed.
+library, by absolute 64-bit addresses. Any other file is left to LLVM.
 """
 
 import ctypes
@@ -78,8 +78,8 @@ def _address_of(symbol: tuple[str, int, int], starts: dict[int, int], base: int)
     return ctypes.cast(_libc[name], ctypes.c_void_p).value or 0
 
 
-def link(code: bytes, function: str) -> int | None:
-    """Return the address of a function in an object file, or None if the file is beyond this linker."""
+def link(code: bytes, function: str) -> tuple[int, mmap.mmap] | None:
+    """Return the address of a function in an object file and its memory, or None if the file is beyond this linker."""
     try:
         file = _ObjectFile(code)
         image, starts = file.laid_out()
@@ -91,6 +91,4 @@ def link(code: bytes, function: str) -> int | None:
     memory[:] = image
     if _libc.mprotect(ctypes.c_void_p(base), ctypes.c_size_t(len(image)), mmap.PROT_READ | mmap.PROT_EXEC):
         return None
-    # Threads may be inside the code while the interpreter exits.
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(memory))
-    return _address_of(next(each for each in file.symbols if each[0] == function), starts, base)
+    return _address_of(next(each for each in file.symbols if each[0] == function), starts, base), memory

@@ -17,6 +17,7 @@ from ...memory.buffer import Buffer, address_of
 from ...memory.place import HOST
 from ...operands.slots import Slot, words_of
 from ...support import settings
+from ...support.caches import Table, remembered
 from ...support.sizes import at_most
 from . import jit
 from .interruption import interruptible
@@ -36,14 +37,16 @@ class _Kernel(NamedTuple):
     alone: Any
     """The kernel, to be called with its arguments, and null words for the team, the block and the worker."""
     pack: Callable[..., bytes]
+    memory: Any
+    """Its code is unloaded once nothing refers to this."""
 
 
 @functools.cache
-def _shared(*by: Any) -> dict[Any, Any]:
-    return {}
+def _shared(cls: type, *by: Any) -> Any:
+    return cls()
 
 
-@functools.cache
+@remembered
 def _parts(kind: Instance, parameters: tuple[Any, ...]) -> tuple[str, ...]:
     return tuple(part for each in (kind, PY_INT, *parameters) for part in each.parts)
 
@@ -57,7 +60,7 @@ class HostQueue(Queue[_Kernel]):
         self.is_parallel = name.startswith("par")
         self.folds_in_order = name == "seq"
         self.widens = not self.folds_in_order
-        self.kernels, self.plans = _shared("kernels", self.widens), _shared("plans", name, threads)
+        self.kernels, self.plans = _shared(Table, self.widens), _shared(dict, name, threads)
 
     def __repr__(self) -> str:
         return f"dpl.{self.name}" + (f".with_threads({self.threads})" if self.threads else "")
@@ -76,8 +79,11 @@ class HostQueue(Queue[_Kernel]):
 
         key = ("host", jit.target(), Static(recipe.function), packed, prologue)
         binary = compiled(info.primitive, key, compile_kernel)
-        address, parts = jit.load(binary), _parts(kind, recipe.parameters) + (prologue.parts if prologue else ())
-        return _Kernel(info.primitive, binary, address, _KernelFunction(address), ir.packing(parts).pack)
+        (address, memory), parts = (
+            jit.load(binary),
+            _parts(kind, recipe.parameters) + (prologue.parts if prologue else ()),
+        )
+        return _Kernel(info.primitive, binary, address, _KernelFunction(address), ir.packing(parts).pack, memory)
 
     def workers(self, most: int) -> int:
         return min(most, self.threads or settings.thread_count()) if self.is_parallel and most > 1 else 1

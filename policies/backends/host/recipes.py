@@ -8,6 +8,7 @@ from ...compiler import ir
 from ...compiler.types import ADDRESS, INT32, INT64, PY_BOOL, PY_INT, Instance, Literal, Static, Tuple, Type
 from ...execution.jobs import JobInfo
 from ...support import settings
+from ...support.caches import remembered
 from ...support.sizes import computed, divide_up, size_of
 from . import kernels, scanning, searching
 from .costs import nanoseconds_per_element
@@ -73,7 +74,7 @@ def _bytes_written(info: JobInfo) -> int:
     return sum(slot.type.dtype.itemsize for slot in info.written if not slot.captured)
 
 
-@functools.cache
+@remembered
 def recipe_for(info: JobInfo, in_order: bool) -> Recipe:
     if info.primitive == "for_each":
         return Recipe(

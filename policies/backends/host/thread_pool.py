@@ -122,7 +122,7 @@ def _native(function: Callable[[Any], None]) -> Any:
     binary = cached(
         ("team", jit.target(), Static(function)), lambda: jit.compile_entry(Program().entry(function, ADDRESS), 0)
     )
-    return ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)(jit.load(binary))
+    return ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)(jit.load_for_good(binary))
 
 
 class _Team:

@@ -14,6 +14,7 @@ from ...memory.buffer import Buffer
 from ...memory.device_place import DevicePlace
 from ...memory.place import HOST, Device
 from ...memory.transfer import CHUNK_BYTES, PeerRefusedError
+from ...support.caches import Table
 from ...support.errors import DeviceError
 from .traits import Traits, traits_of
 from .waiting import wait_for_queue, work_on
@@ -37,7 +38,7 @@ class SyclPlace(DevicePlace):
         self.has_float64 = self.traits.has_float64
         self.largest_allocation = device._native.max_mem_alloc_size
         self.wants_pinned = device.kind == "gpu"
-        self.kernels: dict[Any, Any] = {}
+        self.kernels: dict[Any, Any] = Table()
         self.spare_queues: list[Any] = []
         self.plans: dict[Any, Any] = {}
         self._slabs: list[Any] = []
