@@ -18,6 +18,8 @@ def _to_the_end(step: Callable[[], None]) -> None:
 
 def finish(policy: Executor, step: Callable[[], None]) -> None:
     """Take a step that may be repeated. If it fails or is interrupted, it is taken again before that is raised."""
+    if policy._queue.is_team:  # Its processes have to take the step again together.
+        return policy._queue.finish(step)  # type: ignore[attr-defined]
     if policy._planner is None:
         return _to_the_end(step)
     with policy._planner.wrapped_by(_to_the_end):
