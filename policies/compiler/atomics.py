@@ -8,14 +8,20 @@ from .builder import Builder, index
 from .conversion import convert_for_store, present
 from .diagnostics import RefusalError
 from .ir import Value, size_of
-from .types import NONE, Builtin, Scalar, Static, scalar_type
+from .types import NONE, Builtin, Instance, Scalar, Static, scalar_type
 
 _COMBINERS = {"add": Builtin("np.add"), "min": Builtin("np.minimum"), "max": Builtin("np.maximum")}
 
 
 def update(builder: Builder, operation: str, array: Value, subscript: Value, *values: Value, fetch: bool) -> Value:
     """Emit "add", "min", "max", "exchange" or "compare_exchange". With `fetch`, return the old value."""
-    element = memory_access.locate_element(builder, present(builder, array), subscript)
+    array = present(builder, array)
+    if isinstance(array.type, Instance):
+        raise RefusalError(
+            "an atomic needs a captured array that is in one place, not a view or a distributed array. "
+            "Use histogram, reduce or scatter, or update a plain array under a plain policy"
+        )
+    element = memory_access.locate_element(builder, array, subscript)
     dtype, pointer = element.type.dtype, element.parts[0]
     scalar = scalar_type(dtype)
     # Checked as it runs, because a host kernel serves aligned and misaligned arrays alike.

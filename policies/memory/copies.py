@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..support.errors import ReadOnlyError
 from . import ordering
 from .buffer import Buffer, NDArray
 from .overlap import overlap
@@ -12,7 +13,7 @@ from .transfer import transfer
 
 def require_writable(buffer: Buffer) -> None:
     if not buffer.writable:
-        raise ValueError(f"{buffer.label} would be written, but it is read-only. Pass a writable array or a copy.")
+        raise ReadOnlyError(buffer.label)
     if buffer.repeats:
         raise ValueError(f"{buffer.label} would be written, but it is broadcast: its elements share memory. Copy it.")
 

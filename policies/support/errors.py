@@ -19,6 +19,15 @@ class DeviceError(Error):
     """A device is missing, or its driver reported a failure."""
 
 
+class ReadOnlyError(ValueError):
+    def __init__(self, label: str) -> None:
+        super().__init__(label)
+        self.label = label
+
+    def __str__(self) -> str:
+        return f"{self.label} would be written, but it is read-only. Pass a writable array or a copy."
+
+
 class DistributedOperandError(Error):
     """A distributed array was met where one in a single place is needed. Its team can collect it."""
 
