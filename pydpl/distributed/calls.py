@@ -14,7 +14,7 @@ from ..policies.execution.executor import Executor
 from ..policies.memory.buffer import Buffer
 from ..policies.operands.ranges import Range
 from ..policies.operands.slots import Slot
-from ..policies.support.errors import AccessError, DistributedOperandError
+from ..policies.support.errors import AccessError, DistributedOperandError, ReadOnlyError
 from . import creation
 from .algorithms import TEAM_VERSIONS
 from .collecting import run_collected
@@ -38,6 +38,7 @@ _CREATORS: dict[Any, Callable[..., Any]] = {
     inspect.unwrap(arrays._zeros): creation.zeros,
     inspect.unwrap(creation.from_segments): creation.from_segments,
 }
+_CAPTURED = ", under a distributed policy,"
 
 
 def run(team: Team, strict: bool, algorithm: Algorithm, frozen: Callable[[], Arguments]) -> Any:
@@ -53,18 +54,30 @@ def run(team: Team, strict: bool, algorithm: Algorithm, frozen: Callable[[], Arg
         if not slot.captured:
             return leaf
         view = collected(leaf, strict) if isinstance(leaf, Spread) else leaf.labelled(leaf.label)
-        view.label, view.writable = f"{leaf.label}, under a distributed policy,", False
+        view.label, view.writable = leaf.label + _CAPTURED, False
         return view
 
     def take_arguments() -> str:
         arguments.update({name: changed(as_ranges(name, each, written), adopt) for name, each in frozen().items()})
         return described(function.__name__, arguments) if team.transport.spans_processes else ""
 
-    with team.transport.call(take_arguments):
-        arguments = {name: changed(each, at_hand) for name, each in arguments.items()}
-        if function in _CREATORS:
-            return _CREATORS[function](team.policy(), **arguments)
-        return _run_algorithm(team, strict, function, arguments, written)
+    def work() -> Any:
+        taken = {name: changed(each, at_hand) for name, each in arguments.items()}
+        try:
+            if function in _CREATORS:
+                return _CREATORS[function](team.policy(), **taken)
+            return _run_algorithm(team, strict, function, taken, written)
+        except ReadOnlyError as error:
+            if not error.label.endswith(_CAPTURED):
+                raise
+            raise ValueError(
+                f"The function writes to {error.label.removesuffix(_CAPTURED)}, by an assignment or an atomic. "
+                "Under a distributed policy captured arrays are read-only, because each rank or device may have its "
+                "own copy. Use histogram, reduce or scatter, or run the function on each of `x.segments` under a "
+                "plain policy and combine the results."
+            ) from None
+
+    return team.transport.call(take_arguments, work)
 
 
 def _run_algorithm(
@@ -83,7 +96,8 @@ def _run_algorithm(
         # Raised, alike in every process and before any write, where an operand is needed whole after all.
         with contextlib.suppress(DistributedOperandError):
             return TEAM_VERSIONS[function](team.policy(strict), **arguments)
-    team.agree("its start")
+    if home is None or not home.parts:  # Otherwise the processes agree as they collect.
+        team.agree("its start")
     return run_collected(team.local(next(iter(team.policies)), strict), function, arguments, written, home)
 
 
@@ -143,8 +157,11 @@ def run_under_plain_policy(policy: Executor, algorithm: Algorithm, arguments: Ar
     }
     first = next((leaf for _, operand in ranges_among(adopted) for _, leaf in arrays_of(operand)), None)
     team.transport.stream.drain()
-    with team.transport.call(lambda: described(function.__name__, adopted)):
+
+    def work() -> Any:
         if function is inspect.unwrap(arrays._asarray):
             whole = run_collected(policy, copy, {"x": adopted.pop("x")}, (), None)
             return function(policy, x=whole, **adopted)
         return run_collected(policy, function, adopted, written, first if isinstance(first, Spread) else None)
+
+    return team.transport.call(lambda: described(function.__name__, adopted), work)

@@ -8,11 +8,13 @@ import numpy as np
 from ..policies.calls.array import Array
 from ..policies.execution.executor import Executor
 from ..policies.interop.foreign import as_buffer
+from ..policies.memory import ordering
 from ..policies.memory.buffer import Buffer
-from ..policies.memory.copies import deliver
+from ..policies.memory.copies import deliver, snapshot
 from ..policies.operands.ranges import Range
 from ..policies.operands.slots import Slot
-from .operands import Arguments, changed, snapshots_in
+from ..policies.primitives.restoring import finish
+from .operands import Arguments, changed, ranges_among, snapshots_in, streamed_spreads
 from .placement import collected
 from .spread import Spread
 
@@ -38,11 +40,20 @@ def run_collected(
 ) -> Any:
     """Every process does all of the work. A new result is distributed like `home`, if there is one."""
     outputs: list[tuple[Buffer, Spread]] = []
+    partners: list[tuple[Buffer, Buffer]] = []
+    # A plain array that is rearranged along with a distributed one has to change when that does, or not at all.
+    has_partners = len(written) > 1 and any(
+        streamed_spreads(operand) for name, operand in ranges_among(arguments) if name in written
+    )
 
     def whole(name: str, argument: Any) -> Any:
         def collect(slot: Slot, leaf: Buffer) -> Buffer:
             if not isinstance(leaf, Spread):
-                return leaf
+                if not (has_partners and name in written and slot.streamed and leaf.writable and not leaf.repeats):
+                    return leaf
+                ordering.wait_for_access(leaf, writing=False)
+                partners.append((copy := snapshot(leaf), leaf))
+                return copy
             copy = collected(leaf, policy._is_strict)
             copy.writable &= name in written and not slot.captured
             if copy.writable:
@@ -56,7 +67,16 @@ def run_collected(
         return argument
 
     result = function(policy, **{name: whole(name, argument) for name, argument in arguments.items()})
-    for copy, spread in outputs:
-        _put_back(copy, spread)
+    if outputs:
+        team = outputs[0][1].team
+
+        def put_all_back() -> None:
+            team.agree("putting back")
+            for copy, spread in outputs:
+                _put_back(copy, spread)
+            for copy, plain in partners:
+                deliver(copy, plain)
+
+        finish(team.policy(), put_all_back)
     is_new = all(arguments.get(name) is None for name in written)
     return _distributed(result, home) if home is not None and is_new else result

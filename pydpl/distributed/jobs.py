@@ -76,9 +76,12 @@ def _copy(team: Team, source: Buffer, target: Spread, strict: bool) -> None:
         policy = team.local(near[number].member, strict and not isinstance(source, Spread))
         primitives.copy(policy, *(ranges.of_buffer(end) for end in ends[number] if end is not None))
 
-    team.agree(f"a copy of {target.size} elements of {target.dtype}")
+    step = f"a copy of {target.size} elements of {target.dtype}"
+    # An exchange agrees too. But a call that Ctrl-C ends in its first round must have nothing left to write.
+    if not (moves and team.transport.has_met):
+        team.agree(step)
     if moves:
-        team.transport.move(moves)
+        team.transport.move(moves, step)
     team.each(near, copy_near)
 
 

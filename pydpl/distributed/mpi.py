@@ -1,52 +1,31 @@
-"""The transport between MPI ranks.
+"""The transport between MPI ranks. rounds.py has the rules by which they keep in step."""
 
-Invariant: whatever a rank is doing in a call, the next thing that it waits for is one kind of all-gather, a *round*.
-A rank that fails joins the next round with its error, and every rank raises there. Bulk messages are posted only
-straight after a round, with their buffers ready, and a call ends with a round. So no rank waits for one that has left.
-"""
-
+import collections
 import contextlib
 import ctypes
 import functools
-import hashlib
 import os
-import pickle
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
-import numpy as np
 from mpi4py import MPI
 
 from ..policies.memory import ordering
 from ..policies.memory.buffer import Buffer
 from ..policies.memory.copies import deliver
-from ..policies.memory.place import HOST
+from ..policies.memory.place import HOST, Place
 from ..policies.memory.pool import allocate
 from ..policies.support import tracing
 from ..policies.support.errors import DeviceError
-from .faults import Fault, disagreement
+from ..policies.support.threads import Worker, repeat_until_uninterrupted, wait_until_released
+from .rounds import MESSAGE_BYTES, SETTLING_THREAD, Call, ExitingError, Requests
 from .transport import Move, Transport
 
 T = TypeVar("T")
-MESSAGE_BYTES = 1 << 30
-"""Before MPI 4 a count is a 32-bit integer."""
-_SLOT_BYTES = 256
-_LENGTH_BYTES = 8
-_SPIN_SECONDS = 0.001
-_NAP_SECONDS = 0.00005
-
-
-def _wait(requests: list[MPI.Request], *, is_bulk: bool = False) -> None:
-    """MPI's own wait spins, which starves the rank that is waited for if the two share a core."""
-    patience = time.perf_counter() + _SPIN_SECONDS
-    while not MPI.Request.Testall(requests):
-        # Bulk data moves only while it is polled.
-        if is_bulk or time.perf_counter() < patience:
-            os.sched_yield()
-        else:
-            time.sleep(_NAP_SECONDS)
+_PATIENCE_SECONDS = 0.5
+"""How long an interrupted call waits for the other ranks, before it leaves that to a thread."""
 
 
 @functools.cache
@@ -55,14 +34,37 @@ def is_cuda_aware() -> bool:
     return query is not None and query() == 1
 
 
-def _mpi_takes(buffer: Buffer) -> bool:
-    is_cuda = buffer.place.device.backend == "cuda"
-    return buffer.is_dense and (buffer.place is HOST or (is_cuda and is_cuda_aware()))
+def _direct_place(buffers: Sequence[Buffer]) -> Any:
+    """Return the CUDA place whose memory is handed to MPI, if any. It needs its context, and only one is current."""
+    places = (each.place for each in buffers if each.is_dense and each.place.device.backend == "cuda")
+    return next((place for place in places if is_cuda_aware()), None)
+
+
+def _mpi_takes(buffer: Buffer, direct: Place | None) -> bool:
+    return buffer.is_dense and (buffer.place is HOST or buffer.place is direct)
 
 
 def _messages(buffer: Buffer) -> Iterator[Any]:
     for start in range(0, buffer.nbytes, MESSAGE_BYTES):
         yield [MPI.buffer.fromaddress(buffer.address + start, min(MESSAGE_BYTES, buffer.nbytes - start)), MPI.BYTE]
+
+
+class _Exchange:
+    """It holds the buffers, of which MPI has only the addresses."""
+
+    def __init__(
+        self, comm: MPI.Intracomm, sends: list[tuple[int, Buffer]], landings: list[tuple[int, Buffer]], direct: Any
+    ) -> None:
+        self._buffers, self._context = (sends, landings), direct or contextlib.nullcontext()
+        self._requests = Requests(
+            [(comm.Irecv, message, rank) for rank, buffer in landings for message in _messages(buffer)]
+            + [(comm.Isend, message, rank) for rank, buffer in sends for message in _messages(buffer)]
+        )
+
+    def __call__(self) -> None:
+        self.began = time.perf_counter()
+        with self._context:
+            self._requests.wait(is_bulk=True)
 
 
 class MpiTransport(Transport):
@@ -75,80 +77,139 @@ class MpiTransport(Transport):
         self.own_members, self.processes = (self.rank,), range(self.size)
         self._lock = threading.Lock()
         self._process = os.getpid()
-        self._call = ""
-        self._has_ended = False
-        self.cores = self._share_of_cores()
+        self._is_freed = False
+        self._call = self._no_call = Call(self._comm, str)
+        self._unsettled: collections.deque[Call] = collections.deque()
+        """Calls that this rank has left, and that the others do not yet know to be over. They hold MPI's buffers."""
+        self._settler = Worker(SETTLING_THREAD) if MPI.Query_thread() == MPI.THREAD_MULTIPLE else None
 
-    def _share_of_cores(self) -> int:
+    def share_of_cores(self) -> int:
         machine, cores = MPI.Get_processor_name(), os.sched_getaffinity(0)
-        rivals = sum(host == machine and bool(cores & theirs) for host, theirs in self._all_gather((machine, cores)))
-        return max(1, len(cores) // rivals)
+        everyones = self._call.round("the cores", (machine, cores))
+        return max(1, len(cores) // sum(host == machine and bool(cores & theirs) for host, theirs in everyones))
 
     def numbers_as(self, other: Transport) -> bool:
         if other is self or not isinstance(other, MpiTransport):
             return other is self
+        other._require_usable()
         return self._comm.Compare(other._comm) == MPI.CONGRUENT
 
-    def _all_gather(self, value: Any) -> list[Any]:
-        """One collective, unless some value is too long for its slot."""
-        own, room = pickle.dumps(value), _SLOT_BYTES - _LENGTH_BYTES
-        slot = (len(own).to_bytes(_LENGTH_BYTES) + own[:room]).ljust(_SLOT_BYTES)
-        slots = np.empty((self.size, _SLOT_BYTES), np.uint8)
-        _wait([self._comm.Iallgather([slot, MPI.BYTE], [slots, MPI.BYTE])])
-        lengths = [int.from_bytes(row[:_LENGTH_BYTES].tobytes()) for row in slots]
-        if max(lengths) <= room:
-            return [pickle.loads(row[_LENGTH_BYTES:].data) for row in slots]
-        joined = np.empty(sum(lengths), np.uint8)
-        _wait([self._comm.Iallgatherv([own, MPI.BYTE], [joined, lengths, MPI.BYTE])], is_bulk=True)
-        return [pickle.loads(part.data) for part in np.split(joined, np.cumsum(lengths[:-1], dtype=np.int64))]
-
-    def _round(self, step: str, value: Any, error: BaseException | None = None) -> list[Any]:
-        where = f"{self._call}, at {step}"
-        digest = hashlib.blake2b(where.encode(), digest_size=8).digest()
-        digests, faults, values = zip(
-            *self._all_gather((digest, None if error is None else Fault.of(error), value)), strict=True
-        )
-        self._has_ended = any(faults) or len(set(digests)) > 1
-        if self._has_ended and error is None:
-            for rank, fault in enumerate(faults):
-                if fault is not None:
-                    raise fault.error(rank)
-            raise disagreement(self._all_gather(where))
-        return list(values)
-
-    @contextlib.contextmanager
-    def call(self, describe: Callable[[], str]) -> Iterator[None]:
+    def _require_usable(self) -> None:
         if os.getpid() != self._process:
             raise DeviceError("MPI does not survive a fork. Use a host policy on this rank's own segments.")
+        if self._is_freed:
+            raise ValueError(
+                "The communicator of this policy or array has been freed. Free it after their last use, "
+                "or pass the array's `segments` to dpl.from_segments under another policy."
+            )
+
+    def free(self) -> None:
+        """Free the duplicate communicator, once the calls made so far are over."""
+        self.stream.drain()
         with self._lock:
-            self._has_ended = False
+            self._is_freed = True
+            if not self._unsettled:
+                self._comm.Free()
+                return
+            _freed_too_early.add(self)
+            if self._settler is not None:
+                self._settler.put(self._free_if_settled)
+
+    def _free_if_settled(self) -> None:
+        if not self._unsettled:
+            self._comm.Free()
+            _freed_too_early.remove(self)
+
+    @property
+    def has_met(self) -> bool:
+        return self._call.has_met
+
+    def call(self, describe: Callable[[], str], work: Callable[[], T]) -> T:
+        self._require_usable()
+        call = Call(self._comm, describe)
+        with self._lock:
             try:
-                self._call = describe()
-                yield
+                if self._unsettled:
+                    self._catch_up()
+                self._call = call
+                call.name = describe()
+                result = work()
+                call.end()
             except BaseException as error:
-                # An interrupt may have come in the middle of a round, and the launcher sends it to every rank.
-                if not (self._has_ended or isinstance(error, KeyboardInterrupt)):
-                    self._round("an error", None, error)
+                call.error = error
+                try:
+                    if isinstance(error, Exception) and not self._unsettled:
+                        call.report()
+                finally:
+                    self._leave(call)
                 raise
-            self._round("its end", None)
+            finally:
+                if not self._unsettled:  # Both refer to the operands.
+                    self._call, call.error = self._no_call, None
+            return result
+
+    def _leave(self, call: Call) -> None:
+        """Wait for a failed call to be settled: briefly, unless it may still write to the caller's arrays."""
+        if call.is_settled:
+            return
+        self._unsettled.append(call)
+        if self._settler is None:
+            self._settle()
+        elif call.has_met and (call.last_step is not None or call.is_exchanging):
+            repeat_until_uninterrupted(self._wait_for_settler)
+        else:
+            self._wait_for_settler(_PATIENCE_SECONDS)
+
+    def _catch_up(self) -> None:
+        if self._settler is not None:
+            self._wait_for_settler()
+        self._settle()
+
+    def _wait_for_settler(self, seconds: float | None = None) -> None:
+        """Signals do not reach its thread, so a second Ctrl-C cannot break what the first has left to do."""
+        assert self._settler is not None
+        unfinished = threading.Lock()
+        unfinished.acquire()
+
+        def settle() -> None:
+            try:
+                with contextlib.suppress(ExitingError):
+                    self._settle()
+            finally:
+                unfinished.release()
+
+        self._settler.put(settle)
+        wait_until_released(unfinished, seconds)
+
+    def _settle(self) -> None:
+        while self._unsettled:
+            self._unsettled[0].settle()
+            self._unsettled.popleft()
+
+    def finish(self, step: Callable[[], None]) -> None:
+        if not self.has_met:
+            self._call.round("its start")  # Ctrl-C can then end the wait for a rank that never comes.
+        self._call.last_step = step
+        step()
 
     def share(self, step: str, values: dict[Any, T], nbytes: int = 0) -> dict[Any, T]:
         began = time.perf_counter()
-        shared = {key: value for each in self._round(step, values) for key, value in each.items()}
+        shared = {key: value for each in self._call.round(step, values) for key, value in each.items()}
         if nbytes and self.size > 1:
             self._record("host", nbytes, began, "every rank", step)
         return shared
 
-    def move(self, moves: Sequence[Move]) -> None:
+    def move(self, moves: Sequence[Move], step: str = "an exchange") -> None:
         super().move(moves)
-        sends = [(m.receiver, self._packed(m.source)) for m in moves if m.source is not None and m.target is None]
+        departures = [(m.receiver, m.source) for m in moves if m.source is not None and m.target is None]
         arrivals = [(m.sender, m.target) for m in moves if m.source is None and m.target is not None]
-        landings = [(rank, self._landing(target)) for rank, target in arrivals]
-        self._round("an exchange", None)
-        began = time.perf_counter()
-        requests = [self._comm.Irecv(message, rank) for rank, buffer in landings for message in _messages(buffer)]
-        requests += [self._comm.Isend(message, rank) for rank, buffer in sends for message in _messages(buffer)]
-        _wait(requests, is_bulk=True)
+        direct = _direct_place([buffer for _, buffer in departures + arrivals if buffer.place is not HOST])
+        sends = [(rank, self._packed(source, direct)) for rank, source in departures]
+        landings = [(rank, self._landing(target, direct)) for rank, target in arrivals]
+        exchange = _Exchange(self._comm, sends, landings, direct)
+        self._call.is_exchanging = True
+        self._call.round(step, None, exchange)
+        self._call.is_exchanging, began = False, exchange.began
         for rank, buffer in sends:
             self._record("host" if buffer.place is HOST else "peer", buffer.nbytes, began, f"rank {rank}", buffer.label)
         for (_, landing), (_, target) in zip(landings, arrivals, strict=True):
@@ -156,8 +217,8 @@ class MpiTransport(Transport):
                 deliver(landing, target)
 
     @staticmethod
-    def _packed(source: Buffer) -> Buffer:
-        if _mpi_takes(source):
+    def _packed(source: Buffer, direct: Place | None) -> Buffer:
+        if _mpi_takes(source, direct):
             ordering.wait_for_access(source, writing=False)
             return source
         packed = allocate(HOST, source.shape, source.dtype).labelled(source.label)
@@ -165,16 +226,26 @@ class MpiTransport(Transport):
         return packed
 
     @staticmethod
-    def _landing(target: Buffer) -> Buffer:
+    def _landing(target: Buffer, direct: Place | None) -> Buffer:
         ordering.wait_for_access(target, writing=True)
-        return target if _mpi_takes(target) else allocate(HOST, target.shape, target.dtype)
+        return target if _mpi_takes(target, direct) else allocate(HOST, target.shape, target.dtype)
 
     def _record(self, route: str, nbytes: int, began: float, target: str, what: str) -> None:
         record = tracing.TransferRecord(route, nbytes, time.perf_counter() - began, f"rank {self.rank}", target)
         tracing.record_transfer(record, what, "an MPI message")
 
 
-_KEY = MPI.Comm.Create_keyval()
+_freed_too_early: set[MpiTransport] = set()
+"""Those whose communicator was freed while MPI still had their buffers."""
+
+
+def _on_free(comm: MPI.Comm, key: int, transport: MpiTransport) -> None:
+    # The predefined communicators lose their attributes only as MPI ends, which frees everything.
+    if comm not in (MPI.COMM_WORLD, MPI.COMM_SELF):
+        transport.free()
+
+
+_KEY = MPI.Comm.Create_keyval(delete_fn=_on_free)
 
 
 def transport_of(comm: Any) -> MpiTransport:

@@ -99,10 +99,9 @@ class TeamPolicy(Policy):
     def _collectively(self, name: str, x: Any, work: Callable[[], T]) -> T:
         """Do something that is no algorithm as one blocking call."""
         self._stream.drain()
-        with team_of(self).transport.call(
-            lambda: described(name, {"x": as_ranges("x", read_range(Reading(), "", x, "x"), ())})
-        ):
-            return work()
+        return team_of(self).transport.call(
+            lambda: described(name, {"x": as_ranges("x", read_range(Reading(), "", x, "x"), ())}), work
+        )
 
     def _run_collected(self, executor: Executor, algorithm: Algorithm, arguments: Arguments) -> Any:
         """Take over a call under another policy that has met one of its arrays."""
@@ -158,15 +157,14 @@ def mpi_policy(comm: Any = None, local: Policy = par) -> TeamPolicy:
         raise DeviceError(f'MPI cannot be loaded ({error}). Install it with: pip install "pydpl[mpi]" mpich') from error
     transport = transport_of(comm)
     transport.stream.drain()
-    with transport.call(lambda: "mpi_policy()"):
-        member = _as_member(local)
+    member, cores = transport.call(lambda: "mpi_policy()", lambda: (_as_member(local), transport.share_of_cores()))
     queue = member._queue
     if (
         isinstance(queue, HostQueue)
         and queue.is_parallel
         and not (queue.threads or os.environ.get("PYDPL_NUM_THREADS"))
     ):
-        member = member.with_threads(transport.cores)
+        member = member.with_threads(cores)
     return Team(transport, {transport.rank: member}, TeamPolicy).public
 
 

@@ -107,6 +107,9 @@ class Team:
         """Go on only if every process has got this far without an error."""
         self.transport.share(step, {})
 
+    def finish(self, step: Callable[[], None]) -> None:
+        self.transport.finish(step)
+
     def run_job(self, job: Job, strict: bool) -> Any:
         return imported(self.replacements).run_job(self, job, strict)
 

@@ -1,13 +1,14 @@
 """How a team's members talk. Every process runs the same control flow, and does the work of its own members."""
 
-import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
+from ..policies.calls.policy import seq
 from ..policies.execution.stream import Stream
 from ..policies.memory.buffer import Buffer
 from ..policies.memory.copies import deliver
 from ..policies.memory.place import HOST
+from ..policies.primitives import restoring
 
 T = TypeVar("T")
 
@@ -40,17 +41,25 @@ class Transport:
         """Whether a member's number means the same process in both."""
         return not other.spans_processes
 
-    @contextlib.contextmanager
-    def call(self, describe: Callable[[], str]) -> Iterator[None]:
-        """Enclose a call, which starts with `describe`. An error that leaves it in one process leaves it in all."""
+    @property
+    def has_met(self) -> bool:
+        """Whether every process is known to be in this call."""
+        return True
+
+    def call(self, describe: Callable[[], str], work: Callable[[], T]) -> T:
+        """Make a call, which starts with `describe`. An error that leaves it in one process leaves it in all."""
         describe()
-        yield
+        return work()
+
+    def finish(self, step: Callable[[], None]) -> None:
+        """Take a call's last step, which agrees before it writes. If it fails in any process, all take it again."""
+        restoring.finish(seq, step)
 
     def share(self, step: str, values: dict[Any, T], nbytes: int = 0) -> dict[Any, T]:
         """Return the small values of all processes, once all have reached `step`. `nbytes` is for the trace."""
         return values
 
-    def move(self, moves: Sequence[Move]) -> None:
+    def move(self, moves: Sequence[Move], step: str = "an exchange") -> None:
         """Make the moves. Every process lists at least those that it takes part in, in one order."""
         for move in moves:
             if move.source is not None and move.target is not None:

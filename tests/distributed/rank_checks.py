@@ -2,16 +2,23 @@
 team_checks.py. Rank 0 prints the name of each that passed on all ranks."""
 
 import os
+import signal
 import sys
+import threading
 import traceback
 import tracemalloc
+import types
 
+import fault_checks
 import numpy as np
 import pytest
 from samples import is_odd, tens
 from team_checks import CHECKS, Cutter, same
 
 import pydpl as dpl
+from pydpl.distributed.transport import Move
+from pydpl.policies.memory.buffer import Buffer
+from pydpl.policies.memory.place import Place
 
 
 def sent(trace, comm):
@@ -127,6 +134,110 @@ def check_parts_of_a_communicator(team, comm):
     )
     with pytest.raises(ValueError, match="other processes"):
         dpl.reduce(team, dpl.zeros(3, int, dpl.distributed_policy([dpl.par])))
+
+
+def check_faults_at_each_step(team, comm):
+    for name in fault_checks.CALLS:
+        fault_checks.ctrl_c_loses_no_element(team, comm, name)
+        fault_checks.a_failed_transfer_loses_no_element(team, comm, name)
+
+
+def check_ctrl_c_while_the_others_are_late(team, comm):
+    x = dpl.asarray(np.arange(30), team)
+    dpl.rotate(team, x, 0)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    for others_make_the_call in (True, False):
+        if comm.rank == 0:
+            threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start()
+            with pytest.raises(KeyboardInterrupt):
+                dpl.rotate(team, x, 7)
+        bystanders = [np.full((comm.size, 256), 7, np.uint8) for _ in range(20)]  # They would reuse a round's buffer.
+        comm.Barrier()
+        if comm.rank and others_make_the_call:
+            with pytest.raises(KeyboardInterrupt):
+                dpl.rotate(team, x, 7)
+        comm.Barrier()
+        same(x, np.arange(30))
+        assert (np.array(bystanders) == 7).all()
+
+
+class Spy:
+    """A communicator that shows each call of some methods to `look` first."""
+
+    def __init__(self, comm, methods, look):
+        self._comm, self._methods, self._look = comm, methods, look
+
+    def __getattr__(self, name):
+        found = getattr(self._comm, name)
+        return (lambda *given: (self._look(*given), found(*given))[1]) if name in self._methods else found
+
+
+def check_long_gathers_are_split(team, comm):
+    from pydpl.distributed import mpi, rounds
+
+    a, received, transport = np.arange(3000) % 500, [], mpi.transport_of(comm)
+    x = dpl.asarray(a, team)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(rounds, "MESSAGE_BYTES", 1500)
+        patch.setattr(transport, "_comm", Spy(transport._comm, ["Iallgatherv"], lambda _, to: received.append(to[1])))
+        same(dpl.histogram(team, x, 500, range=(0, 500)), np.bincount(a))
+    assert max(map(sum, received)) == 1500
+
+
+def check_the_cuda_context_is_current_for_messages(team, comm):
+    from mpi4py import MPI
+
+    from pydpl.distributed import mpi, rounds
+
+    current, seen, transport = [], [], mpi.transport_of(comm)
+
+    class Gpu(Place):
+        device = types.SimpleNamespace(backend="cuda")
+
+        def __enter__(self):
+            current.append(self)
+
+        def __exit__(self, *error):
+            current.pop()
+
+    def test_all(requests):
+        if seen:  # The messages have been posted.
+            seen.append(current == [gpu])
+        return request.Testall(requests)
+
+    def pass_on():
+        after, before = (comm.rank + 1) % comm.size, (comm.rank - 1) % comm.size
+        with pytest.MonkeyPatch.context() as patch:
+            spy = Spy(transport._comm, ["Isend", "Irecv"], lambda *_: seen.append(current == [gpu]))
+            patch.setattr(transport, "_comm", spy)
+            patch.setattr(mpi, "is_cuda_aware", lambda: True)
+            patch.setattr(rounds.MPI, "Request", types.SimpleNamespace(Testall=test_all))
+            transport.move([Move(comm.rank, source, after, None), Move(before, None, comm.rank, target)])
+
+    gpu, inbox, request = Gpu(), np.full(3, -1), MPI.Request
+    source, target = Buffer.of_numpy(np.full(3, comm.rank)), Buffer.of_numpy(inbox)
+    source.place = target.place = gpu
+    transport.call(lambda: "a ring", pass_on)
+    assert len(seen) >= 3 and all(seen) and not current
+    same(inbox, [(comm.rank - 1) % comm.size] * 3)
+
+
+def check_the_duplicate_is_freed_with_the_communicator(team, comm):
+    from mpi4py import MPI
+
+    for _ in range(2100):  # MPICH has 2,048 communicators. On one rank, making them takes no waiting.
+        own = MPI.COMM_SELF.Dup()
+        dpl.mpi_policy(own)
+        own.Free()
+    part = dpl.mpi_policy(everyone := comm.Split())
+    x = dpl.asarray(np.arange(30), part)
+    total = dpl.reduce(part.nowait, x)
+    everyone.Free()
+    assert total.result() == 435
+    for policy in (part, team):
+        with pytest.raises(ValueError, match="has been freed"):
+            dpl.reduce(policy, x)
+    assert dpl.reduce(team, dpl.from_segments(x.segments, team)) == 435
 
 
 def check_ranks_share_the_cores(team, comm):

@@ -9,7 +9,7 @@ import pytest
 from samples import is_odd, same_tens, tens
 
 import pydpl as dpl
-from pydpl import stl, views
+from pydpl import atomic, stl, views
 
 SIZES = (0, 1, 2, 53, 1000)
 
@@ -403,8 +403,18 @@ def check_captured_arrays_are_read_only(cut):
             table[i] = 0
 
         same(dpl.transform(team, cut(a), lambda i, table=table: table[29 - i]), (a * a)[::-1])
-        with pytest.raises(ValueError, match="read-only"):
-            dpl.for_each(team, cut(a), overwrite)
+
+        def count(i, table=table):
+            atomic.add(table, i, 1)
+
+        read_only = ValueError, r"`table`.* or an atomic.* captured arrays are read-only"
+        in_several_places = dpl.CompileError, "an atomic needs .* not a view or a distributed array"
+        for x in (cut(a), a.copy()):
+            for write in (overwrite, count):
+                is_distributed = isinstance(table, dpl.DistributedArray)
+                error, cause = in_several_places if write is count and is_distributed else read_only
+                with pytest.raises(error, match=cause):
+                    dpl.for_each(team, x, write)
         same(table, a * a)
 
 

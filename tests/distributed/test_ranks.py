@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from effort import only_under_stress
 from launching import run, run_on_ranks
 from rank_checks import RANK_CHECKS
 from team_checks import CHECKS, ON_DEVICES
@@ -12,6 +13,7 @@ from team_checks import CHECKS, ON_DEVICES
 HERE = Path(__file__).parent
 EXAMPLE = HERE.parents[1] / "examples" / "distributed_scan.py"
 LARGE = "a_message_past_2_gib"
+FAULTS = ["faults_at_each_step", "ctrl_c_while_the_others_are_late", "the_duplicate_is_freed_with_the_communicator"]
 
 
 @pytest.fixture
@@ -26,7 +28,12 @@ def expect_to_pass(mpiexec, ranks, device, names):
 
 @pytest.mark.parametrize("ranks", [1, 2, 3])
 def test_ranks_on_the_host(mpiexec, ranks):
-    expect_to_pass(mpiexec, ranks, "host", [name for name in (*RANK_CHECKS, *CHECKS) if name != LARGE])
+    expect_to_pass(mpiexec, ranks, "host", [name for name in (*RANK_CHECKS, *CHECKS) if name not in (LARGE, *FAULTS)])
+
+
+@pytest.mark.parametrize("ranks", [2, pytest.param(3, marks=only_under_stress)])
+def test_faults_on_ranks(mpiexec, ranks):
+    expect_to_pass(mpiexec, ranks, "host", FAULTS)
 
 
 def test_a_message_past_2_gib(mpiexec):

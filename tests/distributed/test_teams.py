@@ -4,6 +4,7 @@ import pickle
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import fault_checks
 import numpy as np
 import pytest
 from samples import is_odd
@@ -62,6 +63,14 @@ def test_on_the_host_with_sycl(name, sycl):
 @pytest.mark.parametrize("name", [*ON_DEVICES, "sorts", "selects", "overlapping_writes", "what_crosses_each_cut"])
 def test_on_the_host_with_a_gpu(name, cuda, other_context):
     CHECKS[name](Cutter(dpl.distributed_policy([cuda, dpl.par, other_context])))
+
+
+@pytest.mark.parametrize("name", fault_checks.CALLS)
+@pytest.mark.parametrize(
+    "check", [fault_checks.ctrl_c_loses_no_element, fault_checks.a_failed_transfer_loses_no_element]
+)
+def test_a_fault_at_each_step(check, name):
+    check(dpl.distributed_policy(HOSTS[:2]), None, name)
 
 
 def test_only_elements_that_change_owner_move_and_only_once(contexts):
@@ -136,6 +145,14 @@ def test_strict_refuses_to_move_operands(contexts):
     with pytest.raises(dpl.AccessError, match="Collect"):
         dpl.merge(contexts.strict, x, x)
     assert not np.asarray(y).any()
+
+
+def test_a_refused_rearrangement_writes_nothing(sycl):
+    team, x, y = dpl.distributed_policy([dpl.par, sycl.strict]), np.arange(8), np.arange(8, 16)
+    for call, arguments in [(dpl.reverse, ()), (dpl.rotate, (3,)), (dpl.swap_ranges, (y,))]:
+        with pytest.raises(dpl.AccessError):
+            call(team, x, *arguments)
+        same((x, y), (np.arange(8), np.arange(8, 16)))
 
 
 def test_other_policies_wait_for_a_team_that_does_not():

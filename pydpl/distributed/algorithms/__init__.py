@@ -16,12 +16,12 @@ from ...algorithms import (
     sorted_ranges,
     sorting,
 )
-from . import counting, indexing, keyed, ordering, searching, selection
+from . import counting, indexing, keyed, ordering, rearranging, searching, selection
 
 # These need nothing but the primitives that a team has: for_each, reduce, scan, and those in replacements.py.
 _UNCHANGED = {
     maps: "for_each transform copy fill generate",
-    moves: "adjacent_difference reverse_copy rotate_copy swap_ranges reverse rotate shift_left shift_right",
+    moves: "adjacent_difference reverse_copy rotate_copy shift_left shift_right",
     replacing: "transform_if replace_copy replace_copy_if replace replace_if",
     folds: "reduce transform_reduce inclusive_scan exclusive_scan transform_inclusive_scan transform_exclusive_scan",
     finding: "find find_if find_if_not find_first_of adjacent_find mismatch equal count count_if "
@@ -32,6 +32,7 @@ _UNCHANGED = {
 }
 _REWRITTEN = {
     (moves, indexing): "gather scatter",
+    (moves, rearranging): "swap_ranges reverse rotate",
     (finding, searching): "search find_end search_n",
     (extremes, searching): "is_heap is_heap_until partition_point",
     (sorted_ranges, searching): "includes",

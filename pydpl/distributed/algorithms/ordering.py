@@ -3,7 +3,7 @@
 Each segment is sorted, and sampled at a common stride. Splitters are ranked by (key, segment, position), which tells
 all elements apart, so that any number of equal keys divides evenly and stays in order. A bucket then misses its
 segment's size by at most one stride for each segment, and a last copy moves that difference to the neighbours.
-Nothing is written before that copy, so a failure leaves the input as it was.
+Nothing is written before that copy, and it is taken to its end, so a failure leaves the input as it was or sorted.
 """
 
 from collections.abc import Mapping, Sequence
@@ -24,6 +24,7 @@ from ...policies.operands.closures import field
 from ...policies.operands.order import by_first_field, sorting_order
 from ...policies.operands.ranges import Range
 from ...policies.primitives import workspace
+from ...policies.primitives.restoring import put_back
 from ..placement import brought, joined, local_policy, segments_of
 from ..team import Piece, team_of
 from .sampling import bounds_in, columns_of, exchanged, table_of
@@ -83,7 +84,7 @@ def sorted_scratch(policy: Executor, source: Range, order: Captured) -> Range:
 
 def _sort(policy: Executor, data: Range, order: Captured) -> None:
     workspace.check_output(policy, data.element, data)
-    primitives.copy(policy, sorted_scratch(policy, data, order), data)
+    put_back(policy, (sorted_scratch(policy, data, order), data))
 
 
 def stable_sort(policy: Executor, x: Operand, **order: Any) -> None:

@@ -23,6 +23,7 @@ from ...policies.operands.capture import capture_function
 from ...policies.operands.closures import closure
 from ...policies.operands.ranges import Range
 from ...policies.primitives import workspace
+from ...policies.primitives.restoring import put_back
 from ..creation import new_array
 from ..operands import streamed_spreads
 from ..placement import brought, joined, local_policy, pieces_of
@@ -139,8 +140,7 @@ def stable_partition(policy: Executor, x: Operand, pred: Any) -> int:
     data = in_place(x)
     workspace.check_output(policy, data.element, data)
     passed, failed = split(policy, with_verdicts(data, capture_function(pred, "pred")), keeps_dropped=True)
-    primitives.copy(policy, passed, data[: passed.size])
-    primitives.copy(policy, failed, data[passed.size :])
+    put_back(policy, (passed, data[: passed.size]), (failed, data[passed.size :]))
     return passed.size
 
 

@@ -1,0 +1,193 @@
+"""One call's messages between MPI ranks.
+
+Invariant: whatever a rank is doing in a call, the next thing that it waits for is one kind of all-gather, a *round*.
+A rank that fails joins the next round with its error, and every rank raises there. Bulk messages are posted only
+straight after a round, with their buffers ready, and a call ends with a round. So no rank waits for one that has left.
+
+Ctrl-C: a collective cannot be cancelled, and MPI owns its buffers until it completes. So each object here is stored
+before it posts anything, holds its buffers, and goes on from where it was if it is waited for again.
+"""
+
+import contextlib
+import hashlib
+import itertools
+import operator
+import os
+import pickle
+import threading
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from mpi4py import MPI
+
+from .faults import Fault, disagreement
+
+MESSAGE_BYTES = 1 << 30
+"""Before MPI 4 a count or a displacement is a 32-bit integer."""
+SETTLING_THREAD = "pydpl-mpi"
+_END = "its end"
+_SLOT_BYTES = 256
+_LENGTH_BYTES = 8
+_ROOM = _SLOT_BYTES - _LENGTH_BYTES
+_SPIN_SECONDS = 0.001
+_NAP_SECONDS = 0.00005
+
+
+class ExitingError(Exception):
+    """The program is ending, and must not be held up by a call that it has left."""
+
+
+class Requests:
+    """Each of `posts` is a method of a communicator, followed by its arguments."""
+
+    def __init__(self, posts: Sequence[tuple[Any, ...]]) -> None:
+        self._posts = posts
+        self._unposted = itertools.starmap(operator.call, posts)
+        self._requests: list[MPI.Request] = []
+
+    def wait(self, *, is_bulk: bool = False) -> None:
+        """MPI's own wait spins, which starves the rank that is waited for if the two share a core."""
+        # In one call of C, so that no interrupt can come between making a request and keeping it.
+        self._requests.extend(self._unposted)
+        patience = time.perf_counter() + _SPIN_SECONDS
+        while not MPI.Request.Testall(self._requests):
+            # Bulk data moves only while it is polled.
+            if is_bulk or time.perf_counter() < patience:
+                os.sched_yield()
+                continue
+            time.sleep(_NAP_SECONDS)
+            is_settling = threading.current_thread().name == SETTLING_THREAD
+            if is_settling and (MPI.Is_finalized() or not threading.main_thread().is_alive()):
+                raise ExitingError
+
+
+class _Gather:
+    """One collective, unless some value is too long for its slot."""
+
+    def __init__(self, comm: MPI.Intracomm, value: Any) -> None:
+        self._comm, self._own = comm, pickle.dumps(value)
+        slot = (len(self._own).to_bytes(_LENGTH_BYTES) + self._own[:_ROOM]).ljust(_SLOT_BYTES)
+        self._slots = np.empty((comm.size, _SLOT_BYTES), np.uint8)
+        self._short = Requests([(comm.Iallgather, [slot, MPI.BYTE], [self._slots, MPI.BYTE])])
+        self._long: Requests | None = None
+
+    def values(self) -> list[Any]:
+        self._short.wait()
+        lengths = [int.from_bytes(row[:_LENGTH_BYTES].tobytes()) for row in self._slots]
+        if max(lengths) <= _ROOM:
+            return [pickle.loads(row[_LENGTH_BYTES:].data) for row in self._slots]
+        starts = list(itertools.accumulate(lengths, initial=0))
+        if self._long is None:
+            self._joined = np.empty(starts[-1], np.uint8)
+            self._long = Requests([self._window(starts, low) for low in range(0, starts[-1], MESSAGE_BYTES)])
+        self._long.wait(is_bulk=True)
+        return [pickle.loads(self._joined[start:stop].data) for start, stop in itertools.pairwise(starts)]
+
+    def _window(self, starts: list[int], low: int) -> tuple[Any, ...]:
+        """Return the collective that fills one message's worth of the joined values, from `low` on."""
+        rank, high = self._comm.rank, low + MESSAGE_BYTES
+        counts = [max(0, min(stop, high) - max(start, low)) for start, stop in itertools.pairwise(starts)]
+        own = memoryview(self._own)[max(0, low - starts[rank]) :][: counts[rank]]
+        return self._comm.Iallgatherv, [own, MPI.BYTE], [self._joined[low:high], counts, MPI.BYTE]
+
+
+class _Round:
+    def __init__(self, gather: _Gather, step: str, exchange: Callable[[], None] | None) -> None:
+        self.gather, self.step, self.exchange = gather, step, exchange
+        self.inquiry: _Gather | None = None
+        """Follows if it does not pass."""
+
+
+class Call:
+    """What this rank knows of a call. `has_met`, `_owed` and `_has_ended` follow from rounds, so all ranks agree."""
+
+    def __init__(self, comm: MPI.Intracomm, describe: Callable[[], str]) -> None:
+        self._comm, self._describe = comm, describe
+        self.name = ""
+        self.error: BaseException | None = None
+        self.last_step: Callable[[], None] | None = None
+        """One that must not stay half done. It writes nothing before its first round."""
+        self.is_exchanging = False
+        self.has_met = False
+        """Whether every rank is known to be in the call."""
+        self._owed: Callable[[], None] | None = None
+        self._has_ended = False
+        self._pending: _Round | None = None
+
+    def round(self, step: str, value: Any = None, exchange: Callable[[], None] | None = None) -> Sequence[Any]:
+        """Return each rank's value. `exchange` follows at once, and is called again if it is interrupted."""
+        while True:
+            self._begin(step, value, None, exchange)
+            outcome = self._complete()
+            if isinstance(outcome, BaseException):
+                raise outcome
+            if outcome is not None:
+                return outcome
+
+    def end(self) -> None:
+        self.round(_END)
+
+    def _begin(self, step: str, value: Any, fault: Fault | None, exchange: Callable[[], None] | None = None) -> None:
+        digest = hashlib.blake2b(f"{self.name}, at {step}".encode(), digest_size=8).digest()
+        self._pending = _Round(_Gather(self._comm, (digest, fault, value)), step, exchange)
+
+    def _complete(self) -> Sequence[Any] | BaseException | None:
+        """Return the values, or the error that ends the call, or None if the round has to be made again."""
+        pending = self._pending
+        assert pending is not None
+        digests, faults, values = zip(*pending.gather.values(), strict=True)
+        if any(faults) or len(set(digests)) > 1:
+            error = self._inquire(pending, faults)
+            self._has_ended, self._pending = error is not None, None
+            return error
+        self.has_met, self._has_ended = True, pending.step == _END
+        self._owed = None if self._has_ended else self.last_step
+        if pending.exchange is not None:
+            pending.exchange()
+        self._pending = None
+        return values
+
+    def _inquire(self, pending: _Round, faults: Sequence[Fault | None]) -> BaseException | None:
+        if pending.inquiry is None:
+            pending.inquiry = _Gather(self._comm, (self.name, pending.step, isinstance(self.error, KeyboardInterrupt)))
+        answers = pending.inquiry.values()
+        left = {name for name, _, is_interrupted in answers if is_interrupted}
+        wanted = {name for name, _, is_interrupted in answers if not is_interrupted}
+        # One Ctrl-C may find some ranks at the start of a call, and keep the others from ever making it.
+        if left and not self.has_met and left.isdisjoint({"", *wanted}) and not answers[self._comm.rank][2]:
+            return None
+        for rank, fault in enumerate(faults):
+            if fault is not None:
+                return fault.error(rank)
+        return disagreement([f"{name}, at {step}" for name, step, _ in answers])
+
+    @property
+    def is_settled(self) -> bool:
+        return self._has_ended and self._pending is None and self._owed is None
+
+    def report(self) -> None:
+        """Complete what is under way, and then end the call on all ranks with `error`, unless it has ended."""
+        assert self.error is not None
+        if not self.name and isinstance(self.error, KeyboardInterrupt):
+            with contextlib.suppress(Exception):
+                self.name = self._describe()  # The others need it to tell whether they are in this call.
+        while self._pending is not None or not self._has_ended:
+            if self._pending is None:
+                self._begin("an error", None, Fault.of(self.error))
+            self._complete()
+
+    def settle(self) -> None:
+        """Report the error. If any rank may have begun the last step, all take it once more."""
+        self.report()
+        if self._owed is None:
+            return
+        assert self.error is not None
+        step, self._owed, self.last_step, self._has_ended = self._owed, None, None, False
+        try:
+            step()
+            self.end()
+        except BaseException as error:
+            self.error.add_note(f"Putting the elements back failed too, so some may be lost: {error!r}")
+            self.report()
