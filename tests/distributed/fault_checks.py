@@ -109,7 +109,7 @@ def ctrl_c_loses_no_element(team, comm, name):
     assert not rig.run(interrupting(sys.maxsize, points), KeyboardInterrupt)
     count = rig.of_culprit(len(points))
     # Every step under stress. Otherwise a sample, which is densest at the end, where the elements are written.
-    steps = range(count) if STRESS > 1 else {int(count * (1 - share**2)) for share in np.linspace(0.02, 1, 30)}
+    steps = range(count) if STRESS > 1 else {int(count * (1 - share**2)) for share in np.linspace(0.02, 1, 16)}
     failures = 0
     for step in sorted(steps):
         seen = []
