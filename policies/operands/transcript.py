@@ -52,7 +52,7 @@ class Transcript(Reading):
 
     def require(self, at: str, condition: str, *constants: Any) -> None:
         self.facts += constants
-        self.lines.append(f"if not ({condition.format(at, *map(self.script.source, constants))}): return MISSED")
+        self.lines.append(f"if not ({condition.format(at, *map(self.script.constant, constants))}): return MISSED")
 
     def require_code(self, at: str, function: Any) -> None:
         self.require(

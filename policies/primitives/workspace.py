@@ -25,6 +25,7 @@ from ..operands.forms import itself
 from ..operands.nodes import Scratch, Zipped
 from ..operands.ranges import Range, stored_type
 from ..operands.slots import slots_of
+from ..support.errors import DeviceError
 from ..support.sizes import possibly, surely
 from . import basic
 from .restoring import put_back
@@ -197,4 +198,13 @@ def changed_locally(policy: Executor, data: Range) -> Iterator[Range]:
         check_output(policy, data.element, data)
     local = scratch_copy(policy, data)
     yield local
-    put_back(policy, (local, data))
+    try:
+        put_back(policy, (local, data))
+    except DeviceError as error:
+        with contextlib.suppress(DeviceError):  # The policy's device may be the one that has gone.
+            fields = tuple(map(fetched, local.leaves))
+            error.elements = fields[0] if len(fields) == 1 else fields  # type: ignore[attr-defined]
+            error.add_note(
+                "The rearranged elements may not all have reached their array. They are in `error.elements`."
+            )
+        raise

@@ -15,6 +15,7 @@ from effort import STRESS
 from holdings import bytes_in_use
 
 import pydpl as dpl
+from pydpl.policies import primitives
 from pydpl.policies.memory import ordering, transfer
 from pydpl.policies.memory.pool import Pool
 
@@ -80,7 +81,7 @@ class Rig:
         gc.collect()
         return bytes_in_use(self.policy) + bytes_in_use(self.elsewhere)
 
-    def fails(self, fault, error, keeps_permutation=True):
+    def fails(self, fault, error):
         """Make the call within `fault`, and check what is left. Return whether it failed."""
         given = Operands(self.elsewhere)
         try:
@@ -96,7 +97,7 @@ class Rig:
         assert np.array_equal(given.table, TABLE)
         if self.call not in PERMUTING:
             assert np.array_equal(given.x, VALUES)
-        elif keeps_permutation:
+        else:
             assert np.array_equal(np.sort(given.x), np.arange(N)), "elements were lost"
         assert not ordering.busy
         assert not [thread for thread in threading.enumerate() if thread.name == "pydpl-helper" and _lives(thread)]
@@ -151,15 +152,30 @@ def test_a_step_of_a_staged_call_fails(rig, call, kind):
         "compile": (type(queue), ["kernel_for"], dpl.CompileError),
         "launch": (type(queue.stream), ["launch"], dpl.DeviceError),
     }[kind]
-    # Nothing can put the elements back if the device fails while they are on their way.
-    keeps_permutation = kind in ("allocation", "compile")
     for step in itertools.count():
         reached = []
-        rig.fails(failing(owner, methods, error, step, reached), error, keeps_permutation)
+        rig.fails(failing(owner, methods, error, step, reached), error)
         if not reached:
             break
     assert step or call in PERMUTING, "nothing was injected"
     rig.assert_nothing_leaked()
+
+
+def test_a_sort_whose_array_cannot_be_reached_again_hands_over_its_copy(device, named_place, monkeypatch):
+    x = dpl.asarray(VALUES, named_place({"sycl": "B", "cuda": "cuda2"}[device.device.backend]))
+    sort = primitives.sort
+
+    def gone(*arguments):
+        raise dpl.DeviceError("gone")
+
+    def sort_and_lose_the_device(*arguments):
+        sort(*arguments)
+        monkeypatch.setattr(x._place, "check_usable", gone)
+
+    monkeypatch.setattr(primitives, "sort", sort_and_lose_the_device)
+    with pytest.raises(dpl.DeviceError, match="gone") as raised:
+        dpl.sort(device, x)
+    assert np.array_equal(raised.value.elements, np.arange(N))
 
 
 _OWN_FILES = os.path.dirname(dpl.__file__)
