@@ -61,7 +61,7 @@ class _Collector:
             raise NotKnownError from None  # The call raises it again when its turn comes.
         if type(step) is Miss or (step.plan.makes_arrays and step.plan.form is None):
             raise NotKnownError
-        if step.plan.has_essential_steps and self._stream.is_synchronous:
+        if step.plan.needs_python and self._stream.is_synchronous:
             raise NotKnownError
         return step
 

@@ -53,7 +53,7 @@ class Plan:
     start: Callable[..., Any]
     form: Form | None = None
     has_producers = has_notices = is_gated = False
-    is_brief = has_prerequisites = writes_operands = gives_view = can_fail = has_essential_steps = makes_arrays = False
+    is_brief = has_prerequisites = writes_operands = gives_view = can_fail = needs_python = makes_arrays = False
 
     def __init__(self, state: Sequence[str], bodies: dict[str, list[str]], constants: dict[str, Any]) -> None:
         self._state, self._bodies, self._constants = state, bodies, constants
@@ -88,7 +88,7 @@ class Planner(Steps):
         self._scratch = Variable(self.script, self.script.new_name(), ALLOCATED)
         self._scratch_addresses: set[Variable] = set()
         self._scratch_bytes, self._scratch_peaks = 0, list[int]()
-        self._is_brief, self._can_fail, self._has_essential_steps = True, False, False
+        self._is_brief, self._can_fail, self._needs_python = True, False, False
 
     def allocated(self, function: Callable[..., Any], *arguments: Any) -> Any:
         return self.script.allocated(self.script.call(function, *arguments))
@@ -161,6 +161,7 @@ class Planner(Steps):
 
     def step(self, method: str, target: Buffer, *arguments: Any) -> None:
         self.touch(target, True)
+        self._needs_python |= self._is_synchronous
         self._steps.append(f"stream.{method}({', '.join(map(self.script.source, (target.address, *arguments)))})")
 
     def last_status(self) -> Any:
@@ -180,7 +181,7 @@ class Planner(Steps):
         first = len(self._steps)
         yield
         self._steps[first:] = ["def steps():", *indented(self._steps[first:]), f"{self.script.source(function)}(steps)"]
-        self._has_essential_steps = True
+        self._needs_python = True
 
     def _fallback(self) -> str:
         has_futures = self._transcript.producers or self._transcript.has_unknown_future
@@ -250,7 +251,7 @@ class Planner(Steps):
         state = list(dict.fromkeys([*held, *sorted(used), *made]))
         plan = Plan(state, bodies, self.script.constants)
         plan.form, plan.is_brief, plan.can_fail = form, self._is_brief, self._can_fail
-        plan.has_prerequisites, plan.has_essential_steps = bool(producers) or owners != "()", self._has_essential_steps
+        plan.has_prerequisites, plan.needs_python = bool(producers) or owners != "()", self._needs_python
         plan.has_producers, plan.is_gated = bool(producers), bool(self._transcript.gates)
         plan.has_notices = bool(self._notices)
         plan.gives_view, plan.makes_arrays = not self._steps, self.makes_arrays

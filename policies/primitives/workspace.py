@@ -204,7 +204,5 @@ def changed_locally(policy: Executor, data: Range) -> Iterator[Range]:
         with contextlib.suppress(DeviceError):  # The policy's device may be the one that has gone.
             fields = tuple(map(fetched, local.leaves))
             error.elements = fields[0] if len(fields) == 1 else fields  # type: ignore[attr-defined]
-            error.add_note(
-                "The rearranged elements may not all have reached their array. They are in `error.elements`."
-            )
+            error.add_note("The elements may not all have got back to their array. They are in `error.elements`.")
         raise

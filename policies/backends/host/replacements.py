@@ -23,7 +23,7 @@ from ...primitives.segments import Span
 from ...primitives.selecting import find_first
 from ...primitives.single_pass import first_true, partition, select
 from ...primitives.sorting import is_in_order
-from ...support.sizes import divide_up
+from ...support.sizes import divide_up, surely
 from ...support.threads import run_chunks
 from . import quicksort
 from .queue import host_queue
@@ -52,22 +52,23 @@ def _has_peculiar(policy: Executor, data: Range) -> bool:
     )
 
 
-def _numbers(policy: Executor, data: Range, order: Captured) -> NDArray | None:
-    """Return `data` as a NumPy array if it is numbers that NumPy sorts with SIMD, in their own order or its reverse."""
+def _are_numbers(data: Range, order: Captured) -> bool:
+    """Whether they are numbers that NumPy sorts with SIMD, in their own order or its reverse."""
     assert isinstance(order.type, Instance)
-    policy._refuse_planning()  # A sort on the host decides as it goes, and only Python can repair an interrupted one.
     if order.type.cls is not Order or order.type.items[:2] != (NONE, NONE) or not isinstance(data.type, Stream):
-        return None
+        return False
     (buffer,) = data.leaves
     dtype = buffer.dtype
-    if (
-        dtype.kind not in "iufmM"
-        or dtype.itemsize < 4
-        or not (dtype.isnative and buffer.is_dense and buffer.is_aligned)
-    ):
+    return dtype.kind in "iufmM" and dtype.itemsize >= 4 and dtype.isnative and buffer.is_dense and buffer.is_aligned
+
+
+def _numbers(policy: Executor, data: Range, order: Captured) -> NDArray | None:
+    policy._refuse_planning()  # These sorts decide as they go, and only Python can repair an interrupted one.
+    if not _are_numbers(data, order):
         return None
+    (buffer,) = data.leaves
     ordering.wait_for_access(buffer, writing=True)
-    return buffer.as_numpy().view(np.int64 if dtype.kind in "mM" else dtype)
+    return buffer.as_numpy().view(np.int64 if buffer.dtype.kind in "mM" else buffer.dtype)
 
 
 def _plain_numbers(policy: Executor, data: Range, order: Captured) -> NDArray | None:
@@ -99,14 +100,14 @@ def _set_peculiar_apart(policy: Executor, data: Range, order: Captured) -> list[
 
 
 def sort(policy: Executor, data: Range, order: Captured) -> Any:
-    policy._refuse_planning()
-    is_long = data.size > _WORTH_A_KERNEL
-    numbers = _numbers(policy, data, order) if is_long else _plain_numbers(policy, data, order)
-    if numbers is None:
+    if surely(data.size <= _WORTH_A_KERNEL) and _are_numbers(data, order):
+        (buffer,) = data.leaves
+        if policy._planner is None:
+            ordering.wait_for_access(buffer, writing=True)
+        return policy._steps().step("sort_numbers", buffer, buffer.size, buffer.dtype, _descends(order))
+    if (numbers := _numbers(policy, data, order)) is None:
         return NotImplemented
-    if not is_long:
-        quicksort.sort_lines(numbers, _descends(order))
-    elif not is_in_order(policy, data, order):
+    if not is_in_order(policy, data, order):
         extents = _set_peculiar_apart(policy, data, order) if _has_peculiar(policy, data) else [(0, data.size)]
         starts, stops = np.array(extents).T
         quicksort.sort_pieces(policy, numbers, starts, stops, _descends(order))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...execution.stream import Stream
-from ...memory.buffer import NDArray, address_of
+from ...memory.buffer import Buffer, NDArray, address_of
 from ...memory.place import HOST
 from ...support import tracing
 from . import thread_pool
@@ -28,6 +28,14 @@ class HostStream(Stream):
         if began:
             tracing.record_kernel(kernel.name, HOST.device, time.perf_counter() - began)
         return status
+
+    def sort_numbers(self, address: int, size: int, dtype: np.dtype[Any], descends: bool) -> None:
+        """Sort a few by NumPy, whose quickest sort rewrites NaNs and may swap zeros of different signs."""
+        began, numbers = time.perf_counter(), Buffer(address, (size,), (dtype.itemsize,), dtype, None).as_numpy()
+        is_delicate = dtype.kind == "f" and size and not abs(numbers).min() > 0
+        is_delicate = is_delicate and (np.isnan(numbers).any() or np.signbit(numbers[numbers == 0]).any())
+        (numbers[::-1] if descends else numbers).sort(kind="stable" if is_delicate else None)
+        tracing.record_kernel("sort", HOST.device, time.perf_counter() - began)
 
     def upload(self, address: int, table: NDArray) -> None:
         ctypes.memmove(address, address_of(table), table.nbytes)
