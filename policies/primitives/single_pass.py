@@ -1,8 +1,8 @@
 """`select`, `partition` and `first_true` for the back ends that have kernels of their own for them."""
 
-from typing import Any
+from typing import Any, cast
 
-from ..compiler.types import INT32, INT64, Builtin, Static
+from ..compiler.types import INT32, INT64, Builtin, Instance, Static
 from ..execution import binding
 from ..execution.executor import Executor
 from ..execution.jobs import Find, Job, Select, job_info
@@ -20,7 +20,7 @@ _LONGEST_FIND = 1 << 40
 
 
 def run(policy: Executor, job: Captured, size: int) -> Any:
-    return binding.run(policy, Job(job_info(job.type), job.leaves, size))
+    return binding.run(policy, Job(job_info(cast(Instance, job.type)), job.leaves, size))
 
 
 def counted(policy: Executor, job: Captured, size: int) -> int:

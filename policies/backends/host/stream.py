@@ -32,8 +32,8 @@ class HostStream(Stream):
     def sort_numbers(self, address: int, size: int, dtype: np.dtype[Any], descends: bool) -> None:
         """Sort a few by NumPy, whose quickest sort rewrites NaNs and may swap zeros of different signs."""
         began, numbers = time.perf_counter(), Buffer(address, (size,), (dtype.itemsize,), dtype, None).as_numpy()
-        is_delicate = dtype.kind == "f" and size and not abs(numbers).min() > 0
-        is_delicate = is_delicate and (np.isnan(numbers).any() or np.signbit(numbers[numbers == 0]).any())
+        has_zero_or_nan = dtype.kind == "f" and size and not abs(numbers).min() > 0
+        is_delicate = has_zero_or_nan and (np.isnan(numbers).any() or np.signbit(numbers[numbers == 0]).any())
         (numbers[::-1] if descends else numbers).sort(kind="stable" if is_delicate else None)
         tracing.record_kernel("sort", HOST.device, time.perf_counter() - began)
 
