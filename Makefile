@@ -12,7 +12,9 @@ python_whose_version = $(shell for each in python3 python python3.14 python3.13 
 PYTHON ?= $(call python_whose_version,>= 0x030B)
 DPEX_PYTHON ?= $(call python_whose_version,== 0x030B)
 STRESS ?= 10
-DPEX_TESTS ?= tests/backends/dpex tests/operands tests/calls tests/docs/test_snippets.py tests/backends/host/test_vectors.py \
+DPEX_TESTS ?= tests/backends/dpex tests/docs/test_snippets.py tests/backends/host/test_vectors.py \
+	$(patsubst %,tests/operands/test_%.py,accumulators bad_input layouts lazy_views) \
+	$(patsubst %,tests/calls/test_%.py,nowait policy_objects recordings) \
 	$(patsubst %,tests/algorithms/test_%.py,finding histograms moves selecting sorted_ranges) \
 	$(patsubst %,tests/compiler/test_%.py,atomics captures generated) \
 	tests/compiler/test_operations.py::test_operations_on_one_type -k 'not (unseq or [minimal or [fine)'
@@ -40,7 +42,7 @@ test-dpex: .venv-dpex/installed
 # The huge tests take up to 14 GiB each, so they run one at a time.
 stress: export PYDPL_STRESS = $(STRESS)
 stress: $(call installed,test test-data sycl cuda mpi)
-	$(BIN)/python -m pytest --timeout=0 -n logical tests/stress tests/compiler --ignore=tests/stress/test_huge.py $(ARGS)
+	$(BIN)/python -m pytest --timeout=0 -n logical --dist worksteal --ignore=tests/stress/test_huge.py $(ARGS)
 	$(BIN)/python -m pytest --timeout=0 tests/stress/test_huge.py $(ARGS)
 
 bench: $(call installed,bench sycl mpi $(if $(HAS_NVIDIA_DRIVER),cuda bench-cuda))

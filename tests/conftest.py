@@ -1,5 +1,6 @@
 """Policies as fixtures. A missing CUDA GPU skips a test; a missing SYCL device fails it."""
 
+import collections
 import dataclasses
 import functools
 import subprocess
@@ -7,14 +8,36 @@ import sys
 import textwrap
 
 import pytest
+from effort import FIRST_SEED, only_under_stress
 
 import pydpl as dpl
+from pydpl.policies.support import caches
 
 HOST_POLICIES = {"seq": dpl.seq, "unseq": dpl.unseq, "par": dpl.par.with_threads(3), "par_unseq": dpl.par_unseq}
 
 
 def pytest_addoption(parser):
     parser.addoption("--sycl-as-gpu", action="store_true", help="hold the SYCL policy under test to a GPU's ways")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "one_in(n): slow to compile, so only `make stress` runs all of its cases")
+    # The tests use thousands of kernels, and SYCL is slow to load one again.
+    caches.MOST_KERNELS = sys.maxsize
+
+
+def pytest_collection_modifyitems(items):
+    """Share out the cases of a `one_in` test, so that each target takes other ones. A GPU takes them all."""
+    cases = collections.defaultdict(lambda: collections.defaultdict(list))
+    for item in items:
+        if (mark := item.get_closest_marker("one_in")) and "cuda" not in item.name:
+            given = item.callspec.params
+            cases[item.function, *mark.args][given.get("backend", given.get("gpu"))].append(item)
+    for (_, n), by_target in cases.items():
+        for first, own in enumerate(by_target.values(), FIRST_SEED):
+            for number, item in enumerate(own, first):
+                if number % n:
+                    item.add_marker(only_under_stress)
 
 
 @functools.cache

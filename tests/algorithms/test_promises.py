@@ -76,6 +76,7 @@ def outcome(call, policy, inputs_on, out_on):
 
 
 @every_call
+@pytest.mark.one_in(4)
 def test_nowait_and_strict_change_no_result(backend, call):
     check(outcome(call, backend.strict.nowait, backend, backend), outcome(call, backend, backend, backend))
 

@@ -97,18 +97,18 @@ def test_an_output_or_a_captured_table_may_be_the_input(implementation):
     check(dpl.sorted(implementation, memory[:-1], out=memory[1:]), np.arange(20_000))
 
 
-def test_nth_element_and_partial_sort(backend):
+def test_nth_element_and_partial_sort(implementation):
     for n in SIZES[1:]:
         for x in patterns(n):
             expected = np.sort(x // 10)
             for k in {0, n // 3, n - 1}:
-                data = on(backend, x)
-                dpl.nth_element(backend, data, k, key=tens)
+                data = on(implementation, x)
+                dpl.nth_element(implementation, data, k, key=tens)
                 keys = np.asarray(data) // 10
                 assert keys[: k + 1].max() == keys[k] == keys[k:].min() == expected[k], (n, k)
                 check(np.sort(data), np.sort(x), (n, k))
             data = x.copy()
-            dpl.partial_sort(backend, data, n // 3, key=tens)
+            dpl.partial_sort(implementation, data, n // 3, key=tens)
             check((data[: n // 3] // 10, np.sort(data)), (expected[: n // 3], np.sort(x)), n)
 
 
@@ -121,13 +121,13 @@ def test_plain_numbers_are_ranked_too(implementation):
             check(np.sort(data.view("i4")), np.sort(x.view("i4")))
 
 
-def test_top_k_and_partial_sort_copy_are_stable(backend):
+def test_top_k_and_partial_sort_copy_are_stable(implementation):
     for n in SIZES:
         for x in patterns(n):
             ascending, descending = stable_order(x // 10), stable_order(x // 10, True)
             for k in (0, 1, 100, n // 3) if n > 100_000 else (0, 1, 100, n // 3, n + 1):
-                check(dpl.partial_sort_copy(backend, x, k, key=tens), x[ascending[:k]], (n, k))
-                check(dpl.top_k(backend, x, k, key=tens), (x[descending[:k]], descending[:k]), (n, k))
+                check(dpl.partial_sort_copy(implementation, x, k, key=tens), x[ascending[:k]], (n, k))
+                check(dpl.top_k(implementation, x, k, key=tens), (x[descending[:k]], descending[:k]), (n, k))
 
 
 def test_selection_by_rank_takes_linear_work(implementation):
@@ -143,7 +143,7 @@ def test_selection_by_rank_takes_linear_work(implementation):
 
 
 @pytest.mark.parametrize("fault", range(4), ids=["always", "or equal", "erratic", "raises"])
-def test_a_bad_comparison_leaves_a_permutation(backend, fault):
+def test_a_bad_comparison_leaves_a_permutation(implementation, fault):
     def faulty(a, b):
         if fault == 3 and a + b == 999:
             raise KeyError("faulty")
@@ -157,9 +157,9 @@ def test_a_bad_comparison_leaves_a_permutation(backend, fault):
             (dpl.inplace_merge, (n // 2,)),
             (dpl.segmented_sort, (np.linspace(0, n, 30).astype(np.int64),)),
         ):
-            data = on(backend, x)
+            data = on(implementation, x)
             with contextlib.suppress(ValueError, KeyError):
-                rearrange(backend, data, *arguments, comp=faulty)
+                rearrange(implementation, data, *arguments, comp=faulty)
             check(np.sort(data), np.sort(x), (n, rearrange))
 
 

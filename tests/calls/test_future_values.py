@@ -237,6 +237,7 @@ SOURCES = {
 
 
 @pytest.mark.parametrize("name", CONSUMERS)
+@pytest.mark.one_in(2)
 def test_a_result_of_unknown_length_flows_on(pending, name):
     consume, oracle = CONSUMERS[name]
 

@@ -10,6 +10,7 @@ from effort import seeds
 
 
 @pytest.mark.parametrize("seed", seeds(len(REALS)))
+@pytest.mark.one_in(3)
 def test_expressions(backend, seed):
     rng = random.Random(seed)
     columns = every_pair(edge_values(REALS[seed % len(REALS)]), edge_values(rng.choice(REALS)))
@@ -17,6 +18,7 @@ def test_expressions(backend, seed):
 
 
 @pytest.mark.parametrize("seed", seeds(6))
+@pytest.mark.one_in(2)
 def test_control_flow(backend, seed):
     programs = generated.Programs(random.Random(seed))
     sources = {f"program{number}": programs.function(f"program{number}") for number in range(4)}

@@ -90,6 +90,7 @@ def pairs_of(left, right=None):
 
 
 @pytest.mark.parametrize("dtype", [*REALS, "float16"])
+@pytest.mark.one_in(2)
 def test_operations_on_one_type(backend, dtype):
     check(backend, BINARY + UNARY + SAME_TYPE + exact_power(dtype, dtype), pairs_of(dtype))
 
@@ -100,6 +101,7 @@ def test_operations_on_two_types(backend, left, right):
 
 
 @pytest.mark.parametrize("dtype", [*REALS, "float16"] if STRESS > 1 else ["bool", "int8", "uint64", "float32"])
+@pytest.mark.one_in(2)
 def test_python_numbers_are_weak(backend, dtype):
     check(backend, WITH_PYTHON_NUMBERS, (edge_values(dtype),) * 2)
 

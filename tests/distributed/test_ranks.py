@@ -26,6 +26,7 @@ def expect_to_pass(mpiexec, ranks, device, names):
     assert [line for line in printed.splitlines() if line in names] == names
 
 
+@pytest.mark.one_in(2)
 @pytest.mark.parametrize("ranks", [1, 2, 3])
 def test_ranks_on_the_host(mpiexec, ranks):
     expect_to_pass(mpiexec, ranks, "host", [name for name in (*RANK_CHECKS, *CHECKS) if name not in (LARGE, *FAULTS)])

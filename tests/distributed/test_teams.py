@@ -51,11 +51,13 @@ def test_on_the_host(name, count, monkeypatch):
 
 
 @pytest.mark.parametrize("name", ON_DEVICES[:2])
+@pytest.mark.one_in(2)
 def test_on_four_sycl_contexts(name, contexts):
     CHECKS[name](Cutter(contexts))
 
 
 @pytest.mark.parametrize("name", ON_DEVICES)
+@pytest.mark.one_in(2)
 def test_on_the_host_with_sycl(name, sycl):
     CHECKS[name](Cutter(dpl.distributed_policy([sycl, dpl.par, sycl])))
 

@@ -17,6 +17,7 @@ SPOILERS = {
 
 
 @pytest.mark.parametrize("name", SPOILERS)
+@pytest.mark.one_in(2)
 def test_it_agrees_with_its_oracle(backend, name, capsys):
     example(name).main(backend)
 

@@ -27,6 +27,7 @@ def test_every_algorithm_has_a_case():
 
 
 @every_case
+@pytest.mark.one_in(2)
 def test_a_plan_answers_for_each_calls_own_data(backend, slow_calls, name):
     (call, answer), random, kinds = CASES[name], np.random.default_rng(1), set()
     for size in (*range(12, 36), 40_001):
@@ -46,6 +47,7 @@ def is_there(v):
 
 
 @every_case
+@pytest.mark.one_in(2)
 def test_a_recording_answers_for_lengths_that_change(backend, name):
     (call, answer), random = CASES[name], np.random.default_rng(2)
     padded, k = [dpl.empty(50_000, np.int64, backend) for _ in range(2)], 2

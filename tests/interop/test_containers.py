@@ -67,6 +67,7 @@ READ_ONLY = {
 
 
 @pytest.mark.parametrize("container", WRITABLE | READ_ONLY)
+@pytest.mark.one_in(2)
 def test_a_container_is_an_input_to_every_family(backend, given, container):
     check_reads(backend, (WRITABLE | READ_ONLY)[container](given))
 

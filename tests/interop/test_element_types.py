@@ -38,6 +38,7 @@ def values(request):
     return x
 
 
+@pytest.mark.one_in(2)
 def test_they_are_moved_and_kept(backend, values):
     x = dpl.asarray(values.copy(), backend)
 
@@ -54,6 +55,7 @@ def test_they_are_arguments_and_results(backend, values):
     assert_same([dpl.reduce(backend, values, lambda _, later: later, init=values[0])], values[-1:])
 
 
+@pytest.mark.one_in(2)
 def test_they_are_ordered_field_by_field_with_nat_last(values):
     order = np.lexsort([column.astype(column.dtype.newbyteorder("=")) for column in columns(values)[::-1]])
     assert np.array_equal(dpl.argsort(dpl.par, values), order)

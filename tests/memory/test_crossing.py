@@ -97,6 +97,7 @@ def test_a_box_leaves_its_neighbours_alone(named_place, source, target):
 
 
 @pytest.mark.parametrize(("here", "there"), [pair for pair in PAIRS if "part" not in pair])
+@pytest.mark.one_in(2)
 def test_captured_charges_are_summed_wherever_they_live(named_place, here, there):
     frozen = np.array([1, 2])
     frozen.flags.writeable = False

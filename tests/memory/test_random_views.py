@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from effort import STRESS
 
 import pydpl as dpl
 from pydpl.policies.memory import transfer
@@ -21,10 +22,11 @@ def random_view(rng, shape):
 
 
 @pytest.mark.parametrize("names", ["host A B", "host sibling0 sibling1", "host cuda cuda2"])
+@pytest.mark.one_in(2)
 def test_any_two_views_in_any_places(named_place, monkeypatch, names):
     monkeypatch.setattr(transfer, "CHUNK_BYTES", 512)
     policies, rng = [named_place(name) for name in names.split()], np.random.default_rng(0)
-    for case in range(150):
+    for case in range(60 * STRESS):
         shape = rng.choice([1, 5, 12, SIDE, SIDE], 2)
         read, written = random_view(rng, shape), random_view(rng, shape)
         algorithm, oracle = [(dpl.copy, np.copy), (dpl.inclusive_scan, np.cumsum)][case % 2]

@@ -144,6 +144,7 @@ def failing(owner, methods, error, step, reached):
 @every_call
 @pytest.mark.parametrize("kind", ["allocation", "copy", "compile", "launch"])
 @pytest.mark.parametrize("backend", ["sycl", "cuda"], indirect=True)
+@pytest.mark.one_in(3)
 def test_a_step_of_a_staged_call_fails(rig, call, kind):
     queue = rig.policy._queue
     owner, methods, error = {

@@ -24,6 +24,7 @@ CALLS = {
 }
 
 
+@pytest.mark.one_in(2)
 @pytest.mark.parametrize("gpu", GPUS)
 @pytest.mark.parametrize("primitive", CALLS)
 def test_the_kernel_builds_and_its_tile_fits(gpu, primitive):

@@ -58,6 +58,7 @@ CASES = {
 
 
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.one_in(2)
 def test_the_result_is_numpys(sycl_gpu32, name):
     call, expected = CASES[name]
 
