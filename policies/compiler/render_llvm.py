@@ -1,4 +1,9 @@
-"""Typed IR to LLVM IR text. A routine returns a struct: a failure's number or 0, then its results."""
+"""Typed IR to LLVM IR text.
+
+A routine returns a failure's number or 0, and stores its results through pointers. Were they one struct, LLVM would
+not see through it, and would test for failure again at every level of inlined calls. Intel's CPU compiler also
+crashes on such a struct when it is carried round a loop.
+"""
 
 import struct
 from collections.abc import Sequence
@@ -114,8 +119,18 @@ class Module:
         kind = self._type(machine) + self.star
         return f"{kind} {self._let(f'bitcast {self._typed(pointer)} to {kind}')}"
 
-    def _returns(self, routine: Routine) -> str:
-        return "{" + ", ".join(["i32", *(self._type(part.machine) for part in routine.returned)]) + "}"
+    def _result_cells(self, routine: Routine) -> list[tuple[str, str]]:
+        """Return the type and name of the memory for each result. The callee and its callers use the same names."""
+        return [
+            (self._type(each.machine), f"%{self.names[routine][1:]}.{at}") for at, each in enumerate(routine.returned)
+        ]
+
+    def _result_pointers(self, routine: Routine) -> list[str]:
+        return [f"{kind}* {cell}" for kind, cell in self._result_cells(routine)]
+
+    def _allocate_results(self, *callees: Routine) -> None:
+        for callee in dict.fromkeys(callees):
+            self.lines += [f"  {cell} = alloca {kind}" for kind, cell in self._result_cells(callee)]
 
     def export(self, entry: Routine, name: str, passed_directly: int) -> None:
         split = len(entry.parameters) - passed_directly
@@ -123,6 +138,7 @@ class Module:
         direct = [f"{self._type(each.machine)} %{each.name}" for each in entry.parameters[split:]]
         address = self._type(POINTER)
         self.lines.append(f"define i32 @{name}({', '.join([f'{address} %packed', *direct])}) #0 {{")
+        self._allocate_results(entry)
         loaded = []
         for kind, offset in zip(map(self._type, packed), offsets(packed), strict=True):
             at = self._let(f"getelementptr i8, {address} %packed, i64 {offset}")
@@ -136,7 +152,10 @@ class Module:
         self._routine = routine
         self._group = _ACCESS_GROUP if routine.independent else ""
         self._reassigned = {each.results[0] for each in routine.instructions() if each.operation == "copy"}
-        self._open(routine, [f"{self._type(each.machine)} %{each.name}" for each in routine.parameters])
+        parameters = [f"{self._type(each.machine)} %{each.name}" for each in routine.parameters]
+        head = f"i32 {self.names[routine]}({', '.join(parameters + self._result_pointers(routine))})"
+        self.lines.append(f"define internal {head} {self._inlining(routine)} #0 {{")
+        self._allocate_results(*(each.detail for each in routine.instructions() if each.operation == "call"))
         self.lines += [f"  %{each.name} = alloca {self._type(each.machine)}" for each in sorted(self._reassigned)]
         for each in routine.instructions():
             if each.operation == "stack":
@@ -151,17 +170,13 @@ class Module:
                 self.lines[-1] += f", !llvm.loop !{1 + self.independent_loops}"
         self.lines.append("}")
 
-    def _open(self, routine: Routine, parameters: list[str]) -> None:
-        head = f"{self._returns(routine)} {self.names[routine]}({', '.join(parameters)})"
-        inlining = "noinline cold" if routine.is_rare else "noinline" if routine.is_called else "alwaysinline"
-        self.lines.append(f"define internal {head} {inlining} #0 {{")
+    def _inlining(self, routine: Routine) -> str:
+        return "noinline cold" if routine.is_rare else "noinline" if routine.is_called else "alwaysinline"
 
     def _return(self, status: str, results: Sequence[Operand] = ()) -> None:
-        returns = self._returns(self._routine)
-        outcome = self._let(f"insertvalue {returns} zeroinitializer, i32 {status}, 0")
-        for position, result in enumerate(results, start=1):
-            outcome = self._let(f"insertvalue {returns} {outcome}, {self._typed(result)}, {position}")
-        self.lines.append(f"  ret {returns} {outcome}")
+        for result, pointer in zip(results, self._result_pointers(self._routine), strict=False):
+            self.lines.append(f"  store {self._typed(result)}, {pointer}")
+        self.lines.append(f"  ret i32 {status}")
 
     def _return_unless(self, condition: str, status: str) -> None:
         self._temporaries += 1
@@ -216,11 +231,11 @@ class Module:
 
     def _call(self, callee: Routine, results: Sequence[Variable], arguments: list[str]) -> str:
         """Define `results`, and return the status."""
-        returns = self._returns(callee)
-        outcome = self._let(f"call {returns} {self.names[callee]}({', '.join(arguments)}){self._group}")
-        for position, result in enumerate(results, start=1):
-            self.lines.append(f"  %{result.name} = extractvalue {returns} {outcome}, {position}")
-        return self._let(f"extractvalue {returns} {outcome}, 0")
+        passed = ", ".join(arguments + self._result_pointers(callee))
+        status = self._let(f"call i32 {self.names[callee]}({passed}){self._group}")
+        for result, (kind, cell) in zip(results, self._result_cells(callee), strict=False):
+            self.lines.append(f"  %{result.name} = load {kind}, {kind}* {cell}")
+        return status
 
     def _expression(self, operation: str, machine: str, operands: Sequence[Operand], detail: Any) -> str:
         kind = self._type(machine)
