@@ -33,11 +33,16 @@ def _gpu_flags():
     return flags, store
 
 
+def flags_for(policy):
+    """Return two flags that a running kernel can read, and a function that sets both from the host."""
+    return _gpu_flags() if policy.device.backend == "cuda" else _host_flags(policy)
+
+
 class Gate:
     """`spin` is a function for `for_each` that does not return while the gate is shut. The gate starts open."""
 
     def __init__(self, policy):
-        flags, self._store = _gpu_flags() if policy.device.backend == "cuda" else _host_flags(policy)
+        flags, self._store = flags_for(policy)
         most = MOST_SPINS[policy.device.kind]
 
         def spin(i):

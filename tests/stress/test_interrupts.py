@@ -13,6 +13,7 @@ import time
 import numpy as np
 import pytest
 from effort import only_under_stress
+from queue_gate import flags_for
 
 import pydpl as dpl
 from pydpl.policies.memory import transfer
@@ -22,30 +23,11 @@ DATA = np.arange(100_000)
 SECONDS_TO_ANSWER = 1
 
 
-def _host_flag(policy):
-    flag = dpl.zeros(1, np.int32, policy, memory="host")
-    return flag, np.asarray(flag).fill
-
-
-def _gpu_flag():
-    """A GPU's atomic on host memory would overwrite the host's store. A copy on a stream of its own gets through."""
-    cupy = pytest.importorskip("cupy")
-    flag, stream = cupy.zeros(1, np.int32), cupy.cuda.Stream(non_blocking=True)
-    cupy.cuda.Device().synchronize()
-
-    def store(value):
-        source = np.array([value], np.int32)
-        flag.data.copy_from_host_async(source.ctypes.data, source.nbytes, stream)
-        stream.synchronize()
-
-    return flag, store
-
-
 class Gate:
     """Functions that are slow while it is shut, and fail once it is open."""
 
     def __init__(self, policy):
-        flag, self._set = _gpu_flag() if policy.device.backend == "cuda" else _host_flag(policy)
+        flag, self._set = flags_for(policy)
 
         def passing(v):
             if dpl.atomic.fetch_add(flag, 0, 0):
