@@ -76,7 +76,11 @@ def _run_passes(llvm: Any, module: Any) -> None:
     options = llvm.create_pipeline_tuning_options(speed_level=3)
     options.loop_vectorization = options.slp_vectorization = True
     passes = llvm.create_pass_builder(_machine(), options)
-    passes.getModulePassManager().run(module, passes)
+    manager = passes.getModulePassManager()
+    manager.run(module, passes)
+    # llvmlite never frees a manager, which would leak about 100 KiB for each kernel.
+    llvm.ffi.lib.LLVMPY_DisposeNewModulePassManger(manager)
+    manager.detach()
 
 
 def _run_legacy_passes(llvm: Any, module: Any) -> None:
