@@ -1,0 +1,1 @@
+"""Whole programs by topic, each timed beside its peers. `test_programs.py` collects them."""
