@@ -23,6 +23,7 @@ from ..operands.ranges import Range, original
 from ..operands.reading import Reading
 from ..primitives import converted
 from ..primitives.replaceable import clear
+from ..support.dtypes import dtype_of
 from ..support.sizes import as_integer
 from . import results
 from .array import Array, PlacedArray, copy_converting
@@ -52,9 +53,9 @@ def _new(policy: Executor, shape: Any, dtype: Any, memory: str) -> results.Outpu
     extents = tuple(map(as_integer, shape)) if np.iterable(shape) else (as_integer(shape),)
     if any(extent < 0 for extent in extents):
         raise ValueError(f"A shape cannot be negative, but it is {extents}.")
-    check_dtype(np.dtype(dtype), "`dtype`")
+    check_dtype(dtype_of(dtype), "`dtype`")
     return results.new_array(
-        policy, np.dtype(dtype), extents, results.memory_of(policy._queue.place, _checked_kind(memory))
+        policy, dtype_of(dtype), extents, results.memory_of(policy._queue.place, _checked_kind(memory))
     )
 
 
@@ -66,7 +67,7 @@ def _checked_kind(memory: str) -> str:
 
 def _copied(policy: Executor, source: Range, dtype: Any, memory: str) -> Any:
     output, plain = _new(policy, source.shape, dtype, memory), source.home
-    if plain is not None and plain.dtype == np.dtype(dtype) and source.type is ranges.of_buffer(plain).type:
+    if plain is not None and plain.dtype == dtype_of(dtype) and source.type is ranges.of_buffer(plain).type:
         for origin, destination in zip(source.leaves, output.range.leaves, strict=True):
             deliver(origin, destination)
     else:
@@ -107,7 +108,7 @@ def _asarray(policy: Executor, x: Annotated[Any, _read_to_place], dtype: Any, me
     is_there = (
         place.reaches(buffer) if place is HOST else buffer.place is place and buffer.kind == _checked_kind(memory)
     )
-    if isinstance(given, list | tuple) or not is_there or (dtype is not None and np.dtype(dtype) != buffer.dtype):
+    if isinstance(given, list | tuple) or not is_there or (dtype is not None and dtype_of(dtype) != buffer.dtype):
         return _copied(policy, source, buffer.dtype.newbyteorder("=") if dtype is None else dtype, memory)
     if isinstance(given, np.ndarray if place is HOST else Array):
         return np.asarray(given) if place is HOST else given

@@ -14,7 +14,7 @@ from .constants import is_supported, literal
 from .conversion import as_index, convert, narrowed, present, truth
 from .diagnostics import RefusalError
 from .ir import Value
-from .promotion import NoCommonTypeError, promote, smallest_float
+from .promotion import HALVES, NoCommonTypeError, promote, smallest_float
 from .types import (
     FLOAT64,
     INT32,
@@ -324,7 +324,7 @@ def _get(builder: Builder, paths: Value, element: Value, /) -> Value:
 
 def _view(builder: Builder, value: Value, dtype: Value, /) -> Value:
     target, value = _named_type(dtype), narrowed(builder, value)
-    if not {value.type.kind, target.kind} <= set("iufmM") or "float16" in (value.type.name, target.name):
+    if not {value.type.kind, target.kind} <= set("iufmM") or value.type in HALVES or target in HALVES:
         raise RefusalError(f"viewing {value.type} as {target} is not supported")
     if value.type.dtype.itemsize != target.dtype.itemsize:
         raise RefusalError(f"{value.type} and {target} differ in size, so one cannot be viewed as the other")

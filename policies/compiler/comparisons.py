@@ -2,14 +2,14 @@
 
 import sys
 
-import numpy as np
-
 from . import library
 from .builder import Builder, Intrinsic, constant
 from .conversion import certain, convert, fits, narrowed, present
 from .ir import Constant, Operand, Value
 from .promotion import promote
 from .types import FLOAT32, FLOAT64, INT8, UINT64, UNCHECKED_INT, Huge, Scalar, Tuple, Unchecked
+
+_DIGITS = {"bfloat16": 8, "float16": 11, "float32": 24, "float64": 53}
 
 
 def of_integers(builder: Builder, operation: str, left: Value, right: Value) -> Operand:
@@ -79,7 +79,7 @@ def _rounded(builder: Builder, whole: Value, working: Scalar) -> tuple[Operand, 
         return Constant("float64", near), constant("int8", (number > near) - (number < near))
     nearest = convert(builder, whole, working)
     is_plain = not isinstance(whole.type, Unchecked)
-    if is_plain and builder.bounds_of(whole.parts[0]).magnitude <= 2 ** (np.finfo(working.dtype).nmant + 1):
+    if is_plain and builder.bounds_of(whole.parts[0]).magnitude <= 2 ** _DIGITS[working.name]:
         return nearest.parts[0], Constant("int8", 0)
     bits = Value(UINT64, (builder.cast(whole.parts[0], "uint64"),))
     return nearest.parts[0], builder.call(library.integers.rounding_excess, bits, nearest).parts[0]

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..support.dtypes import is_bfloat16
 from .builder import Intrinsic, compose, constant, tuple_of
 from .diagnostics import RefusalError
 from .ir import Value
@@ -63,7 +64,7 @@ def number_of(value: Any) -> tuple[Scalar, tuple[Any, ...]] | None:
 
 def is_supported(dtype: np.dtype[Any]) -> bool:
     # `isbuiltin` is 2 for another package's dtype, such as float8_e5m2, whose kind is "f".
-    return dtype.kind in "biufcmM" and dtype.char not in "gG" and dtype.isbuiltin != 2
+    return (dtype.kind in "biufcmM" and dtype.char not in "gG" and dtype.isbuiltin != 2) or is_bfloat16(dtype)
 
 
 def static_type(value: Any) -> Type | None:

@@ -7,11 +7,10 @@ from .builder import Builder, compose, constant, index, zero_of
 from .constants import literal
 from .diagnostics import RefusalError
 from .ir import Constant, Operand, Value
-from .promotion import UNBOUND, can_store
+from .promotion import HALVES, UNBOUND, can_store
 from .time_units import is_calendar, is_generic, ratio
 from .types import (
     BOOL,
-    FLOAT16,
     FLOAT32,
     FLOAT64,
     INT64,
@@ -182,14 +181,14 @@ def _scalar_parts(builder: Builder, value: Value, target: Scalar) -> tuple[Opera
         return builder.cast(part, machine), builder.cast(value.parts[1] if source.kind == "c" else index(0), machine)
     if source.kind == "c":
         raise RefusalError(f"converting {source} to {target} would drop the imaginary part. Use `.real`")
-    if target is FLOAT16:
-        return (_to_half(builder, part),)
+    if target in HALVES:
+        return (_to_half(builder, part, target),)
     if source.kind == "f" and target.kind in "iu":
         if source.weak:
             return _scalar_parts(builder, builder.call(library.integers.whole_part, value), target)
         # x86 goes through int32 for the narrow types, and NumPy's results show it.
         through = UINT64 if target is UINT64 else INT64 if target.name in ("int64", "uint32") else Scalar("int32")
-        wide = Value(FLOAT32 if source is FLOAT16 else source, value.parts)
+        wide = Value(FLOAT32 if source in HALVES else source, value.parts)
         part = builder.call(library.integers.truncate, wide, Value(Static(through))).parts[0]
     elif source.weak and source.kind in "iu" and target.kind in "iu" and (builder.is_exact or not target.weak):
         builder.require(fits(builder, part, target), "OverflowError", _out_of_bounds(part, target))
@@ -231,15 +230,15 @@ def _out_of_bounds(part: Operand, target: Scalar) -> str:
     return f"Python integer {f'{part.number} ' if isinstance(part, Constant) else ''}out of bounds for {target.name}"
 
 
-def _to_half(builder: Builder, part: Operand) -> Operand:
+def _to_half(builder: Builder, part: Operand, target: Scalar) -> Operand:
     if isinstance(part, Constant):
         with np.errstate(over="ignore"):
-            return Constant("float32", float(np.float16(part.number)))
+            return Constant("float32", float(target.dtype.type(float(part.number))))
     if part.machine == "float64":
         single = builder.call(library.halves.narrow_to_odd, Value(FLOAT64, (part,)))
     else:
         single = Value(FLOAT32, (builder.cast(part, "float32"),))
-    return builder.call(library.halves.round_to_half, single).parts[0]
+    return builder.call(library.HALVES[target.name].round_to_half, single).parts[0]
 
 
 def _time_parts(builder: Builder, value: Value, target: Scalar) -> tuple[Operand, ...]:

@@ -11,10 +11,10 @@ from .constants import literal
 from .conversion import as_index, convert, convert_for_store, present
 from .diagnostics import RefusalError
 from .ir import Operand, Value, size_of
+from .promotion import HALVES
 from .types import (
     ADDRESS,
     COLUMNS,
-    FLOAT16,
     FLOAT32,
     INT64,
     LABELS,
@@ -37,7 +37,7 @@ from .types import (
 
 def stored_parts(scalar: Scalar) -> tuple[str, ...]:
     """The machine types that an element is made of in an array."""
-    return {"bool": ("uint8",), "float16": ("uint16",)}.get(scalar.name, scalar.parts)
+    return {"bool": ("uint8",), "float16": ("uint16",), "bfloat16": ("uint16",)}.get(scalar.name, scalar.parts)
 
 
 def extents(memory: Value) -> tuple[Operand, ...]:
@@ -85,15 +85,15 @@ def from_stored(builder: Builder, dtype: np.dtype[Any], stored: Sequence[Operand
         reinterpreted(builder, part if dtype.isnative else _swapped(builder, part), machine)
         for part, machine in zip(stored, stored_parts(scalar), strict=True)
     )
-    if scalar is FLOAT16:
-        return Value(scalar, builder.call(library.halves.from_bits, Value(Scalar("uint16"), parts)).parts)
+    if scalar in HALVES:
+        return Value(scalar, builder.call(library.HALVES[scalar.name].from_bits, Value(Scalar("uint16"), parts)).parts)
     return Value(scalar, tuple(map(builder.cast, parts, scalar.parts)))
 
 
 def to_stored(builder: Builder, dtype: np.dtype[Any], value: Value) -> list[Operand]:
     machines = stored_parts(value.type)
-    if value.type is FLOAT16:
-        value = builder.call(library.halves.to_bits, Value(FLOAT32, value.parts))
+    if value.type in HALVES:
+        value = builder.call(library.HALVES[value.type.name].to_bits, Value(FLOAT32, value.parts))
     parts = list(map(builder.cast, value.parts, machines))
     if dtype.isnative:
         return parts

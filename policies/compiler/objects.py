@@ -218,7 +218,7 @@ def _attribute(builder: Builder, owner: Value, name: str) -> Value | None:
         case Tuple(names=tuple(), record=None) if name == "_replace":
             return bound(Value(Builtin("tuple._replace")), owner)
         case Static(value=Scalar() as scalar) if name in ("type", "kind", "itemsize"):
-            return owner if name == "type" else literal(getattr(scalar.dtype, name))
+            return owner if name == "type" else literal(scalar.kind if name == "kind" else scalar.dtype.itemsize)
     return None
 
 

@@ -26,6 +26,8 @@ from .types import (
 
 _KIND_RANK = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3, "m": 4, "M": 4}
 UNBOUND = Unbound()
+HALVES = (FLOAT16, Scalar("bfloat16"))
+"""The 16-bit floats. Each is held in a float32, and rounded after every operation."""
 
 
 class NoCommonTypeError(TypeError):
@@ -46,7 +48,7 @@ def promote(left: Scalar, right: Scalar) -> Scalar:
             raise NoCommonTypeError(left, right)
         if _KIND_RANK[weak.kind] <= _KIND_RANK[firm.kind]:
             return firm
-        if weak.kind == "c" and firm in (FLOAT16, FLOAT32):
+        if weak.kind == "c" and firm in (*HALVES, FLOAT32):
             return Scalar("complex64")
         return Scalar(weak.name)
     zones = {left.zone, right.zone} - {""}
@@ -82,7 +84,8 @@ def can_store(value: Scalar, target: Scalar) -> bool:
         if target.kind in "mM":
             return target.kind == "m" and value.kind in "biu"
         return _KIND_RANK[value.kind] <= _KIND_RANK[target.kind]
-    return bool(np.can_cast(value.dtype, target.dtype, "same_kind"))
+    given, wanted = (FLOAT16 if each in HALVES else each for each in (value, target))
+    return bool(np.can_cast(given.dtype, wanted.dtype, "same_kind"))
 
 
 def join(left: Type, right: Type) -> Type:

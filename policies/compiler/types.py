@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self, dataclass_transform
 import numpy as np
 
 from ..support.caches import remembered
+from ..support.dtypes import dtype_of, is_bfloat16, kind_of
 from .diagnostics import NestingError
 
 if TYPE_CHECKING:
@@ -92,11 +93,11 @@ class Scalar(Type):
 
     @functools.cached_property
     def dtype(self) -> np.dtype[Any]:
-        return np.dtype(self.name)
+        return dtype_of(self.name)
 
     @functools.cached_property
     def kind(self) -> str:
-        return self.dtype.kind
+        return kind_of(self.dtype)
 
     @functools.cached_property
     def parts(self) -> tuple[str, ...]:
@@ -104,8 +105,8 @@ class Scalar(Type):
             return (f"float{self.dtype.itemsize * 4}",) * 2
         if self.kind in "mM":
             return ("int64",)
-        # A float16 is held in a float32, and rounded after each operation.
-        return ("float32" if self.name == "float16" else self.name,)
+        # A 16-bit float is held in a float32, and rounded after each operation.
+        return ("float32" if self.name in ("float16", "bfloat16") else self.name,)
 
     def __str__(self) -> str:
         return (
@@ -440,6 +441,8 @@ def scalar_type(dtype: np.dtype[Any]) -> Scalar:
 
 def record_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
     """Return a copy for a type to hold. The names of a user's can be changed, and its metadata is not compared."""
+    if is_bfloat16(dtype):
+        return dtype
     if dtype.names is None:
         return np.dtype((record_type(dtype.base), dtype.shape) if dtype.shape else dtype.str)
     formats, offsets = zip(*(dtype.fields[name][:2] for name in dtype.names), strict=True)  # type: ignore[index]

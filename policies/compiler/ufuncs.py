@@ -9,10 +9,9 @@ from .constants import literal
 from .conversion import certain, convert, present, truth
 from .diagnostics import RefusalError
 from .ir import Constant, Value
-from .promotion import NoCommonTypeError, promote, smallest_float
+from .promotion import HALVES, NoCommonTypeError, promote, smallest_float
 from .types import (
     BOOL,
-    FLOAT16,
     FLOAT32,
     FLOAT64,
     INT8,
@@ -186,13 +185,12 @@ def _apply(builder: Builder, name: str, values: list[Value]) -> Value:
         result = _carry_out(builder, name, values)
         builder.bounded(result.parts[0], bounds.after(name, *(builder.bounds_of(each.parts[0]) for each in values)))
         return result
-    if working is not FLOAT16:
+    if working not in HALVES:
         return _carry_out(builder, name, values)
     if name == "nextafter":
-        singles = [Value(FLOAT32, value.parts) for value in values]
-        return Value(FLOAT16, builder.call(library.halves.nextafter, *singles).parts)
+        return Value(working, builder.call(library.halves.nextafter, *values).parts)
     result = _carry_out(builder, name, [Value(FLOAT32, value.parts) for value in values])
-    return convert(builder, result, FLOAT16) if result.type is FLOAT32 else result
+    return convert(builder, result, working) if result.type is FLOAT32 else result
 
 
 def _working_type(name: str, types: list[Scalar]) -> Scalar:

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..memory import ordering
+from ..memory import dlpack, ordering
 from ..memory.buffer import Buffer, NDArray
 from ..memory.place import Place
 from ..support import lazy
+from ..support.dtypes import dtype_of, is_bfloat16, kind_of
 from ..support.script import ARGUMENT, Script
 from .containers import refuse_gradients
 
@@ -59,10 +60,11 @@ def of_cupy(array: Any, label: str) -> Buffer:
 @functools.cache
 def _numpy_type(torch_type: Any) -> np.dtype[Any] | None:
     try:
-        dtype = np.dtype(str(torch_type).removeprefix("torch."))
+        dtype = dtype_of(torch_type)
     except TypeError:
         return None
-    return dtype if dtype.type in NUMBER_TYPES else None  # Importing JAX teaches NumPy names such as float8_e5m2.
+    # `ml_dtypes` teaches NumPy names such as float8_e5m2.
+    return dtype if dtype.type in NUMBER_TYPES or is_bfloat16(dtype) else None
 
 
 @functools.cache
@@ -166,7 +168,7 @@ def require_memory(buffer: Buffer) -> None:
 
 
 def require_dtype(library: str, dtype: np.dtype[Any]) -> None:
-    if dtype.kind not in "biufc":
+    if kind_of(dtype) not in "biufc" or (is_bfloat16(dtype) and library in ("dpnp", "usm_ndarray")):
         raise TypeError(f"The result is {dtype}, which {library} arrays cannot hold. Pass `out`.")
 
 
@@ -226,7 +228,7 @@ def as_jax(array: Any, like: JaxOwner) -> Any:
     jax = sys.modules["jax"]
     # By default JAX would silently narrow a 64-bit result.
     with (jax.enable_x64 if hasattr(jax, "enable_x64") else jax.experimental.enable_x64)(True):
-        result = jax.dlpack.from_dlpack(array)
+        result = jax.dlpack.from_dlpack(dlpack.HostLoan(array) if isinstance(array, np.ndarray) else array)
         # JAX may have several devices for the host.
         device = min(like.array.devices(), key=lambda each: each.id)
         return result if result.devices() == {device} else jax.device_put(result, device)

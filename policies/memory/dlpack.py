@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from .buffer import Buffer, dense_strides
+from ..support.dtypes import dtype_of, is_bfloat16
+from .buffer import Buffer, NDArray, dense_strides
 
 CPU, CUDA, CUDA_HOST, CUDA_MANAGED, ONE_API = 1, 2, 3, 13, 14
 _CODES = {"i": 0, "u": 1, "f": 2, "c": 5, "b": 6}
 _DTYPES = {(_CODES[dtype.kind], 8 * dtype.itemsize): dtype for dtype in map(np.dtype, "?bhilBHILefdFD")}
+_BFLOAT = 4
 _READ_ONLY, _IS_COPY = 1, 2
 _NUMPY_WITH_VERSIONS = (2, 1)
 
@@ -66,10 +68,11 @@ def borrow(producer: Any, label: str, stream: Any = None) -> Buffer:
     except TypeError:
         capsule = producer.__dlpack__(**options)
     tensor, managed = _open(capsule)
-    if tensor.lanes != 1 or (tensor.code, tensor.bits) not in _DTYPES:
-        named = getattr(producer, "dtype", "such as bfloat16 or float8")
+    element = tensor.code, tensor.bits
+    dtype = dtype_of("bfloat16") if element == (_BFLOAT, 16) else _DTYPES.get(element)
+    if tensor.lanes != 1 or dtype is None:
+        named = getattr(producer, "dtype", "such as float8")
         raise TypeError(f"{label} has elements that NumPy has no type for ({named}). Convert it to float32.")
-    dtype = _DTYPES[tensor.code, tensor.bits]
     shape = tuple(tensor.shape[: tensor.ndim])
     strides = dense_strides(shape, dtype.itemsize)
     if tensor.strides:
@@ -81,8 +84,13 @@ def borrow(producer: Any, label: str, stream: Any = None) -> Buffer:
 def lend(buffer: Buffer, device: tuple[int, int], max_version: tuple[int, int] | None, is_copy: bool) -> Any:
     """Return a capsule for a buffer: NumPy's, for an array over the same addresses, with the device corrected."""
     versioned = max_version is not None and tuple(map(int, np.__version__.split(".")[:2])) >= _NUMPY_WITH_VERSIONS
-    capsule = buffer.as_numpy().__dlpack__(**({"max_version": max_version} if versioned else {}))  # type: ignore[arg-type]
+    array = buffer.as_numpy()
+    if is_bfloat := is_bfloat16(array.dtype) and array.dtype.isnative:  # NumPy exports only its own types.
+        array = array.view(np.uint16)
+    capsule = array.__dlpack__(**({"max_version": max_version} if versioned else {}))  # type: ignore[arg-type]
     tensor, managed = _open(capsule)
+    if is_bfloat:
+        tensor.code = _BFLOAT
     if managed is not None and is_copy:
         managed.flags |= _IS_COPY
     tensor.device_type, tensor.device_id = device
@@ -90,3 +98,16 @@ def lend(buffer: Buffer, device: tuple[int, int], max_version: tuple[int, int] |
         tensor.byte_offset = buffer.address - buffer.bounds()[0]
         tensor.data -= tensor.byte_offset
     return capsule
+
+
+class HostLoan:
+    """Exports a NumPy array of any type that DLPack has."""
+
+    def __init__(self, array: NDArray) -> None:
+        self._buffer = Buffer.of_numpy(array)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return CPU, 0
+
+    def __dlpack__(self, *, max_version: tuple[int, int] | None = None, **unused: Any) -> Any:
+        return lend(self._buffer, (CPU, 0), max_version, False)

@@ -43,6 +43,7 @@ from ..interop.equivalents import plain_equivalent
 from ..interop.foreign import is_array, is_used_in_place
 from ..memory.buffer import Buffer
 from ..support.caches import remembered
+from ..support.dtypes import kind_of
 from ..support.integers import SizedRange, require_int64
 from .nodes import Indexed, Records
 from .reading import MISSING, Reading, Stored, is_future, waiting
@@ -277,7 +278,7 @@ class _Walk:
 
     def _buffer(self, buffer: Buffer, *conventions: Any) -> Type:
         dtype = buffer.dtype
-        if dtype.kind == "V":
+        if kind_of(dtype) == "V":
             return Records.of(Tuple(tuple(self._buffer(field) for field in buffer.fields()), dtype.names, dtype))
         self.leaves.append(buffer)
         return Array(dtype, Layout(len(buffer.shape)), (), *conventions)

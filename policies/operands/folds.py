@@ -11,9 +11,8 @@ from ..compiler.cache import cached
 from ..compiler.constants import number_of
 from ..compiler.ir import Value
 from ..compiler.program import Program
-from ..compiler.promotion import NoCommonTypeError, can_store, promote, refuse_mixed_zones
+from ..compiler.promotion import HALVES, NoCommonTypeError, can_store, promote, refuse_mixed_zones
 from ..compiler.types import (
-    FLOAT16,
     FLOAT32,
     FLOAT64,
     INT64,
@@ -123,7 +122,7 @@ def fold_types(
             _by_field(result, init, "`init`", _require_fit)
     else:
         result = _promoted(op, element, init, out, builtin in _IDENTITIES)
-    accumulator = map_scalars(result, lambda each: FLOAT32 if each is FLOAT16 and builtin in _IDENTITIES else each)
+    accumulator = map_scalars(result, lambda each: FLOAT32 if each in HALVES and builtin in _IDENTITIES else each)
     commutes, adds = _classify(op, accumulator)
     carry = map_scalars(accumulator, lambda each: _WIDER.get(each, each)) if adds and widens else accumulator
     fold = Fold.of(op, Static(accumulator), Static(carry), Static(commutes or builtin in _COMMUTING))

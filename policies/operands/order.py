@@ -76,7 +76,7 @@ def _scalar_bits(key: Any) -> Any:
     everything = sign | (sign - 1)
     if kind == "f":
         if width == 16:
-            bits = np.uint64(halves.to_bits(np.float32(key)))
+            bits = np.uint64(halves.bits_of(key))
         else:
             bits = np.uint64(machine.bitcast(key, np.uint32 if width == 32 else np.uint64))
         ordered = machine.select(key < 0, bits ^ everything, bits | sign)

@@ -26,6 +26,7 @@ from ..interop.containers import SCALARS, zone_of
 from ..interop.foreign import as_buffer
 from ..memory.buffer import MOST_OPERAND_FIELDS, Buffer, require_few_fields
 from ..memory.copies import fetched
+from ..support.dtypes import kind_of
 from ..support.integers import SizedRange, integers, length_of, require_int64, sliced
 from ..support.script import NotKnownError
 from ..support.sizes import surely
@@ -178,7 +179,7 @@ def _is_shapeless(operand: Any) -> bool:
 
 def of_buffer(buffer: Buffer) -> Range:
     dtype = buffer.dtype
-    if dtype.kind == "V":
+    if kind_of(dtype) == "V":
         records = zipped([of_buffer(field) for field in buffer.fields()], dtype.names, dtype)
         records.home = buffer
         return records

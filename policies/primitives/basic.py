@@ -32,6 +32,7 @@ from ..operands.forms import Outcome
 from ..operands.nodes import Zipped
 from ..operands.ranges import Range
 from ..support.caches import remembered
+from ..support.dtypes import dtype_of
 from ..support.script import NotKnownError, Variable
 from ..support.sizes import between, computed, is_late, possibly, size_of, surely
 
@@ -60,9 +61,7 @@ def dtype_type(dtype: Any) -> Type:
     """Return the element type that a `dtype=` argument names. A tuple of dtypes names a tuple."""
     if isinstance(dtype, tuple):
         return Tuple(tuple(map(dtype_type, dtype)))
-    if type(dtype).__module__ == "torch":
-        dtype = str(dtype).removeprefix("torch.")
-    chosen = np.dtype(dtype)
+    chosen = dtype_of(dtype)
     check_dtype(chosen, "`dtype`")
     return ranges.as_range(np.empty(0, chosen), "`dtype`").element if chosen.names else scalar_type(chosen)
 

@@ -74,7 +74,7 @@ def test_tensors_that_would_lose_something_are_refused(near, torch, on_torch):
     refused = [
         (x.clone().requires_grad_(), "detach"),
         ([torch.nn.Parameter(x)], "detach"),
-        (x.bfloat16(), "float"),
+        (x.to(torch.float8_e5m2), "float"),
         (x.to_sparse(), "dense"),
         (x.to("meta"), "no memory"),
     ]
@@ -102,7 +102,7 @@ def test_jax_arrays_are_never_written(near, on_jax):
 def test_what_jax_cannot_lend_is_refused(near, jax, on_jax):
     x = on_jax(np.ones(4, np.float32))
     with pytest.raises(TypeError, match=r"astype|float32"):
-        dpl.reduce(near, x.astype("bfloat16"))
+        dpl.reduce(near, x.astype("float8_e5m2"))
     with pytest.raises(TypeError):
         jax.jit(lambda traced: dpl.reduce(near, traced))(x)
     x.delete()

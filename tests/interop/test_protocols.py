@@ -94,7 +94,7 @@ def test_a_dlpack_flag_forbids_writes(flag):
     ("fields", "cause"),
     [
         ({"version": (2, 0)}, "DLPack 2"),
-        ({"code": 4, "bits": 16}, "bfloat16"),
+        ({"code": 4, "bits": 32}, "no type"),
         ({"lanes": 4}, "no type"),
         ({"bits": 4}, "no type"),
         ({"bits": 128}, "no type"),

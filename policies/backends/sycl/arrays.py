@@ -57,6 +57,8 @@ def from_interface(array: Any, interface: dict[str, Any], label: str) -> Buffer:
     refuse_mask(interface, label)
     queue = _queue_of(array, interface["syclobj"], interface["data"][0])
     dtype, shape, (address, read_only) = np.dtype(interface["typestr"]), tuple(interface["shape"]), interface["data"]
+    if dtype.kind == "V" and isinstance(getattr(array, "dtype", None), np.dtype):  # `typestr` cannot name bfloat16.
+        dtype = array.dtype
     strides = dense_strides(shape, dtype.itemsize)
     if interface.get("strides") is not None:
         strides = tuple(step * dtype.itemsize for step in interface["strides"])

@@ -1,5 +1,19 @@
 """NumPy's scalar rules, written in the Python that pydpl compiles, so that every back end gets the same ones."""
 
-from . import complexes, decimals, floats, halves, integers, magnitudes, sequences, times, unchecked
+from . import bfloats, complexes, decimals, floats, halves, integers, magnitudes, sequences, times, unchecked
 
-__all__ = ["complexes", "decimals", "floats", "halves", "integers", "magnitudes", "sequences", "times", "unchecked"]
+__all__ = [
+    "bfloats",
+    "complexes",
+    "decimals",
+    "floats",
+    "halves",
+    "integers",
+    "magnitudes",
+    "sequences",
+    "times",
+    "unchecked",
+]
+
+HALVES = {"float16": halves, "bfloat16": bfloats}
+"""For each 16-bit float, the module with its `round_to_half`, `to_bits` and `from_bits`."""

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from .. import machine
+from . import bfloats
 
 _INFINITY = 0x7F800000
 _SMALLEST_NORMAL = 0x38800000
@@ -12,7 +13,7 @@ _EXPONENT_GAP = (127 - 15) << 23
 
 
 def narrow_to_odd(double: Any) -> Any:
-    """Return a float32 that rounds to the same float16 as `double`: an inexact one gets its last bit set."""
+    """Return a float32 that rounds to the same 16-bit float as `double`: an inexact one gets its last bit set."""
     single = np.float32(double)
     bits = machine.bitcast(single, np.uint32)
     toward_zero = bits - (abs(single) > abs(double))
@@ -37,18 +38,24 @@ def to_bits(single: Any) -> Any:
     return np.uint16(machine.select(magnitude < _SMALLEST_NORMAL, subnormal, normal) | ((bits >> 16) & 0x8000))
 
 
-def nextafter(single: Any, toward: Any) -> Any:
-    if single == toward or single != single or toward != toward:
-        return toward if single == single else single
-    if single == 0:
-        return np.copysign(np.float32(2.0**-24), toward)
-    bits = to_bits(single)
-    return from_bits(bits + 1 if (single < toward) == (single > 0) else bits - 1)
-
-
 def from_bits(half: Any) -> Any:
     magnitude = np.uint32(half & 0x7FFF)
     subnormal = machine.bitcast(np.float32(magnitude) * 2.0**-24, np.uint32)
     normal = machine.select(magnitude >= 0x7C00, (magnitude << 13) | _INFINITY, (magnitude << 13) + _EXPONENT_GAP)
     bits = machine.select(magnitude < 0x400, subnormal, normal) | (np.uint32(half & 0x8000) << 16)
     return machine.bitcast(bits, np.float32)
+
+
+def bits_of(half: Any) -> Any:
+    """For a float16 or a bfloat16."""
+    return to_bits(np.float32(half)) if half.dtype == np.float16 else bfloats.to_bits(np.float32(half))
+
+
+def nextafter(half: Any, toward: Any) -> Any:
+    """For a float16 or a bfloat16. The result is in a float32."""
+    if half == toward or half != half or toward != toward:
+        return np.float32(toward if half == half else half)
+    bits = bits_of(half) + 1 if (half < toward) == (half > 0) else bits_of(half) - 1
+    if half == 0:
+        bits = bits_of(toward) & 0x8000 | 1
+    return from_bits(bits) if half.dtype == np.float16 else bfloats.from_bits(bits)
