@@ -1,13 +1,14 @@
 """Lazy ranges. A view holds no elements: it is computed inside the kernel that reads or writes it.
 
-Views are flat, and have `len` and slices. Their arrays and functions are read when an algorithm is called.
+Views have `len` and slices, which count their elements in C order. They are flat, except that a `ShapedView` counts as
+an n-d array. Their arrays and functions are read when an algorithm is called.
 """
 
 import builtins
 import itertools
 import math
 import operator
-from collections.abc import Callable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator, Sized
 from typing import Any, SupportsIndex, cast, overload
 
 import numpy as np
@@ -18,35 +19,41 @@ from .policies.calls.policy import par
 from .policies.compiler.types import scalar_type
 from .policies.interop.foreign import is_used_in_place
 from .policies.memory.buffer import NDArray
-from .policies.operands import ranges
+from .policies.operands import ranges, shaped, windows
 from .policies.operands.arguments import (
     Role,
     is_awaiting,
     read_count,
     read_element,
     read_function,
+    read_items,
     read_option,
     read_range,
 )
-from .policies.operands.capture import capture
+from .policies.operands.capture import Captured, capture
 from .policies.operands.ranges import Range
-from .policies.operands.reading import Reading, is_future
+from .policies.operands.reading import Reading, is_future, resolved
 from .policies.primitives import converted
 
 __all__ = [
+    "ShapedView",
     "View",
+    "broadcast",
     "discard",
     "enumerate",
+    "indices",
     "iota",
     "permute",
     "repeat",
     "reverse",
+    "stencil",
     "transform",
     "transform_output",
     "zip",
 ]
 
 _ELEMENTS_AT_ONCE = 1 << 16
+_PLAIN_TYPES = "?bhilqBHILQefd"
 
 
 class Kind:
@@ -80,9 +87,12 @@ class View:
         reading.require(at, "{0}._kind is {1} and len({0}._parts) == {2}", self._kind, len(self._parts))
         pairs = builtins.enumerate(builtins.zip(itertools.cycle(self._kind.roles), self._parts))
         parts = tuple(role(reading, reading.follow(at, f"{{}}._parts[{k}]"), part, name) for k, (role, part) in pairs)
-        frozen = View(self._call, self._kind, parts, self._size, self._is_output)
+        frozen = self._with_parts(parts)
         frozen._has_futures = any(map(is_awaiting, parts))
         return frozen
+
+    def _with_parts(self, parts: tuple[Any, ...]) -> "View":
+        return View(self._call, self._kind, parts, self._size, self._is_output)
 
     def __len__(self) -> int:
         return self._pydpl_range("a view").size if self._size is None else self._size
@@ -115,10 +125,52 @@ class View:
         if copy is False:
             raise ValueError("A view holds no elements, so NumPy can only have a copy.")
         elements = self._on_host()
-        return np.asarray(np.transpose(elements) if isinstance(elements, tuple) else elements, dtype)
+        return np.asarray(_fields_last(elements) if isinstance(elements, tuple) else elements, dtype)
 
     def __repr__(self) -> str:
         return f"<dpl view: {described(self)}, {'a pending number of' if self._size is None else self._size} elements>"
+
+
+class ShapedView(View):
+    """A view that counts as an n-d array: for the shape of results, for `axis=`, and in tuples of ranges."""
+
+    __slots__ = ("_shape",)
+
+    def __init__(
+        self,
+        call: tuple[Any, ...],
+        kind: Kind,
+        parts: tuple[Any, ...],
+        shape: tuple[int, ...] | None,
+        is_output: bool = False,
+    ) -> None:
+        View.__init__(self, call, kind, parts, None if shape is None else math.prod(shape), is_output)
+        self._shape = shape
+        """None if it depends on a future."""
+
+    def _pydpl_range(self, label: str) -> Range:
+        return self._kind.build(label, *self._parts)
+
+    def _with_parts(self, parts: tuple[Any, ...]) -> View:
+        return ShapedView(self._call, self._kind, parts, self._shape, self._is_output)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._pydpl_range("a view").shape if self._shape is None else self._shape
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def __repr__(self) -> str:
+        return f"<dpl view: {described(self)}, {'a pending shape' if self._shape is None else f'shape {self._shape}'}>"
+
+
+def _fields_last(fields: tuple[Any, ...]) -> NDArray:
+    whole, levels = np.asarray(fields), 0
+    while isinstance(fields, tuple):
+        fields, levels = fields[0], levels + 1
+    return np.transpose(whole, (*range(levels, whole.ndim), *range(levels)[::-1]))
 
 
 def described(operand: Any) -> str:
@@ -167,6 +219,33 @@ def _enumerated(label: str, x: Any) -> Range:
     return ranges.zipped([ranges.counting(source.size), source])
 
 
+def _read_shape(reading: Reading, at: str, value: Any, name: str) -> Any:
+    return read_items(reading, at, value, name, read_count)
+
+
+def _read_range_or_number(reading: Reading, at: str, value: Any, name: str) -> Any:
+    return (read_element if _is_number(value) else read_range)(reading, at, value, name)
+
+
+def _is_number(operand: Any) -> bool:
+    operand = ranges.contents_of(operand)
+    return type(operand) is Captured or (not isinstance(operand, tuple) and ranges.is_numbers(operand))
+
+
+def _range_or_number(operand: Any, label: str) -> Range:
+    operand = resolved(operand)
+    if not _is_number(operand):
+        return ranges.as_range(operand, label)
+    lone = ranges.repeated(ranges.as_element(ranges.contents_of(operand), "xs"), 1)
+    lone.shape = ()
+    return lone
+
+
+def _stencil(label: str, x: Any, radius: Any, mode: str | None, constant: Any) -> Range:
+    outside = None if constant is None else ranges.as_element(constant, "boundary")
+    return windows.stencil(ranges.as_range(x, label), radius, mode, outside)
+
+
 _SLICE = Kind(lambda label, x, *bounds: ranges.as_range(x, label)[slice(*bounds)], read_range, *[read_count] * 3)
 _IOTA = Kind(
     lambda label, integers, dtype: converted(ranges.of_integers(ranges.contents_of(integers)), scalar_type(dtype)),
@@ -188,6 +267,10 @@ _TRANSFORM_OUTPUT = Kind(
     lambda label, x, f: ranges.mapped_output(ranges.as_range(x, label), f), read_range, read_function
 )
 WHOLE = Kind(lambda label, x: ranges.as_range(x, label), read_range)
+_INDICES = Kind(lambda label, shape: shaped.indices(shape), _read_shape)
+_BROADCAST = Kind(lambda label, *xs: shaped.broadcast([_range_or_number(x, label) for x in xs]), _read_range_or_number)
+_STENCIL = Kind(_stencil, _read_input, read_option, read_option, read_element)
+_SHAPED_ZIP = Kind(lambda label, *xs: ranges.of_tuple(xs, label), read_range)
 
 
 def _has_pending(operand: Any) -> bool:
@@ -199,9 +282,9 @@ def _has_pending(operand: Any) -> bool:
 def _size_of(operand: Any, check: Callable[[Any], Range] = ranges.as_input) -> int | None:
     """Return an operand's size, or None if it depends on a future. One that is no plain array is checked now."""
     cls = type(operand)
-    if cls is np.ndarray and operand.dtype.char in "?bhilqBHILQefd":
+    if cls is np.ndarray and operand.dtype.char in _PLAIN_TYPES:
         return operand.size
-    if cls is View and not (operand._is_output or check is ranges.as_output):
+    if isinstance(operand, View) and not (operand._is_output or check is ranges.as_output):
         return operand._size
     if is_used_in_place(cls) and hasattr(cls, "shape"):
         return math.prod(operand.shape)
@@ -210,12 +293,29 @@ def _size_of(operand: Any, check: Callable[[Any], Range] = ranges.as_input) -> i
     return None if _has_pending(operand) else check(operand).size
 
 
+def _shape_of(operand: Any, check: Callable[[Any], Range] = ranges.as_input) -> tuple[int, ...] | None:
+    """As `_size_of`."""
+    cls = type(operand)
+    if cls is ShapedView and not (operand._is_output or check is ranges.as_output):
+        return operand._shape  # type: ignore[no-any-return]
+    if (cls is np.ndarray and operand.dtype.char in _PLAIN_TYPES) or (is_used_in_place(cls) and hasattr(cls, "shape")):
+        return tuple(operand.shape)
+    is_of_arrays = cls is tuple and all(hasattr(type(each), "shape") and not _is_number(each) for each in operand)
+    if is_of_arrays and len(shapes := {_shape_of(each, check) for each in operand}) == 1:
+        return shapes.pop()
+    return None if _has_pending(operand) else check(operand).shape
+
+
+def _is_shaped(operand: Any) -> bool:
+    return type(operand) is ShapedView or (isinstance(operand, tuple) and any(map(_is_shaped, operand)))
+
+
 def _either_way(operand: Any) -> Range:
     return ranges.as_range(operand, "the operand of a view")
 
 
 def _is_output(*operands: Any) -> bool:
-    return any(type(each) is View and each._is_output for each in operands)
+    return any(isinstance(each, View) and each._is_output for each in operands)
 
 
 def _count(n: SupportsIndex) -> int:
@@ -259,11 +359,15 @@ def repeat(value: Any, n: SupportsIndex) -> View:
 def zip(*xs: Any) -> View:
     """Tuples of the elements at each position. The lengths must agree. Writable if they all are.
 
+    If one is a shaped view, so is the result, and the arrays and shaped views must have one shape.
+
     >>> dpl.copy(dpl.par, zip([1, 2], [0.5, 1.5]))
     (array([1, 2]), array([0.5, 1.5]))
     """
     if not xs:
         raise TypeError("`zip` needs at least one range.")
+    if _is_shaped(xs):
+        return ShapedView(("zip", *xs), _SHAPED_ZIP, xs, _shape_of(xs, _either_way), _is_output(*xs))
     sizes = [_size_of(x, _either_way) for x in xs]
     _require_one_length(known := [size for size in sizes if size is not None])
     return View(("zip", *xs), _ZIP, xs, next(iter(known), None), _is_output(*xs))
@@ -279,12 +383,14 @@ def enumerate(x: Any) -> View:
 
 
 def transform(x: Any, f: Callable[..., Any]) -> View:
-    """`f` of each element.
+    """`f` of each element. It is shaped if `x` is a shaped view, or a tuple with one in it.
 
     >>> int(dpl.reduce(dpl.par, transform(iota(4), lambda v: v * v)))
     14
     """
     _require_function(f)
+    if _is_shaped(x):
+        return ShapedView(("transform", x, f), _TRANSFORM, (x, f), _shape_of(x))
     return View(("transform", x, f), _TRANSFORM, (x, f), _size_of(x))
 
 
@@ -329,7 +435,75 @@ def transform_output(out: Any, f: Callable[..., Any]) -> View:
     array([0.5, 1.5, 3. ])
     """
     _require_function(f)
+    if _is_shaped(out):
+        shape = _shape_of(out, ranges.as_output)
+        return ShapedView(("transform_output", out, f), _TRANSFORM_OUTPUT, (out, f), shape, True)
     return View(("transform_output", out, f), _TRANSFORM_OUTPUT, (out, f), _size_of(out, ranges.as_output), True)
+
+
+def _counts(value: Any, name: str) -> tuple[int, ...]:
+    try:
+        counts = tuple(map(operator.index, value if np.iterable(value) else (value,)))
+    except TypeError:
+        raise TypeError(f"`{name}` must be an integer or a tuple of them, not {value!r}.") from None
+    if counts and min(counts) < 0:
+        raise ValueError(f"`{name}` is {value}, but it cannot be negative.")
+    return counts
+
+
+def indices(shape: SupportsIndex | Iterable[SupportsIndex]) -> ShapedView:
+    """The coordinates `(i, j, ...)` of each cell of `shape`, as int64.
+
+    >>> dpl.transform(dpl.par, indices((2, 3)), lambda i, j: 10 * i + j)
+    array([[ 0,  1,  2],
+           [10, 11, 12]])
+    """
+    extents = _counts(shape, "shape")
+    if max((math.prod(extents), *extents)) >= 2**63:
+        raise ValueError(f"The shape {extents} has more cells than an int64 can count.")
+    return ShapedView(("indices", extents), _INDICES, (extents,), extents)
+
+
+def broadcast(*xs: Any) -> ShapedView:
+    """Tuples with a field from each of `xs`, which are broadcast together as in NumPy. A flat view has one axis.
+
+    >>> dpl.transform(dpl.par, broadcast([[10], [20]], [1, 2, 3]), lambda a, b: a + b)
+    array([[11, 12, 13],
+           [21, 22, 23]])
+    """
+    if not xs:
+        raise TypeError("`broadcast` needs at least one array.")
+    shapes = [() if _is_number(x) else _shape_of(x, _either_way) for x in xs]
+    known = [each for each in shapes if each is not None]
+    shape = shaped.broadcast_shape(known or [()])
+    return ShapedView(("broadcast", *xs), _BROADCAST, xs, shape if known == shapes else None, _is_output(*xs))
+
+
+def stencil(x: Any, radius: SupportsIndex | Iterable[SupportsIndex], *, boundary: Any = None) -> ShapedView:
+    """A window `w` round each cell of `x`: `w[0, 0]` is the cell, and `w[-1, 0]` is the one above it.
+
+    `radius` is how far a window reaches: one number, or one for each axis. An offset past it raises `IndexError`.
+    `boundary` says what lies outside `x`: "edge", "wrap", "reflect" or "symmetric", as in `np.pad`, or a constant.
+    With none, the view leaves out the cells whose windows would reach outside.
+
+    >>> dpl.transform(dpl.par, stencil([1, 2, 4, 8], 1), lambda w: w[1] - w[-1])
+    array([3, 6])
+    >>> dpl.transform(dpl.par, stencil([1, 2, 4, 8], 1, boundary=0), lambda w: w[1] - w[-1])
+    array([ 2,  3,  6, -4])
+    """
+    reach: Any = radius if type(radius) is int and radius >= 0 else _counts(radius, "radius")
+    if type(reach) is tuple and not np.iterable(radius):
+        (reach,) = reach
+    mode, constant = boundary, None
+    if isinstance(boundary, str):
+        if boundary not in windows.MODES:
+            raise ValueError(f"`boundary` is {boundary!r}. Pass a constant, or one of {windows.MODES}.")
+    elif boundary is not None:
+        mode, constant = windows.CONSTANT, read_element(Reading(), "", boundary, "boundary")
+        constant = constant if is_awaiting(constant) else ranges.as_element(constant, "boundary")
+    shape = _shape_of(x)
+    shape = None if shape is None else windows.stencil_shape(shape, reach, mode)
+    return ShapedView(("stencil", x, radius), _STENCIL, (x, reach, mode, constant), shape)
 
 
 def _require_function(f: Any) -> None:

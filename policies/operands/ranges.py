@@ -144,7 +144,7 @@ def as_range(operand: Any, label: str) -> Range:
         if type(operand) is Captured:
             raise NotKnownError
         if isinstance(operand, tuple) and not is_numbers(operand):
-            return _of_tuple(operand, label)
+            return of_tuple(operand, label)
     buffer = as_buffer(operand, label)
     return with_zone(operand, buffer) or of_buffer(buffer)
 
@@ -160,7 +160,7 @@ def all_equal(values: Sequence[Any]) -> bool:
     return all(value == values[0] for value in values[1:])
 
 
-def _of_tuple(operands: tuple[Any, ...], label: str) -> Range:
+def of_tuple(operands: tuple[Any, ...], label: str) -> Range:
     ranges = [as_range(operand, label) for operand in operands]
     # A view is flat only for want of a shape, so it goes with arrays of any shape.
     shaped = [each for each, operand in zip(ranges, operands, strict=True) if not _is_shapeless(operand)] or ranges
