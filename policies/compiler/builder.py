@@ -104,7 +104,9 @@ class Builder:
     def append(
         self, operation: str, results: Sequence[Variable] = (), operands: Sequence[Operand] = (), detail: Any = None
     ) -> None:
-        self.routine.blocks[self.block].append(Instruction(operation, tuple(results), tuple(operands), detail))
+        block = self.routine.blocks[self.block]
+        self.routine.lines[self.block, len(block)] = self.where
+        block.append(Instruction(operation, tuple(results), tuple(operands), detail))
 
     def emit(self, operation: str, machine: str, *operands: Operand, detail: Any = None) -> Variable:
         result = self.variable(machine)

@@ -156,6 +156,10 @@ class Routine:
     """Whether no iteration of its loop touches memory that another one writes."""
     allows_simd: bool = False
     """Whether its loops may be vectorised by a compiler that gets some loops wrong."""
+    origin: tuple[Any, tuple[Value, ...]] | None = None
+    """For one of pydpl's own functions: that function, and the types and constants that it was compiled for."""
+    lines: dict[tuple[int, int], Any] = dataclasses.field(default_factory=dict)
+    """The user's line for each instruction, by its block and its position there."""
 
     @property
     def result_type(self) -> Type:

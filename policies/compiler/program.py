@@ -140,6 +140,7 @@ class Program:
             if size > MOST_INSTRUCTIONS:
                 reason = f"it is too large: with its calls expanded it has more than {MOST_INSTRUCTIONS} operations"
                 raise RefusalError(reason, Location(code.digest, 0))
+            routine.origin = (own, tuple(arguments.values())) if own else None
             routine.independent = getattr(own, "independent", False)
             routine.is_rare = getattr(own, "is_rare", False)
         passed = [part for value in arguments.values() for part in value.parts if isinstance(part, Variable)]
