@@ -8,6 +8,7 @@ from .policies.support.lazy import importer as _importer
 
 if _typing.TYPE_CHECKING:
     from . import atomic, stl, views
+    from .algorithms.expanding import expand, join
     from .algorithms.extremes import (
         is_heap,
         is_heap_until,
@@ -45,6 +46,7 @@ if _typing.TYPE_CHECKING:
         transform_inclusive_scan,
         transform_reduce,
     )
+    from .algorithms.grouping import reduce_by_index
     from .algorithms.histograms import histogram
     from .algorithms.maps import copy, fill, for_each, generate, transform
     from .algorithms.moves import (
@@ -106,6 +108,7 @@ if _typing.TYPE_CHECKING:
         stable_sort_by_key,
         top_k,
     )
+    from .algorithms.windows import window_reduce
     from .distributed import DistributedArray, distributed_policy, from_segments, mpi_policy
     from .policies.calls.array import Array
     from .policies.calls.auto import auto
@@ -126,6 +129,7 @@ _HOMES = {
     ".stl": "",
     ".stl.iterators": "make_direct_iterator",
     ".views": "",
+    ".algorithms.expanding": "expand join",
     ".algorithms.extremes": (
         "is_heap is_heap_until is_sorted is_sorted_until lexicographical_compare max_element min_element "
         "minmax_element partition_point"
@@ -137,6 +141,7 @@ _HOMES = {
     ".algorithms.folds": (
         "exclusive_scan inclusive_scan reduce transform_exclusive_scan transform_inclusive_scan transform_reduce"
     ),
+    ".algorithms.grouping": "reduce_by_index",
     ".algorithms.histograms": "histogram",
     ".algorithms.maps": "copy fill for_each generate transform",
     ".algorithms.moves": (
@@ -160,6 +165,7 @@ _HOMES = {
         "argsort nth_element partial_sort partial_sort_copy sort sort_by_key sorted stable_sort stable_sort_by_key "
         "top_k"
     ),
+    ".algorithms.windows": "window_reduce",
     ".distributed": "DistributedArray distributed_policy from_segments mpi_policy",
     ".policies.calls.array": "Array",
     ".policies.calls.auto": "auto",
@@ -206,6 +212,7 @@ __all__ = [
     "equal",
     "exclusive_scan",
     "exclusive_scan_by_segment",
+    "expand",
     "fill",
     "find",
     "find_end",
@@ -227,6 +234,7 @@ __all__ = [
     "is_partitioned",
     "is_sorted",
     "is_sorted_until",
+    "join",
     "lexicographical_compare",
     "lower_bound",
     "make_direct_iterator",
@@ -247,6 +255,7 @@ __all__ = [
     "partition_point",
     "record",
     "reduce",
+    "reduce_by_index",
     "reduce_by_key",
     "reduce_by_segment",
     "remove",
@@ -297,6 +306,7 @@ __all__ = [
     "unseq",
     "upper_bound",
     "views",
+    "window_reduce",
     "zeros",
 ]
 

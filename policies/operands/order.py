@@ -56,7 +56,7 @@ def precedes(builder: Builder, left: Value, right: Value) -> Value:
 
 
 @Intrinsic
-def _scalars_of(builder: Builder, key: Value) -> Value:
+def scalars_of(builder: Builder, key: Value) -> Value:
     firm = [Value(Scalar(each.type.name), each.parts) for each in _in_order_of_weight(builder, key)]
     return tuple_of(firm)
 
@@ -69,7 +69,7 @@ def is_unordered(builder: Builder, key: Value) -> Value:
     return objects.python_bool(objects.operate(builder, "ne", key, key).parts[0])
 
 
-def _scalar_bits(key: Any) -> Any:
+def scalar_bits(key: Any) -> Any:
     """Return an unsigned number of the key's width whose order is the key's."""
     kind, width = key.dtype.kind, 8 * key.dtype.itemsize
     sign = np.uint64(1) << (width - 1)
@@ -87,7 +87,7 @@ def _scalar_bits(key: Any) -> Any:
 
 
 def _packed_bits(keys: Any) -> Any:
-    last = _scalar_bits(keys[-1])
+    last = scalar_bits(keys[-1])
     return last if len(keys) == 1 else _packed_bits(keys[:-1]) << (8 * keys[-1].dtype.itemsize) | last
 
 
@@ -109,7 +109,7 @@ class Order(Node):
 
     def bits(self, element: Any) -> Any:
         """For a radix sort: a uint64 whose low bytes are in this order."""
-        bits = _packed_bits(_scalars_of(self.key_of(element)))
+        bits = _packed_bits(scalars_of(self.key_of(element)))
         return ~bits if self.reverse else bits
 
 

@@ -28,29 +28,37 @@ from .basic import (
 if TYPE_CHECKING:
     from .axes import Grid, reduce_axis, scan_axis
     from .counting import histogram
+    from .expanding import Expansion
+    from .indexed import fold_by_index
+    from .joining import joined
     from .keyed import find_runs, reduce_by_keys, scan_by_keys
     from .merging import combine_sets, merge
     from .ragged import reduce_ragged, span_of
     from .ranking import judged_by, partition, place_nth, smallest
     from .replaceable import is_fine_grained
     from .segment_sorting import sort_rows, sort_segments
-    from .segments import heads_of, scan_by_heads
+    from .segments import heads_of, reducing, scan_by_heads
     from .selecting import find_first, first_true, select
     from .sorting import sort, sort_into
+    from .windows import fold_windows
 else:
     __getattr__ = importer(
         globals(),
         {
             ".axes": "Grid reduce_axis scan_axis",
             ".counting": "histogram",
+            ".expanding": "Expansion",
+            ".indexed": "fold_by_index",
+            ".joining": "joined",
             ".keyed": "find_runs reduce_by_keys scan_by_keys",
             ".merging": "combine_sets merge",
             ".ranking": "judged_by partition place_nth smallest",
             ".replaceable": "is_fine_grained",
             ".segment_sorting": "sort_rows sort_segments",
-            ".segments": "heads_of scan_by_heads",
+            ".segments": "heads_of reducing scan_by_heads",
             ".ragged": "reduce_ragged span_of",
             ".selecting": "find_first first_true select",
             ".sorting": "sort sort_into",
+            ".windows": "fold_windows",
         },
     )

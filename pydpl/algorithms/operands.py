@@ -11,7 +11,7 @@ from ..policies import primitives
 from ..policies.calls import results
 from ..policies.calls.results import Output
 from ..policies.compiler import machine
-from ..policies.compiler.types import Type
+from ..policies.compiler.types import Type, scalars
 from ..policies.execution.executor import Executor
 from ..policies.operands import ranges
 from ..policies.operands.arguments import Element, Operand
@@ -20,7 +20,7 @@ from ..policies.operands.closures import closure
 from ..policies.operands.folds import as_operator
 from ..policies.operands.ranges import Range, all_equal, class_of, contents_of
 from ..policies.primitives import Folding
-from ..policies.support.sizes import as_integer
+from ..policies.support.sizes import as_integer, at_least
 
 __all__ = ["Element", "Operand"]
 Predicate = Callable[..., Any]
@@ -34,9 +34,9 @@ def transformed(x: Operand, f: Any, name: str = "f") -> Range:
     return ranges.mapped(ranges.as_input(x), capture_function(f, name))
 
 
-def two_inputs(x: Operand, y: Operand) -> tuple[Range, Range]:
+def two_inputs(x: Operand, y: Operand, names: tuple[str, str] = ("x", "y")) -> tuple[Range, Range]:
     """An empty list takes the other's type: that NumPy makes it float64 should decide nothing."""
-    left, right = ranges.as_input(x), ranges.as_input(y, "y")
+    left, right = ranges.as_input(x, names[0]), ranges.as_input(y, names[1])
     return _typed_like(right, left, x), _typed_like(left, right, y)
 
 
@@ -60,6 +60,17 @@ def new_like(
     policy: Executor, source: Range, element: Type, shape: tuple[int, ...], captured: Iterable[Any] = ()
 ) -> Output:
     return results.new_output(policy, element, shape, source.home or results.home_of([source], captured))
+
+
+def require_memory(policy: Executor, element: Type, size: int, like: Range) -> None:
+    """Raise now if a new result cannot fit where it is to live. An operating system might promise it the memory."""
+    device = (policy._queue.place if like.home is None else like.home.place).device
+    nbytes = at_least(size) * sum(each.dtype.itemsize for each in scalars(element))
+    if nbytes > device.memory:
+        raise MemoryError(
+            f"The result would have {size:,} elements and take {nbytes:,} bytes, but {device} has "
+            f"{device.memory:,}. Work on a part of the input at a time."
+        )
 
 
 def output_for(policy: Executor, source: Range, out: Operand | None, like: Range | None = None) -> Output:

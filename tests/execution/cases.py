@@ -208,6 +208,16 @@ CASES = {
         lambda p, x, y, k: dpl.reduce_by_key(p, x, y),
         lambda x, y, k: (np.unique(x), [y[x == key].sum() for key in np.unique(x)]),
     ),
+    "reduce_by_index": (
+        lambda p, x, y, k: dpl.reduce_by_index(p, x, y, size=6, init=k),
+        lambda x, y, k: np.bincount(x, y, 6) + k,
+    ),
+    "expand": (lambda p, x, y, k: dpl.expand(p, y, x), lambda x, y, k: np.repeat(y, x)),
+    "join": (lambda p, x, y, k: dpl.join(p, x, y), lambda x, y, k: (np.arange(len(x)), stable(y)[x])),
+    "window_reduce": (
+        lambda p, x, y, k: dpl.window_reduce(p, y, 5 * k + 1),
+        lambda x, y, k: np.convolve(y, np.ones(5 * k + 1, int))[5 * k : len(y)],
+    ),
     "unique_by_key": (lambda p, x, y, k: dpl.unique_by_key(p, x, y), lambda x, y, k: (runs(x)[0], y[runs(x)[1]])),
     "run_length_encode": (lambda p, x, y, k: dpl.run_length_encode(p, x), lambda x, y, k: runs(x)[::2]),
     "segmented_reduce": (
@@ -227,6 +237,7 @@ CASES = {
         lambda x, y, k: np.histogram(x, 3, (0, k + 1))[0],
     ),
 }
+WAIT_FOR_A_LENGTH = ("expand", "join")
 
 
 def plain(result):

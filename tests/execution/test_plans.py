@@ -4,7 +4,7 @@ from itertools import product
 
 import numpy as np
 import pytest
-from cases import CASES, plain
+from cases import CASES, WAIT_FOR_A_LENGTH, plain
 from pretend_gpu import pretend_gpu
 
 import pydpl as dpl
@@ -66,7 +66,7 @@ def logging_policy(request):
 
 
 @pytest.mark.parametrize("size", [12, 1 << 22])
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", [name for name in CASES if name not in WAIT_FOR_A_LENGTH])
 def test_an_algorithm_waits_for_its_device_at_most_once(logging_policy, monkeypatch, name, size):
     log, calls = logging_policy._queue.place.log, []
     run = Policy._run

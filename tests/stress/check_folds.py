@@ -67,10 +67,15 @@ class Fold:
         self.keywords = {"init": scalar(self.init)} if has_init else {}
         self.may_be_empty = has_init or self.is_sum
 
+    def widened(self, x):
+        return by_field(_summed, x) if self.is_sum else x
+
+    def carried(self, x):
+        return by_field(_carried, self.widened(x)) if self.is_sum else x
+
     def _scanned(self, x, offsets):
         """Return the prefixes of the segments, with each one's starting value before it, and where those are."""
-        widened = by_field(_summed, x) if self.is_sum else x
-        carried = by_field(_carried, widened) if self.is_sum else widened
+        widened, carried = self.widened(x), self.carried(x)
         starts = offsets[:-1].astype(np.int64) + np.arange(len(offsets) - 1)
         is_start = np.zeros(len(x) + len(starts), bool)
         is_start[starts] = True

@@ -8,6 +8,7 @@ import inspect
 import random
 
 import check_folds  # noqa: F401
+import check_keys  # noqa: F401
 import check_moves  # noqa: F401
 import check_orders  # noqa: F401
 import pytest

@@ -1,0 +1,245 @@
+"""Folds values by an index, in input order, with no atomics.
+
+Each chunk of the input is folded into a table of its own, and the tables are then combined from left to right. If a
+table of all the indices would be too large, the entries are first sorted by their indices' high bits into *buckets*,
+and a table holds one bucket. A chunk has a *row* of scratch memory for each bucket that it meets: row `chunk + bucket`,
+which no other pair has. Chunks are equally long however the indices are spread, and depend on the sizes alone.
+"""
+
+import operator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..compiler import machine
+from ..compiler.types import BOOL, NONE, UINT8, UINT32, UINT64, Node, Scalar, Static
+from ..execution.executor import Executor
+from ..operands import ranges
+from ..operands.capture import Captured
+from ..operands.closures import closure, node, tabulated
+from ..operands.order import make_order
+from ..operands.ranges import Range
+from ..support.sizes import at_most, divide_up, larger, possibly, smaller, surely
+from . import basic, workspace
+from .basic import Folding
+from .replaceable import is_fine_grained, launch, replaceable
+from .sorting import sort_into
+
+ONE_BUCKET = 62
+"""As the number of low bits that choose a cell of a table."""
+_FAN_BITS = 4
+_CACHED_BITS = 14
+_MOST_CACHED, _FEWEST_TABLES = 1 << 19, 4
+_MOST_FOR_A_THREAD = 16
+_PADDING = 128
+"""Keeps two threads' tables out of each other's cache lines."""
+_CELLS_AT_ONCE = 2048
+
+
+class Division(NamedTuple):
+    bits: int
+    """The low bits of an index that choose its cell. The others choose its bucket."""
+    grain: int
+    chunks: int
+    stride: int
+    """From one row to the next."""
+    is_bucketed: bool
+
+
+class Tables(Node):
+    """`entries` are (index, value), and `bounds` says where each bucket starts among them.
+
+    Every cell starts as `opening` or, if that is None, as not `seen`.
+    """
+
+    entries: Any
+    bounds: Any
+    fold: Any
+    opening: Any
+    totals: Any
+    seen: Any
+    size: int
+    bins: int
+    bits: int
+    grain: int
+    stride: int
+
+    def bucket_at(self, position: int) -> int:
+        return machine.shift_right(int(self.entries.load(position)[0]), self.bits)
+
+    def first_index(self, bucket: int) -> int:
+        return machine.shift_left(bucket, self.bits)
+
+    def width_of(self, bucket: int) -> int:
+        return min(machine.shift_left(1, self.bits), self.bins - self.first_index(bucket))
+
+    def get(self, cell: int) -> Any:
+        if self.opening is not None:
+            return True, self.totals.load(cell)
+        return bool(self.seen.load(cell)), self.totals.load(cell)
+
+    def put(self, cell: int, is_seen: bool, total: Any) -> None:
+        self.totals.store(cell, total)
+        if self.opening is None:
+            self.seen.store(cell, is_seen)
+
+    def append(self, cell: int, carry: Any) -> None:
+        if self.opening is not None or self.seen.load(cell):
+            self.totals.store(cell, self.fold.chain(self.totals.load(cell), carry))
+        else:
+            self.put(cell, True, carry)
+
+    def append_row(self, target: int, source: int, count: int) -> None:
+        for column in range(count):
+            is_seen, carry = self.get(source + column)
+            if is_seen:
+                self.append(target + column, carry)
+
+
+def _fold_chunk(tables: Any, chunk: int) -> None:
+    start = chunk * tables.grain
+    stop = min(start + tables.grain, tables.size)
+    while start < stop:
+        bucket = tables.bucket_at(start)
+        row, end = (chunk + bucket) * tables.stride, min(stop, int(tables.bounds.load(bucket + 1)))
+        for cell in range(row, row + tables.width_of(bucket)):
+            if tables.opening is None:
+                tables.seen.store(cell, False)
+            else:
+                tables.totals.store(cell, tables.opening)
+        row -= tables.first_index(bucket)
+        for i in range(start, end):
+            index, value = tables.entries.load(i)
+            tables.append(row + int(index), tables.fold.widen(tables.fold.narrow(value)))
+        start = end
+
+
+def _merge_group(tables: Any, level: int, width: int, item: int) -> None:
+    """Fold the rows of an aligned group of chunks into the first, if they all lie within one bucket."""
+    group, column = machine.divide(item, width), machine.remainder(item, width)
+    step = machine.shift_left(1, level)
+    first, stop = group * step << _FAN_BITS, (group + 1) * step << _FAN_BITS
+    if stop * tables.grain > tables.size:
+        return
+    bucket = tables.bucket_at(first * tables.grain)
+    if tables.bounds.load(bucket + 1) >= stop * tables.grain and column < tables.width_of(bucket):
+        cell = (first + bucket) * tables.stride + column
+        is_seen, total = _fold_rows(tables, cell, step * tables.stride)
+        tables.put(cell, is_seen, total)
+
+
+def _fold_rows(tables: Any, cell: int, distance: int) -> Any:
+    is_seen, total = tables.get(cell)
+    for each in range(1, 1 << _FAN_BITS):
+        has_more, more = tables.get(cell + each * distance)
+        if has_more:
+            is_seen, total = True, tables.fold.chain(total, more) if is_seen else more
+    return is_seen, total
+
+
+def _rows_merged(tables: Any, chunk: int, start: int, stop: int) -> int:
+    """Return how many chunks' rows `_merge_group` has folded into this one's, in a bucket with these ends."""
+    rows = 1
+    while chunk * tables.grain >= start and not chunk & ((rows << _FAN_BITS) - 1):
+        if (chunk + (rows << _FAN_BITS)) * tables.grain > stop:
+            break
+        rows <<= _FAN_BITS
+    return rows
+
+
+def _finish_cells(tables: Any, is_merged: bool, init: Any, sink: Any, count: int, item: int) -> None:
+    fold, first = tables.fold, item * count
+    bucket, count = machine.shift_right(first, tables.bits), min(count, tables.bins - first)
+    start, stop = int(tables.bounds.load(bucket)), int(tables.bounds.load(bucket + 1))
+    chunk = machine.divide(start, tables.grain)
+    cell = bucket * tables.stride + first - tables.first_index(bucket)
+    target = cell + chunk * tables.stride
+    while start < stop:
+        chunk += _rows_merged(tables, chunk, start, stop) if is_merged else 1
+        if chunk * tables.grain >= stop:
+            break
+        tables.append_row(target, cell + chunk * tables.stride, count)
+    for column in range(count):
+        is_seen, total = tables.get(target + column) if start < stop else (False, machine.blank(fold.carry))
+        if is_seen and init is not None:
+            total = fold.chain(init, total)
+        sink.store(first + column, (is_seen, fold.narrow(total)))
+
+
+def _high_bits(kind: Any, bits: int, entry: Any) -> Any:
+    return machine.cast(machine.shift_right(entry[0], bits), kind)
+
+
+def _bucket_start(indices: Any, size: int, bits: int, bucket: Any) -> Any:
+    low, high = 0, size
+    while low < high:
+        middle = (low + high) >> 1
+        is_before = machine.shift_right(int(indices.load(middle)), bits) < bucket
+        low, high = machine.select(is_before, (middle + 1, high), (low, middle))
+    return np.int64(low)
+
+
+def unsigned_for(count: int) -> Scalar:
+    """Return the narrowest type that has so many values."""
+    return next(
+        (each for each in (UINT8, Scalar("uint16"), UINT32) if surely(count <= 1 << 8 * each.dtype.itemsize)), UINT64
+    )
+
+
+def _in_buckets(policy: Executor, indices: Range, values: Range, bins: int, bits: int) -> tuple[Range, Range]:
+    """Return the entries in the order of their buckets, and where each bucket starts."""
+    buckets, index = ((bins - 1) >> bits) + 1, UINT32 if surely(bins <= 1 << 32) else UINT64
+    copies = [workspace.scratch(policy, each, indices.size) for each in (index, values.element)]
+    order = make_order(closure(_high_bits, Static(unsigned_for(buckets)), bits))
+    sort_into(policy, ranges.zipped([basic.converted(indices, index), values]), ranges.zipped(copies), order)
+    bounds = tabulated(buckets + 1, _bucket_start, copies[0], indices.size, bits)
+    return ranges.zipped(copies), workspace.scratch_copy(policy, bounds)
+
+
+@replaceable
+def divide_by_index(policy: Executor, size: int, bins: int, folding: Folding) -> Division:
+    queue = policy._queue
+    if is_fine_grained(policy):
+        is_bucketed = possibly(bins > _MOST_FOR_A_THREAD)
+        grain = larger(queue.grain, divide_up(size, queue.parallel_items))
+        chunks = smaller(divide_up(size, queue.grain), queue.parallel_items)
+        return Division(0 if is_bucketed else ONE_BUCKET, grain, chunks, 1 if is_bucketed else bins, is_bucketed)
+    most = 1 if queue.folds_in_order else queue.parallel_items
+    is_bucketed = most > 1 and possibly(bins > _MOST_CACHED) and bool(_MOST_CACHED < size < 2 * _FEWEST_TABLES * bins)
+    bits = larger(_CACHED_BITS, bins.bit_length() - 8) if is_bucketed else ONE_BUCKET
+    width = 1 << int(bits) if is_bucketed else bins
+    chunks = larger(1, smaller(most, size // larger(2 * width, queue.grain)))
+    return Division(bits, larger(1, divide_up(size, chunks)), chunks, width + _PADDING, is_bucketed)
+
+
+@replaceable
+def fold_chunks(policy: Executor, tables: Captured, division: Division, size: int) -> None:
+    launch(policy, division.chunks, _fold_chunk, tables)
+
+
+def fold_by_index(policy: Executor, indices: Range, values: Range, bins: int, folding: Folding, sink: Range) -> None:
+    """Store (whether any value has the index, their fold) for each index. Only a fold with no `init` tells the first.
+
+    Everything is within reach. Loading `indices` gives integers from 0 to `bins`, which is at least 1, or raises.
+    """
+    size, carry, in_order = indices.size, folding.types.carry, policy._queue.folds_in_order
+    division = bits, grain, chunks, stride, is_bucketed = divide_by_index(policy, size, bins, folding)
+    entries, bounds = ranges.zipped([indices, values]), tabulated(2, operator.mul, size)
+    if is_bucketed:
+        entries, bounds = _in_buckets(policy, indices, values, bins, bits)
+    init: Any = Captured(carry, folding.seed) if folding.has_init else NONE
+    opening: Any = NONE
+    if folding.has_init and in_order:
+        opening, init = init, NONE
+    elif folding.has_init and folding.types.identity == 0:
+        opening = Captured(carry, folding.identity())
+    cells = (chunks + bounds.size - 2) * stride
+    rows = workspace.scratch(policy, carry, cells), workspace.scratch(policy, BOOL, cells * (opening is NONE))
+    tables = node(Tables, entries, bounds, folding.operator, opening, *rows, size, bins, bits, grain, stride)
+    fold_chunks(policy, tables, division, size)
+    is_merged, level = is_fine_grained(policy), 0
+    while is_merged and at_most(chunks) >> (level + _FAN_BITS):
+        launch(policy, (chunks >> (level + _FAN_BITS)) * stride, _merge_group, tables, level, stride)
+        level += _FAN_BITS
+    count = 1 if is_merged else _CELLS_AT_ONCE
+    launch(policy, divide_up(bins, count), _finish_cells, tables, Static(is_merged), init, sink, count)

@@ -1,0 +1,103 @@
+"""The pairs of positions at which two ranges have equal keys.
+
+The right side is sorted into buckets, and a directory says where each starts. Where its keys are whole numbers that
+lie close together, a bucket is one key. Otherwise a hash chooses the bucket, and a bisection finds the key in it, so
+even keys that all collide cost only a logarithm each.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from ..compiler import machine
+from ..compiler.types import INT32, INT64, NONE, Static, Type
+from ..execution.executor import Executor
+from ..operands import ranges
+from ..operands.capture import Captured
+from ..operands.closures import closure, field
+from ..operands.order import by_first_field, lower_bound, make_order, upper_bound
+from ..operands.ranges import Range
+from . import basic, key_codes, workspace
+from .counting import histogram
+from .expanding import Expansion
+from .indexed import unsigned_for
+from .selecting import offsets_in_place
+from .sorting import sort_into
+
+_CODES_TO_A_KEY, _FEW_CODES = 4, 1 << 12
+
+
+def _hashed(shift: int, key: Any) -> int:
+    return int(key_codes.hash_of(key) >> shift)
+
+
+def _only_bucket(key: Any) -> int:
+    return 0
+
+
+def _bucket_as(kind: Any, bucket_of: Any, entry: Any) -> Any:
+    return machine.cast(bucket_of(entry[0]), kind)
+
+
+def _matches(bucket_of: Any, directory: Any, keys: Any, ascending: Any, keeps_lone: bool, key: Any) -> Any:
+    """Return where a key's partners start, or -1 if it has none, and the number of its pairs."""
+    bucket = bucket_of(key)
+    start, stop = int(directory.load(bucket)), int(directory.load(bucket + 1))
+    if keys is not None:
+        start = lower_bound(keys, start, stop, ascending, key)
+        stop = upper_bound(keys, start, stop, ascending, key)
+    found = machine.select(start < stop, (start, stop - start), (-1, int(keeps_lone)))
+    return machine.cast(found[0], directory.load(0)), machine.cast(found[1], directory.load(0))
+
+
+def _pair(positions: Any, match: Any, j: Any) -> Any:
+    i, start = match
+    return i, np.int64(-1) if start < 0 else np.int64(positions.load(start + j))
+
+
+def _sorted_copy(policy: Executor, entries: Range, key: Type, position: Type, order: Captured) -> tuple[Range, Range]:
+    copies = workspace.scratch(policy, key, entries.size), workspace.scratch(policy, position, entries.size)
+    sort_into(policy, entries, ranges.zipped(copies), order)
+    return copies
+
+
+def _buckets(policy: Executor, left: Range, right: Range) -> tuple[Captured, int, bool]:
+    """Return the function from a key to its bucket, the number of buckets, and whether each holds just one key."""
+    if left.element is not right.element or not right.size:
+        return closure(_only_bucket), 1, False  # Equal keys of different types have different bits.
+    if key_codes.are_whole(right.element):
+        codes = key_codes.survey(policy, right)
+        if codes.span <= _CODES_TO_A_KEY * right.size + _FEW_CODES:
+            return closure(key_codes.code_or, codes.span, codes.scales), codes.span + 1, True
+    bits = right.size.bit_length()
+    return closure(_hashed, 64 - bits), 1 << bits, False
+
+
+def joined(policy: Executor, left: Range, right: Range, keeps_lone: bool) -> Expansion:
+    """Return the pairs, to be stored. With `keeps_lone`, a left key with no partner is paired with -1."""
+    policy._refuse_planning()
+    right, key = workspace.within_reach(policy, right.flat()), ranges.stored_type(right.element)
+    bucket_of, count, is_exact = _buckets(policy, left, right)
+    number, narrow = INT32 if right.size < 2**31 else INT64, unsigned_for(count)
+    positions, ascending = basic.converted(ranges.counting(right.size), number), make_order()
+    keys: Any = NONE
+    if is_exact:
+        codes = basic.converted(ranges.mapped(right, bucket_of), narrow)
+        positions = _sorted_copy(policy, ranges.zipped([codes, positions]), narrow, number, by_first_field(ascending))[
+            1
+        ]
+    else:
+        keys, positions = _sorted_copy(
+            policy, ranges.zipped([right, positions]), key, number, by_first_field(ascending)
+        )
+        if count > 1:
+            by_bucket = make_order(closure(_bucket_as, Static(narrow), bucket_of))
+            keys, positions = _sorted_copy(policy, ranges.zipped([keys, positions]), key, number, by_bucket)
+    starts = workspace.scratch(policy, INT64, count + 1)
+    histogram(policy, basic.converted(ranges.mapped(right, bucket_of), INT64), None, starts)
+    offsets_in_place(policy, starts, right.size)
+    directory = workspace.scratch_copy(policy, basic.converted(starts, number))
+    probe = closure(_matches, bucket_of, directory, keys, ascending, keeps_lone)
+    matches = workspace.scratch_copy(policy, ranges.mapped(left.flat(), probe))
+    source = ranges.zipped([ranges.counting(left.size), ranges.mapped(matches, field(0))])
+    return Expansion(policy, source, ranges.mapped(matches, field(1)), closure(_pair, positions))
