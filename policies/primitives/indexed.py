@@ -6,7 +6,6 @@ and a table holds one bucket. A chunk has a *row* of scratch memory for each buc
 which no other pair has. Chunks are equally long however the indices are spread, and depend on the sizes alone.
 """
 
-import operator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -179,6 +178,10 @@ def _bucket_start(indices: Any, size: int, bits: int, bucket: Any) -> Any:
     return np.int64(low)
 
 
+def _end_of_all(size: int, end: Any) -> Any:
+    return end * size
+
+
 def unsigned_for(count: int) -> Scalar:
     """Return the narrowest type that has so many values."""
     return next(
@@ -224,7 +227,7 @@ def fold_by_index(policy: Executor, indices: Range, values: Range, bins: int, fo
     """
     size, carry, in_order = indices.size, folding.types.carry, policy._queue.folds_in_order
     division = bits, grain, chunks, stride, is_bucketed = divide_by_index(policy, size, bins, folding)
-    entries, bounds = ranges.zipped([indices, values]), tabulated(2, operator.mul, size)
+    entries, bounds = ranges.zipped([indices, values]), tabulated(2, _end_of_all, size)
     if is_bucketed:
         entries, bounds = _in_buckets(policy, indices, values, bins, bits)
     init: Any = Captured(carry, folding.seed) if folding.has_init else NONE
