@@ -222,6 +222,33 @@ def read_keys(reading: Reading, at: str, value: Any, name: str) -> Any:
     return (read_element if is_lone else read_range)(reading, at, value, name)
 
 
+def read_start(reading: Reading, at: str, value: Any, name: str) -> Any:
+    """An element, or an array of them. A tuple may mix the two."""
+    if is_future(value):
+        where, found = reading.future(at, value)
+        if type(found) is Outcome:
+            return _as_start(found.stand_in)
+        reading.touch([found], False)
+        return found if is_future(found) else read_start(reading, where or at, found, name)
+    if isinstance(value, tuple) and (_has_futures(value) or _has_axes(value)):
+        return read_items(reading, at, value, name, read_start)
+    return (read_range if _has_axes(value) else read_element)(reading, at, value, name)
+
+
+def _has_axes(value: Any) -> bool:
+    if isinstance(value, tuple):
+        return type(value) is not Captured and any(map(_has_axes, value))
+    if isinstance(value, list | range) or hasattr(type(value), "_pydpl_range"):
+        return True
+    return not isinstance(value, np.generic) and is_array(value) and getattr(value, "ndim", None) != 0
+
+
+def _as_start(stand_in: Any) -> Any:
+    if type(stand_in) is tuple:
+        return tuple(map(_as_start, stand_in))
+    return stand_in if type(stand_in) is Captured else Snapshot(None, Buffer, stand_in)
+
+
 def role_of(annotation: Any) -> Role:
     if role := next(iter(getattr(annotation, "__metadata__", ())), None) or getattr(annotation, "_pydpl_role", None):
         return typing.cast(Role, role)
@@ -248,3 +275,5 @@ Operand = typing.Annotated[Any, read_range]
 """An array of any library, a list, a range, a view, or a tuple of those."""
 Element = typing.Annotated[Any, read_element]
 """A number or a tuple of them."""
+Start = typing.Annotated[Any, read_start]
+"""An element or, along an axis, an array with one for each line."""

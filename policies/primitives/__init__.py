@@ -26,7 +26,7 @@ from .basic import (
 )
 
 if TYPE_CHECKING:
-    from .axes import Grid, reduce_axis, scan_axis
+    from .axes import Grid, reduce_axes, reduce_axis, scan_axis
     from .counting import histogram
     from .expanding import Expansion
     from .indexed import fold_by_index
@@ -45,7 +45,7 @@ else:
     __getattr__ = importer(
         globals(),
         {
-            ".axes": "Grid reduce_axis scan_axis",
+            ".axes": "Grid reduce_axes reduce_axis scan_axis",
             ".counting": "histogram",
             ".expanding": "Expansion",
             ".indexed": "fold_by_index",

@@ -1,6 +1,7 @@
 """The operator of a reduce or scan must be associative. It need not commute or have an identity.
 
 `init` is applied once, leftmost. `dtype` sets the accumulator's type, and `axis` folds each line along one axis.
+Then `init` may be an array with a start for each line. A scan with `reverse` runs from the end.
 """
 
 import math
@@ -12,41 +13,63 @@ from ..policies import primitives
 from ..policies.calls.policy import Policy
 from ..policies.execution.executor import Executor
 from ..policies.operands import ranges
+from ..policies.operands.arguments import Start
 from ..policies.operands.ranges import Range
 from ..policies.primitives import Folding
-from .operands import Element, Operand, Operator, axis_of, folded_output, transformed
+from . import lines
+from .lines import Axes
+from .operands import Operand, Operator, axis_of, folded_output, transformed, with_home
 from .signatures import Computed, Count, Elements, Out, Total, algorithm
 
 
-def _grid(shape: tuple[int, ...], axis: int) -> tuple["primitives.Grid", tuple[int, ...]]:
-    """Return the shape as seen from an axis, and the shape without that axis."""
-    axis = axis_of(shape, axis)
-    outer, inner = shape[:axis], shape[axis + 1 :]
-    return primitives.Grid(math.prod(outer), shape[axis], math.prod(inner)), outer + inner
-
-
-def _reduce(policy: Executor, source: Range, op: Operator, init: Any, dtype: Any, axis: Any, out: Any) -> Any:
-    grid, shape = (None, ()) if axis is None else _grid(source.shape, axis)
-    if out is None and not shape:
+def _reduce(
+    policy: Executor, source: Range, op: Operator, init: Any, dtype: Any, axis: Any, keepdims: bool, out: Any
+) -> Any:
+    axes = lines.axes_of(source.shape, axis)
+    others = tuple(extent for at, extent in enumerate(source.shape) if at not in axes)
+    shape = tuple(1 if at in axes else extent for at, extent in enumerate(source.shape)) if keepdims else others
+    init, starts = lines.starts_of(init, *(() if axis is None else (others, shape)))
+    is_whole = not others and starts is None
+    if out is None and is_whole and not keepdims:
         return primitives.reduce(policy, source, Folding(policy, source.element, op, init, dtype))
-    folding, output = folded_output(policy, source, op, init, dtype, out, shape, source)
-    if grid is not None and shape:
-        primitives.reduce_axis(policy, source, grid, folding, output.range)
-    else:
+    folding, output = folded_output(policy, source, op, init, dtype, out, shape, _with_starts(source, starts))
+    if is_whole:
         primitives.check_store(policy, folding.types.result, output.range)
         primitives.fill(policy, output.range, primitives.reduce(policy, source, folding))
+        return output.result()
+    grids = lines.grids_of(source.shape, axes)
+    if len(grids) > 1 and policy._queue.folds_in_order:
+        source = lines.moved_last(source, axes)
+        grids = [primitives.Grid(math.prod(others), math.prod(grid.length for grid in grids), 1)]
+    primitives.reduce_axes(policy, source, grids, folding, output.range, starts)
     return output.result()
 
 
+def _with_starts(source: Range, starts: Range | None) -> Range:
+    return source if starts is None else with_home(source, starts)
+
+
 def _scan(
-    policy: Executor, source: Range, op: Operator, init: Any, dtype: Any, axis: Any, out: Any, exclusive: bool
+    policy: Executor,
+    source: Range,
+    op: Operator,
+    init: Any,
+    dtype: Any,
+    axis: Any,
+    reverse: bool,
+    out: Any,
+    exclusive: bool,
 ) -> Any:
-    shape = (source.size,) if axis is None else source.shape
-    folding, output = folded_output(policy, source, op, init, dtype, out, shape, source)
+    shape, axis = ((source.size,), None) if axis is None else (source.shape, axis_of(source.shape, axis))
+    init, starts = lines.starts_of(init, *(() if axis is None else [shape[:axis] + shape[axis + 1 :]]))
+    folding, output = folded_output(policy, source, op, init, dtype, out, shape, _with_starts(source, starts))
+    sink = output.range
+    if reverse:  # This turns every axis round, and the order of the lines does not matter.
+        source, sink, starts = source[::-1], sink[::-1], None if starts is None else starts[::-1]
     if axis is None:
-        primitives.scan(policy, source, folding, output.range, exclusive=exclusive)
+        primitives.scan(policy, source, folding, sink, exclusive=exclusive)
     else:
-        primitives.scan_axis(policy, source, _grid(shape, axis)[0], folding, output.range, exclusive)
+        primitives.scan_axis(policy, source, lines.grid_of(shape, axis), folding, sink, exclusive, starts)
     return output.result()
 
 
@@ -56,21 +79,23 @@ def reduce(
     x: Operand,
     op: Operator = operator.add,
     *,
-    init: Element = None,
+    init: Start = None,
     dtype: Any = None,
-    axis: Count | None = None,
+    axis: Axes = None,
+    keepdims: bool = False,
     out: Out | None = None,
 ) -> Total:
     """Return `init` and the elements combined by `op`, with the earlier operand always on the left. n reads.
 
-    An empty `x` gives `init`; without one, 0 or 1 for the built-in add or multiply, else ValueError.
+    An empty `x` gives `init`; without one, 0 or 1 for the built-in add or multiply, else ValueError. `axis` may be
+    a tuple, whose elements fold in C order. With `keepdims` the folded axes stay, with a length of 1.
 
     >>> int(reduce(dpl.par, [3, 9, 4], max))
     9
     >>> reduce(dpl.par, [[1, 2], [3, 4]], axis=0, init=10)
     array([14, 16])
     """
-    return _reduce(policy, ranges.as_input(x), op, init, dtype, axis, out)
+    return _reduce(policy, ranges.as_input(x), op, init, dtype, axis, keepdims, out)
 
 
 @algorithm()
@@ -80,9 +105,10 @@ def transform_reduce(
     f: Callable[..., Any],
     op: Operator = operator.add,
     *,
-    init: Element = None,
+    init: Start = None,
     dtype: Any = None,
-    axis: Count | None = None,
+    axis: Axes = None,
+    keepdims: bool = False,
     out: Out | None = None,
 ) -> Computed:
     """Return the `reduce` of `f` of each element, in order. n reads, and no temporary array.
@@ -90,7 +116,7 @@ def transform_reduce(
     >>> int(transform_reduce(dpl.par, ([1, 2], [3, 4]), lambda a, b: a * b))
     11
     """
-    return _reduce(policy, transformed(x, f), op, init, dtype, axis, out)
+    return _reduce(policy, transformed(x, f), op, init, dtype, axis, keepdims, out)
 
 
 @algorithm()
@@ -99,9 +125,10 @@ def inclusive_scan(
     x: Operand,
     op: Operator = operator.add,
     *,
-    init: Element = None,
+    init: Start = None,
     dtype: Any = None,
     axis: Count | None = None,
+    reverse: bool = False,
     out: Out | None = None,
 ) -> Elements:
     """Return, for each position, the `reduce` of the elements up to and including it. n reads and n writes.
@@ -110,8 +137,10 @@ def inclusive_scan(
 
     >>> inclusive_scan(dpl.par, [1, 2, 3])
     array([1, 3, 6])
+    >>> inclusive_scan(dpl.par, [1, 2, 3], reverse=True)
+    array([6, 5, 3])
     """
-    return _scan(policy, ranges.as_input(x), op, init, dtype, axis, out, False)
+    return _scan(policy, ranges.as_input(x), op, init, dtype, axis, reverse, out, False)
 
 
 @algorithm()
@@ -120,9 +149,10 @@ def exclusive_scan(
     x: Operand,
     op: Operator = operator.add,
     *,
-    init: Element = None,
+    init: Start = None,
     dtype: Any = None,
     axis: Count | None = None,
+    reverse: bool = False,
     out: Out | None = None,
 ) -> Elements:
     """Return, for each position, the `reduce` of `init` and the elements before it, in order. n reads and n writes.
@@ -132,7 +162,7 @@ def exclusive_scan(
     >>> exclusive_scan(dpl.par, [1, 2, 3], init=10)
     array([10, 11, 13])
     """
-    return _scan(policy, ranges.as_input(x), op, init, dtype, axis, out, True)
+    return _scan(policy, ranges.as_input(x), op, init, dtype, axis, reverse, out, True)
 
 
 @algorithm()
@@ -142,9 +172,10 @@ def transform_inclusive_scan(
     f: Callable[..., Any],
     op: Operator = operator.add,
     *,
-    init: Element = None,
+    init: Start = None,
     dtype: Any = None,
     axis: Count | None = None,
+    reverse: bool = False,
     out: Out | None = None,
 ) -> Computed:
     """Return the `inclusive_scan` of `f` of each element, in order. n reads, n writes and no temporary array.
@@ -152,7 +183,7 @@ def transform_inclusive_scan(
     >>> transform_inclusive_scan(dpl.par, b"a\\nb\\n", lambda byte: byte == 10)
     array([0, 1, 1, 2])
     """
-    return _scan(policy, transformed(x, f), op, init, dtype, axis, out, False)
+    return _scan(policy, transformed(x, f), op, init, dtype, axis, reverse, out, False)
 
 
 @algorithm()
@@ -162,9 +193,10 @@ def transform_exclusive_scan(
     f: Callable[..., Any],
     op: Operator = operator.add,
     *,
-    init: Element = None,
+    init: Start = None,
     dtype: Any = None,
     axis: Count | None = None,
+    reverse: bool = False,
     out: Out | None = None,
 ) -> Computed:
     """Return the `exclusive_scan` of `f` of each element, in order. n reads, n writes and no temporary array.
@@ -172,4 +204,4 @@ def transform_exclusive_scan(
     >>> transform_exclusive_scan(dpl.par, [1, 2, 3], lambda v: v * v)
     array([0, 1, 5])
     """
-    return _scan(policy, transformed(x, f), op, init, dtype, axis, out, True)
+    return _scan(policy, transformed(x, f), op, init, dtype, axis, reverse, out, True)
