@@ -10,8 +10,9 @@ from ...compiler.memory_access import cells_of_row
 from ...compiler.objects import python_int
 from ...compiler.types import BOOL, POINTER
 from .cells import stack_table
+from .jit import has_feature
 from .lanes import shuffle
-from .native import has_feature, prefetch
+from .native import prefetch
 from .row_loops import by_rows
 
 _GROUP = 8

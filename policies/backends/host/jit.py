@@ -5,7 +5,7 @@ import functools
 import hashlib
 import itertools
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import llvmlite
 
@@ -13,11 +13,19 @@ from ...compiler.cache import cached
 from ...compiler.ir import Routine, failures_of
 from ...execution.queue import Binary
 from ...support.forks import compiling
+from ...support.lazy import LazyModule
 from .linking import link
+
+if TYPE_CHECKING:
+    from .vector_math import variants
+else:  # A run with a warm cache does not need it.
+    variants = LazyModule(f"{__package__}.vector_math.variants")
 
 _PLACEHOLDER = "pydpl_kernel"
 _LEGACY_INLINING = 250
 """Clang's threshold at -O3. With none the legacy pipeline has no inliner at all."""
+_MOST_INLINED_CALLS = 8
+"""Of one function of vector math. A fold has dozens of copies of a user's function, and would be slow to compile."""
 
 
 @functools.cache
@@ -63,44 +71,87 @@ def _new_machine() -> Any:
 _machine = functools.cache(_new_machine)
 
 
-def optimise(text: str) -> Any:
-    llvm = _llvm()
-    module = llvm.parse_assembly(text)
+def has_feature(name: str) -> bool:
+    """Whether kernels are compiled for a processor with this extension, as LLVM names it."""
+    return f"+{name}" in target()[2].split(",")
+
+
+def _parsed(text: str) -> Any:
+    module = _llvm().parse_assembly(text)
     module.triple, module.data_layout = _machine().triple, str(_machine().target_data)
     module.verify()
-    (_run_passes if hasattr(llvm, "create_pass_builder") else _run_legacy_passes)(llvm, module)
     return module
 
 
-def _run_passes(llvm: Any, module: Any) -> None:
+def optimise(text: str) -> Any:
+    module = _parsed(text)
+    _run_passes(module, only_inline=False)
+    return module
+
+
+def _run_passes(module: Any, *, only_inline: bool) -> None:
+    llvm = _llvm()
+    if not hasattr(llvm, "create_pass_builder"):
+        return _run_legacy_passes(module, only_inline)
     options = llvm.create_pipeline_tuning_options(speed_level=3)
     options.loop_vectorization = options.slp_vectorization = True
     passes = llvm.create_pass_builder(_machine(), options)
-    manager = passes.getModulePassManager()
+    manager = llvm.create_new_module_pass_manager() if only_inline else passes.getModulePassManager()
+    if only_inline:
+        manager.add_always_inliner_pass()
+        manager.add_global_dead_code_eliminate_pass()
     manager.run(module, passes)
     # llvmlite never frees a manager, which would leak about 100 KiB for each kernel.
     llvm.ffi.lib.LLVMPY_DisposeNewModulePassManger(manager)
     manager.detach()
 
 
-def _run_legacy_passes(llvm: Any, module: Any) -> None:
+def _run_legacy_passes(module: Any, only_inline: bool) -> None:
     """For llvmlite before 0.44, which numba-dpex holds in place."""
-    builder, passes = llvm.create_pass_manager_builder(), llvm.create_module_pass_manager()
-    builder.opt_level, builder.inlining_threshold = 3, _LEGACY_INLINING
-    builder.loop_vectorize = builder.slp_vectorize = True
-    _machine().add_analysis_passes(passes)
-    builder.populate(passes)
+    passes = _llvm().create_module_pass_manager()
+    if only_inline:
+        passes.add_always_inliner_pass()
+        passes.add_global_dce_pass()
+    else:
+        builder = _llvm().create_pass_manager_builder()
+        builder.opt_level, builder.inlining_threshold = 3, _LEGACY_INLINING
+        builder.loop_vectorize = builder.slp_vectorize = True
+        _machine().add_analysis_passes(passes)
+        builder.populate(passes)
     passes.run(module)
 
 
-def compile_entry(entry: Routine, passed_directly: int) -> Binary:
-    from ...compiler import render_llvm
+@functools.cache
+def _definition(variant: "variants.Variant") -> str:
+    def define() -> str:
+        return str(optimise(variants.VariantModule(variant, has_feature("avx512f")).render(variant.symbol, 0)))
 
-    text = render_llvm.render(entry, _PLACEHOLDER, passed_directly)
+    return cached(("vector math", target(), variant), define)
+
+
+def _define_variants(module: Any) -> None:
+    """Give an optimised kernel the vector math that it calls."""
+    for variant, calls in variants.called_in(str(module)).items():
+        module.link_in(_parsed(_definition(variant)))
+        function = module.get_function(variant.symbol)
+        function.linkage = "internal"
+        if calls <= _MOST_INLINED_CALLS:
+            function.add_function_attribute("alwaysinline")
+    module.get_global_variable(variants.LIST).linkage = "internal"
+    _run_passes(module, only_inline=True)
+
+
+def compile_entry(entry: Routine, passed_directly: int) -> Binary:
+    # Vector math needs a fused multiply-add, which every 64-bit Arm processor has.
+    has_fma = has_feature("fma") or _machine().triple.startswith(("aarch64", "arm64"))
+    source = variants.KernelModule(entry, has_fma)
+    text = source.render(_PLACEHOLDER, passed_directly)
     # All kernels are loaded side by side, so each needs a name of its own.
     symbol = f"{_PLACEHOLDER}_{hashlib.sha256(text.encode()).hexdigest()[:32]}"
-    code = _machine().emit_object(optimise(text.replace(_PLACEHOLDER, symbol)))
-    return Binary((symbol, code), failures_of([entry]))
+    module = optimise(text.replace(_PLACEHOLDER, symbol))
+    if source.declared:
+        _define_variants(module)
+    return Binary((symbol, _machine().emit_object(module)), failures_of([entry]))
 
 
 @functools.cache

@@ -27,8 +27,9 @@ from ...operands import ranges
 from ...operands.closures import tabulated
 from .cells import stack_table
 from .compaction import ones, packed
+from .jit import has_feature
 from .lanes import lanewise, shuffle
-from .native import has_feature, prefetch
+from .native import prefetch
 
 SAMPLE = 512
 _BLOCK = 1024
