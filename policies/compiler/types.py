@@ -293,6 +293,8 @@ class Layout(NamedTuple):
     """Whether the elements are adjacent and start on a 16-byte boundary."""
     cell: bool = False
     """Whether the pointer is to the one element being worked on, which the kernel has moved to a register."""
+    known_strides: tuple[int | None, ...] = ()
+    """For each axis of a stream: its stride if that is 0 or the element's size, so that loops along it vectorise."""
 
 
 class Memory(Type):
