@@ -56,7 +56,7 @@ def run(policy: Executor, job: Job) -> Any:
             planner.touch(*each)
     if info.written:
         job = _with_inputs_read_first(policy, job)
-    return queue.launch(planner, job) if planner else run_staged(queue, job) if distant else queue.run(job)
+    return queue.submit(planner, job) if planner else run_staged(queue, job) if distant else queue.run(job)
 
 
 def claim_for_writing(policy: Executor, buffer: Buffer) -> None:

@@ -16,6 +16,8 @@ from ..memory.place import HOST, Place
 from ..operands.slots import Slot, specialise
 from ..support import tracing
 from ..support.caches import note_new_kernel, remembered
+from ..support.sizes import surely
+from . import tiling
 from .jobs import Copy, Job, JobInfo, job_info
 from .steps import Immediate, Steps
 from .stream import Stream
@@ -42,6 +44,11 @@ def compiled(name: str, key: tuple[Any, ...], build: Callable[[], Binary]) -> Bi
         return binary
 
     return cached(key, timed)
+
+
+def known_strides(buffer: Buffer) -> tuple[int | None, ...]:
+    itemsize = buffer.dtype.itemsize
+    return tuple(itemsize if surely(each == itemsize) else 0 if surely(each == 0) else None for each in buffer.strides)
 
 
 @remembered
@@ -103,12 +110,22 @@ class Queue(abc.ABC, Generic[Kernel]):
             check_pointers(self.place, (job.leaves[slot.position] for slot in job.info.used))  # type: ignore[arg-type]
         for wait in self.standing_work:
             wait()
-        return self.launch(Immediate(self.stream), job)
+        return self.submit(Immediate(self.stream), job)
+
+    def submit(self, steps: Steps, job: Job) -> tuple[Any, ...] | None:
+        """Launch a job, in tiles if it is a map that gains from them."""
+        walk = job if self.folds_in_order else tiling.walk_of(job)
+        return self.launch(steps, walk if isinstance(walk, Job) else self.in_tiles(walk))
+
+    def in_tiles(self, walk: tiling.Walk) -> Job:
+        return tiling.in_tiles(walk, self.grain < self.parallel_items)
 
     def layout(self, buffer: Buffer, slot: Slot) -> Layout:
         if type(slot.type) is not types.Stream:
             return Layout(len(buffer.shape), buffer.is_aligned)
-        return Layout(0 if buffer.is_dense else len(buffer.shape), buffer.is_aligned)
+        if buffer.is_dense:
+            return Layout(0, buffer.is_aligned)
+        return Layout(len(buffer.shape), buffer.is_aligned, known_strides=known_strides(buffer))
 
     def specialised(self, job: Job) -> Instance:
         info, leaves = job.info, job.leaves

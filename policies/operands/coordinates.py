@@ -1,5 +1,6 @@
 """Coordinates inside kernels. Every range is accessed by flat index; these spare a kernel dividing that up."""
 
+import itertools
 from collections.abc import Callable, Container, Sequence
 from typing import Any
 
@@ -44,19 +45,30 @@ class Coordinates(Node):
         return unravel(self.positions.load(i), self.shape)
 
 
-def is_coordinates(kind: Any) -> bool:
-    return isinstance(kind, Instance) and kind.cls is Coordinates
+def is_a(kind: Any, cls: type[Node]) -> bool:
+    return isinstance(kind, Instance) and kind.cls is cls
 
 
-def replace_streamed(operand: Value, replace: Callable[[Value], Value], through: Container[str] | None = None) -> Value:
+def field_of(owner: Value, name: str) -> Value:
+    return owner.items[owner.type.cls.field_names.index(name)]
+
+
+def with_field(owner: Value, name: str, value: Value) -> Value:
+    fields = zip(owner.type.cls.field_names, owner.items, strict=True)
+    return compose(owner.type, [value if each == name else item for each, item in fields])
+
+
+def replace_streamed(
+    operand: Value, replace: Callable[[Value], Value], through: Container[str] | None = None, also: Any = None
+) -> Value:
     """Change each array, range of integers or of coordinates that is accessed at the operand's own index.
 
-    If `through` is given, only those fields are followed.
+    If `through` is given, only those fields are followed. Nodes of the class `also` are changed whole.
     """
     match operand.type:
         case Stream() | Progression():
             return replace(operand)
-        case Instance(cls=cls) if cls is Coordinates:
+        case Instance(cls=cls) if cls in (Coordinates, also):
             return replace(operand)
         case Instance(cls=cls):
             followed = [name in cls.streamed and (through is None or name in through) for name in cls.field_names]
@@ -65,12 +77,19 @@ def replace_streamed(operand: Value, replace: Callable[[Value], Value], through:
         case _:
             return operand
     pairs = zip(operand.items, followed, strict=True)
-    return compose(operand.type, [replace_streamed(item, replace, through) if is_it else item for item, is_it in pairs])
+    items = [replace_streamed(item, replace, through, also) if is_it else item for item, is_it in pairs]
+    return compose(operand.type, items)
+
+
+def strides_of(stream: Value) -> list[Operand]:
+    layout = stream.type.layout
+    pairs = itertools.zip_longest(stream.parts[1 + layout.rank :], layout.known_strides)
+    return [given if known is None else index(known) for given, known in pairs]
 
 
 def address_at(builder: Builder, stream: Value, position: Sequence[Operand]) -> Operand:
     pointer = stream.parts[0]
-    for step, stride in zip(position, stream.parts[1 + stream.type.layout.rank :], strict=True):
+    for step, stride in zip(position, strides_of(stream), strict=True):
         pointer = builder.offset(pointer, builder.compute("mul", step, stride))
     return pointer
 
@@ -80,7 +99,7 @@ def pinned(builder: Builder, operand: Value, position: Value) -> Value:
     """Return a stand-in for the operand at these coordinates. It must have been `conformed` to their shape."""
 
     def pin(leaf: Value) -> Value:
-        if is_coordinates(leaf.type):
+        if is_a(leaf.type, Coordinates):
             return compose(Repeated.of(), [as_tuple(position.parts)])
         if not isinstance(leaf.type, Stream) or not 1 < leaf.type.layout.rank == len(position.parts):
             return leaf

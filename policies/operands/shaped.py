@@ -14,7 +14,7 @@ from ..support.integers import integers
 from ..support.sizes import surely
 from . import ranges
 from .closures import node
-from .coordinates import Coordinates, is_coordinates
+from .coordinates import Coordinates, is_a
 from .ranges import Range
 from .slots import part_offsets, slots_of
 
@@ -29,7 +29,7 @@ def indices(shape: Shape) -> Range:
 
 
 def _coordinates_in(kind: Type, first: int) -> Iterator[tuple[int, int]]:
-    if is_coordinates(kind):
+    if is_a(kind, Coordinates):
         yield first, len(kind.field("shape").items)  # type: ignore[attr-defined]
     elif isinstance(kind, Instance | Tuple):
         for number, item in enumerate(kind.items):

@@ -9,12 +9,13 @@ from ..compiler.conversion import as_index, present
 from ..compiler.diagnostics import RefusalError
 from ..compiler.ir import Constant, Operand, Value
 from ..compiler.objects import attribute, python_bool, python_int
-from ..compiler.types import NONE, Literal, Node, Static, Tuple
+from ..compiler.types import NONE, Composite, Literal, Node, Static, Tuple, Type
+from ..support.caches import remembered
 from ..support.sizes import larger, possibly
 from . import folds, shaped
 from .capture import Captured
 from .closures import node
-from .coordinates import as_tuple, pinned, ravelled
+from .coordinates import as_tuple, is_a, pinned, ravelled
 from .ranges import Range, stored_type
 from .shaped import Shape
 
@@ -59,7 +60,7 @@ def _neighbour(builder: Builder, grid: Value, centre: Value, key: Value) -> Valu
         at, extent = builder.compute("add", centre.parts[axis], offset), shape.parts[axis]
         if mode.type is NONE:
             at = builder.compute("add", at, index(radius[axis]))
-        elif axis < padded_axes.type.value and offset != index(0):
+        elif padded_axes.type.value & 1 << axis and offset != index(0):
             within = builder.compute("lt", builder.cast(at, "uint64"), builder.cast(extent, "uint64"))
             is_inside = builder.compute("and", is_inside, within)
             at = builder.call(_inward, mode, literal(is_wide.type.value), python_int(at), python_int(extent)).parts[0]
@@ -84,7 +85,7 @@ class Grid(Node):
     """Whether a radius is so large that the padding may repeat the array."""
     constant: Any
     padded_axes: int
-    """How many of the first axes a window may reach out of. A kernel lowers it where it knows better."""
+    """A bit for each axis that a window may reach out of. A kernel clears those where it knows better."""
 
 
 class Window(Node):
@@ -105,6 +106,11 @@ class Windows(Node):
 
     def load(self, i: int) -> Any:
         return machine.instance(_WINDOW, self.grid, self.centres.load(i))
+
+
+@remembered
+def has_windows(kind: Type) -> bool:
+    return is_a(kind, Windows) or (isinstance(kind, Composite) and any(map(has_windows, kind.items)))
 
 
 def radius_for(shape: Shape, radius: int | Shape) -> Shape:
@@ -132,6 +138,11 @@ def stencil(source: Range, radius: int | Shape, mode: str | None, constant: Capt
     grid = node(
         Grid,
         *(base, Static(leaves is not None), shape, tuple(map(Literal, radius))),
-        *(Static(mode), Static(is_wide), outside, Literal(len(shape) if mode else 0)),
+        *(
+            Static(mode),
+            Static(is_wide),
+            outside,
+            Literal(sum(1 << axis for axis, each in enumerate(radius) if each and mode)),
+        ),
     )
     return Range(*node(Windows, centres, grid), centres.size, centres.shape, source.home)

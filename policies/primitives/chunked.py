@@ -7,8 +7,9 @@ Chunks depend on the size alone, and so do the bits. `memory` holds a cell for t
 from typing import Any
 
 from ..compiler.machine import allow_simd
+from ..operands.lines import by_rows
 from .runs import fold_in_runs, fold_strided, scan_in_runs
-from .serial import fold_range, map_range, read_cell, write_cell
+from .serial import fold_range, map_independent_range, map_range, read_cell, write_cell
 
 FOLD_CHUNKS, CHAIN_TOTALS, SCAN_CHUNKS = range(3)
 # Where order does not matter, a chunk is read at this many places at once. One stream does not keep memory busy.
@@ -16,13 +17,11 @@ _ROWS = 4
 
 
 def for_each_item(job: Any, size: int, chunk: int, item: int) -> None:
-    map_range(job, item * chunk, min(item * chunk + chunk, size))
+    by_rows(map_range, job, item * chunk, min(item * chunk + chunk, size))
 
 
 def independent_item(job: Any, size: int, chunk: int, item: int) -> None:
-    allow_simd()
-    for i in range(item * chunk, min(item * chunk + chunk, size)):
-        job.run(i)
+    by_rows(map_independent_range, job, item * chunk, min(item * chunk + chunk, size))
 
 
 def _fold_chunk(job: Any, start: int, stop: int, from_seed: bool) -> Any:

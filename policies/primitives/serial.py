@@ -13,6 +13,7 @@ def map_range(job: Any, start: int, stop: int) -> None:
 
 @machine.independent
 def map_independent_range(job: Any, start: int, stop: int) -> None:
+    machine.allow_simd()
     for i in range(start, stop):
         job.run(i)
 

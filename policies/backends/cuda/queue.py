@@ -11,6 +11,7 @@ from ...execution.jobs import Job, JobInfo
 from ...execution.prologue import Arguments
 from ...execution.queue import Binary, Queue, compiled
 from ...execution.steps import NO_BOX, Steps
+from ...execution.tiling import Walk
 from ...memory.buffer import Buffer
 from ...memory.mailboxes import CONTENTS_OFFSET
 from ...operands.slots import Slot, words_of
@@ -22,6 +23,7 @@ from .driver import check
 from .place import CudaPlace
 from .stream import CONFIGURATION_PARTS, CudaStream
 from .tuning import MOST_SHARED_BINS, Shape
+from .turning import turned
 
 _unloader = Worker("pydpl-unloader")
 _VECTORED = Layout(vector=True)
@@ -74,6 +76,9 @@ class CudaQueue(Queue[_Kernel]):
         if slot.streamed and buffer.is_dense and surely(buffer.address % 16 == 0):
             return _VECTORED
         return super().layout(buffer, slot)
+
+    def in_tiles(self, walk: Walk) -> Job:
+        return turned(walk) or super().in_tiles(walk)
 
     def build(self, info: JobInfo, kind: Instance, prologue: Instance | None) -> _Kernel:
         limits = self.limits

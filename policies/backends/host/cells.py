@@ -12,9 +12,9 @@ from ...compiler.builder import Builder, Intrinsic, compose, tuple_of
 from ...compiler.ir import Value, size_of
 from ...compiler.memory_access import advance, peek, poke
 from ...compiler.types import ADDRESS, POINTER, Node
+from ...operands.lines import by_rows
 from ...primitives.serial import read_cell, write_cell
 from .native import acquire, call_c, release
-from .row_loops import by_rows
 from .thread_pool import FAILURE
 
 _SPINS_BEFORE_YIELD = 200

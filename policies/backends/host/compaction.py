@@ -9,11 +9,11 @@ from ...compiler.ir import Constant, Operand, Value, size_of
 from ...compiler.memory_access import cells_of_row
 from ...compiler.objects import python_int
 from ...compiler.types import BOOL, POINTER
+from ...operands.lines import by_rows
 from .cells import stack_table
 from .jit import has_feature
 from .lanes import shuffle
 from .native import prefetch
-from .row_loops import by_rows
 
 _GROUP = 8
 """Elements packed at once. That many rows after the last one kept are overwritten."""

@@ -7,13 +7,14 @@ order, so it needs no identity and need not commute. One that does commute is fo
 from typing import Any
 
 from ...compiler import machine
-from ...compiler.builder import Builder, Intrinsic, compose
+from ...compiler.builder import Builder, Intrinsic
 from ...compiler.ir import Value
+from ...operands.coordinates import with_field
+from ...operands.lines import by_rows, has_rows, on_line, row_from
 from ...primitives.runs import RUN, fold_strided
 from ...primitives.serial import fold_range, map_independent_range, map_range, scan_range
 from .cells import carry_in, cell, load_rows, publish, stack_table
 from .native import fetch_add, prefetch
-from .row_loops import by_rows, has_rows
 from .spool import spool_for
 
 LANES = 32
@@ -22,25 +23,33 @@ TILE = RUN * LANES
 
 @Intrinsic
 def _with(builder: Builder, job: Value, field: Value, value: Value) -> Value:
-    fields = zip(job.type.cls.field_names, job.items, strict=True)
-    return compose(job.type, [value if name == field.type.value else item for name, item in fields])
+    return with_field(job, field.type.value, value)
 
 
 def map_block(job: Any, size: int, grain: int, is_large: bool, tuning: Any, team: Any, block: int, worker: int) -> None:
+    """A large job goes in chunks, which are prefetched and spooled. A row may end within one."""
     start = block * grain
     stop = min(start + grain, size)
     if not tuning.independent:
         by_rows(map_range, job, start, stop)
         return
-    spool = spool_for(job.sink, job.source, tuning.chunk, is_large & job.stores_everywhere)
-    first, chunk = start, tuning.chunk if spool.is_on else grain
-    while first < stop:
-        end = min(first + chunk, stop)
-        if spool.is_on:
-            prefetch(job.source, first + tuning.lead, tuning.chunk)
-        by_rows(map_independent_range, _with(job, "sink", spool.sink_from(first)), first, end)
-        spool.send(first, end - first, first == start, end == stop)
-        first = end
+    may_spool = job.stores_everywhere and not has_rows(job.sink)
+    spool = spool_for(job.sink, job.source, tuning.chunk, is_large & may_spool)
+    is_chunked = is_large if has_rows(job) else spool.is_on
+    at, first, chunk = start, start, tuning.chunk if is_chunked else grain
+    while at < stop:
+        row, row_end = row_from(job, at, stop)
+        while at < row_end:
+            if is_chunked and at == first:
+                prefetch(row.source, at + tuning.lead, tuning.chunk)
+                if not spool.is_on:
+                    prefetch(row.sink, at + tuning.lead, tuning.chunk)
+            end = min(row_end, first + chunk)
+            on_line(map_independent_range, _with(row, "sink", spool.sink_from(first)) if may_spool else row, at, end)
+            at = end
+            if at == min(first + chunk, stop):
+                spool.send(first, at - first, first == start, at == stop)
+                first = at
 
 
 def blocks_in_turn(

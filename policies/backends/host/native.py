@@ -2,20 +2,17 @@
 
 from collections.abc import Callable, Container
 
-from ...compiler.builder import Builder, Intrinsic, compose, index
+from ...compiler.builder import Builder, Intrinsic, index
 from ...compiler.ir import Operand, Value
 from ...compiler.objects import python_int
-from ...compiler.types import ADDRESS, POINTER, Instance, Stream, Tuple
-from . import jit
+from ...compiler.types import ADDRESS, POINTER, Stream
+from ...operands.coordinates import replace_streamed
+from ...operands.lines import addresses_in_order
+from .jit import has_feature
 
 CACHE_LINE = 64
 REALTIME, MONOTONIC = 0, 1
 """Clocks, as `clock_gettime` numbers them."""
-
-
-def has_feature(name: str) -> bool:
-    """Whether kernels are compiled for a processor with this extension, as LLVM names it."""
-    return f"+{name}" in jit.target()[2].split(",")
 
 
 def _at(builder: Builder, memory: Value, word: Value) -> Operand:
@@ -57,17 +54,7 @@ def call_c(builder: Builder, function: Value, *arguments: Value) -> Value:
 
 def replace_streams(operand: Value, replace: Callable[[Value], Value], through: Container[str] | None = None) -> Value:
     """Change each array that is accessed at the operand's own index; if `through` is given, by way of those fields."""
-    match operand.type:
-        case Stream():
-            return replace(operand)
-        case Instance(cls=cls):
-            followed = [name in cls.streamed and (through is None or name in through) for name in cls.field_names]
-        case Tuple():
-            followed = [True] * len(operand.items)
-        case _:
-            return operand
-    pairs = zip(operand.items, followed, strict=True)
-    return compose(operand.type, [replace_streams(item, replace, through) if is_it else item for item, is_it in pairs])
+    return replace_streamed(operand, lambda leaf: replace(leaf) if isinstance(leaf.type, Stream) else leaf, through)
 
 
 def streams(operand: Value, through: Container[str] | None = None) -> list[Value]:
@@ -93,8 +80,6 @@ def _locality() -> int:
 @Intrinsic
 def prefetch(builder: Builder, operand: Value, start: Value, count: Value) -> None:
     """Start fetching a constant `count` of a range's elements into the cache. Past its end that is harmless."""
-    for stream in dense_streams(operand):
-        size = stream.type.dtype.itemsize
-        first = builder.offset(stream.parts[0], builder.compute("mul", start.parts[0], index(size)))
+    for first, size in addresses_in_order(builder, operand, start.parts[0]):
         for line in range(0, count.known * size, CACHE_LINE):
             builder.append("prefetch", (), (builder.offset(first, index(line)),), _locality())

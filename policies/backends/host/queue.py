@@ -11,7 +11,7 @@ from ...compiler import ir
 from ...compiler.types import ADDRESS, PY_INT, Instance, Layout, Static, Stream
 from ...execution.jobs import Job, JobInfo
 from ...execution.prologue import Arguments, entry_of
-from ...execution.queue import DENSE, Binary, Queue, compiled
+from ...execution.queue import DENSE, Binary, Queue, compiled, known_strides
 from ...execution.steps import NO_BOX, Box, Steps
 from ...memory.buffer import Buffer, address_of
 from ...memory.place import HOST
@@ -67,7 +67,9 @@ class HostQueue(Queue[_Kernel]):
 
     def layout(self, buffer: Buffer, slot: Slot) -> Layout:
         # Loads here never assume alignment, so one kernel serves both.
-        return DENSE if type(slot.type) is Stream and buffer.is_dense else Layout(len(buffer.shape))
+        if type(slot.type) is not Stream:
+            return Layout(len(buffer.shape))
+        return DENSE if buffer.is_dense else Layout(len(buffer.shape), known_strides=known_strides(buffer))
 
     def build(self, info: JobInfo, kind: Instance, prologue: Instance | None) -> _Kernel:
         recipe = recipe_for(info, self.folds_in_order)

@@ -8,11 +8,11 @@ from typing import Any
 
 from ...compiler import machine
 from ...compiler.types import Node
+from ...operands.lines import by_rows
 from .cells import load_rows, stack_table
 from .lanes import combine_lanes, lanes_of, load_lanes, scan_lanes, spread_last, store_lanes
 from .native import prefetch
 from .pipeline import run_pipeline
-from .row_loops import by_rows
 from .spool import spool_for
 
 

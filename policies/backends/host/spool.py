@@ -15,7 +15,8 @@ from ...compiler.ir import Constant, Operand, Value
 from ...compiler.memory_access import advance
 from ...compiler.objects import python_bool, python_int
 from ...compiler.types import ADDRESS, POINTER, Node
-from .native import CACHE_LINE, call_c, dense_streams, has_feature, replace_streams
+from .jit import has_feature
+from .native import CACHE_LINE, call_c, dense_streams, replace_streams
 
 _LINE = f"uint64x{CACHE_LINE // 8}"
 _WRITTEN_FIELDS = ("base", "ranges")

@@ -1,0 +1,255 @@
+"""Chooses the order in which a large map visits n-d arrays. Its elements may go in any order, and these suit memory.
+
+The axes are first put in the order of the output's strides, and merged where every array allows it. What still has
+several axes is cut into tiles, each a few lines side by side:
+
+- On a CPU a line runs along the output's inner axis. Tiles pay where an input runs along another axis, so that both
+  stay in the cache, or where rows are so short that it is better to go down them.
+- On a GPU neighbouring items take neighbouring cells of the inner axis, and each has a short line across it. So an
+  item divides its number up once, has several loads in flight, and reuses what the windows of a stencil share.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+from ..compiler import machine
+from ..compiler.builder import Builder, Intrinsic, index
+from ..compiler.ir import Operand, Value
+from ..compiler.types import Literal, Node, Stream
+from ..memory.buffer import Buffer
+from ..operands import shaped, windows
+from ..operands.capture import Captured
+from ..operands.closures import node
+from ..operands.coordinates import as_tuple, unravelled
+from ..operands.lines import along, interior, moved, on_line
+from ..operands.shaped import Shape
+from ..support.sizes import divide_up, is_late
+from .jobs import Copy, Job, job_info
+
+FEWEST_TO_REORDER = 1 << 17
+"""Fewer elements stay in a CPU's cache, and do not fill a GPU, in any order."""
+_SHORT_ROW = 16
+_CPU_LINE, _CPU_LINES = 32, 128
+_GPU_LINE, _GPU_LINE_WITH_LOOPS, _WARP = 8, 4, 32
+_GPU_GROUP = (4, 32)
+
+
+class Walk(NamedTuple):
+    """A map whose arrays have been conformed to one shape."""
+
+    job: Job
+    shape: Shape
+    inner: int
+    """The axis along which the output lies."""
+    across: int | None
+    """Another axis along which an input lies."""
+    is_turned: bool
+    """Whether all the inputs lie along that."""
+
+
+@Intrinsic
+def corner_of(builder: Builder, item: Value, counts: Value, axes: Value, steps: Value) -> Value:
+    """Take an item's number as digits with these `counts`. Each digit moves so many `steps` along one of the `axes`."""
+    numbers = [[each.value for each in constants.type.items] for constants in (axes, steps)]
+    position: list[Operand] = [index(0)] * (max(numbers[0]) + 1)
+    extents = [index(each.type.value) if isinstance(each.type, Literal) else each.parts[0] for each in counts.items]
+    for digit, axis, step in zip(unravelled(builder, item.parts[0], extents), *numbers, strict=True):
+        position[axis] = builder.compute("add", position[axis], builder.compute("mul", digit, index(step)))
+    return as_tuple(position)
+
+
+class Tiles(Node):
+    """A `for_each` with an item for each tile. Its lines have `length` cells along `axis`."""
+
+    job: Any
+    shape: Any
+    counts: Any
+    axes: Any
+    steps: Any
+    axis: int
+    length: int
+    beside: int
+    """The axis along which a tile has `lines` lines."""
+    lines: int
+    primitive = "for_each"
+
+    def corner(self, item: int) -> Any:
+        return corner_of(item, self.counts, self.axes, self.steps)
+
+    def room(self, corner: Any, axis: int, most: int) -> int:
+        return min(most, int(self.shape[axis] - corner[axis]))
+
+    def run(self, item: int) -> None:
+        corner = self.corner(item)
+        length = self.room(corner, self.axis, self.length)
+        for k in range(self.room(corner, self.beside, self.lines)):
+            on_line(_run_between, along(self.job, self.shape, moved(corner, self.beside, k), self.axis), 0, length)
+
+
+class Strands(Tiles):
+    """Tiles of one short line. Some items lie outside the shape along `beside` and along `inner`."""
+
+    inner: int
+
+    def run(self, item: int) -> None:
+        corner = self.corner(item)
+        if self.room(corner, self.inner, 1) < 1 or self.room(corner, self.beside, 1) < 1:
+            return
+        line, length = along(self.job, self.shape, corner, self.axis), self.room(corner, self.axis, self.length)
+        inner, low, high = interior(line, 0, length)
+        if high - low == self.length:
+            _run_unrolled(line if inner is None else inner, 0, self.length)
+        else:
+            for i in range(length):
+                line.run(i)
+
+
+def _run_between(job: Any, start: int, stop: int) -> None:
+    machine.allow_simd()
+    for i in range(start, stop):
+        job.run(i)
+
+
+def _run_unrolled(job: Any, i: int, stop: int) -> None:
+    """By recursion, which puts every load ahead of the first store."""
+    if i < stop:
+        value = job.source.load(i)
+        _run_unrolled(job, i + 1, stop)
+        if job.stores_everywhere or value is not None:
+            job.sink.store(i, value)
+
+
+def _several_strides(job: Job) -> list[Buffer]:
+    leaves = (job.leaves[slot.position] for slot in job.info.memory if slot.streamed)
+    return [leaf for leaf in leaves if len(leaf.shape) > 1]
+
+
+def _common_shape(job: Job) -> Shape | None:
+    """Return the shape of the job's coordinates or, with none, one that splits the axes of each of its arrays."""
+    for first, rank in shaped.coordinates_in(job.info.type):
+        shape = tuple(job.leaves[first + 1 : first + 1 + rank])
+        return shape if math.prod(shape) == job.size else None
+    remaining, found = [list(each.shape) for each in _several_strides(job)], []
+    while remaining and all(remaining):
+        found.append(extent := min(each[-1] for each in remaining))
+        for each in remaining:
+            if each[-1] == extent:
+                each.pop()
+            elif each[-1] % extent:
+                return None
+            else:
+                each[-1] //= extent
+    return tuple(found[::-1])
+
+
+def _strides_in(buffer: Buffer, shape: Shape) -> Shape:
+    whole = buffer if len(buffer.shape) > 1 else shaped.unflattened(buffer, shape)
+    assert whole is not None
+    return tuple(-stride if stride < 0 else stride for stride in whole.strides)
+
+
+def _inner_axis(strides: Shape, shape: Shape) -> int | None:
+    moving = [axis for axis, extent in enumerate(shape) if extent > 1 and strides[axis] != 0]
+    return min(moving, key=strides.__getitem__, default=None)
+
+
+def _conformed(job: Job) -> tuple[Job, Shape] | None:
+    shape = _common_shape(job)
+    leaves = None if shape is None or len(shape) < 2 else shaped.conformed(job.info.type, job.leaves, shape)
+    return None if leaves is None or shape is None else (Job(job.info, leaves, job.size, job.error), shape)
+
+
+def _output_strides(job: Job, shape: Shape) -> Shape:
+    outputs = (job.leaves[slot.position] for slot in job.info.written if slot.streamed)
+    return next((_strides_in(each, shape) for each in outputs), tuple(range(len(shape), 0, -1)))
+
+
+def _in_order_of_output(job: Job) -> Job:
+    """Transpose all the arrays alike, so that the output is written as it lies."""
+    streamed = [slot for slot in job.info.slots if slot.streamed]
+    if not all(type(slot.type) is Stream for slot in streamed) or (found := _conformed(job)) is None:
+        return job
+    leaves, shape = found[0].leaves, found[1]
+    order = sorted(range(len(shape)), key=_output_strides(*found).__getitem__, reverse=True)
+    if order == sorted(order):
+        return job
+    for slot in streamed:
+        whole = shaped.unflattened(job.leaves[slot.position], shape)
+        assert whole is not None
+        extents, strides = (tuple(each[axis] for axis in order) for each in (shape, whole.strides))
+        leaves[slot.position] = whole.view(0, extents, strides).flat()
+    return found[0]
+
+
+def _walk_of(job: Job, shape: Shape) -> Walk:
+    inner = _inner_axis(_output_strides(job, shape), shape)
+    assert inner is not None
+    arrays = [(slot, job.leaves[slot.position]) for slot in job.info.used if slot.position in job.info.reads]
+    # An array that is not streamed, and has the shape's rank, is most likely a stencil's grid.
+    inputs = [
+        _strides_in(buffer, shape)
+        for slot, buffer in arrays
+        if slot.streamed or (type(slot.type) is Stream and len(buffer.shape) == len(shape))
+    ]
+    axes = [_inner_axis(strides, shape) for strides in inputs if strides[inner] != 0]
+    across = next((axis for axis in axes if axis != inner), None)
+    return Walk(job, shape, inner, across, across is not None and all(axis == across for axis in axes))
+
+
+def tiled(cls: type[Tiles], walk: Walk, tile: dict[int, int], *more: Any, group: dict[int, int] | None = None) -> Job:
+    """`tile` has the extents along its lines and beside them. Neighbouring items take a `group` of tiles."""
+    job, shape, group = walk.job, walk.shape, group or {}
+    spans = {axis: tile.get(axis, 1) * group.get(axis, 1) for axis in range(len(shape))}
+    order = sorted(spans, key=lambda axis: axis == walk.inner)
+    counts = [divide_up(shape[axis], spans[axis]) for axis in order]
+    steps = [*map(spans.__getitem__, order), *(tile.get(axis, 1) for axis in group)]
+    kind, leaves = node(
+        cls,
+        *(Captured(job.info.type, job.leaves), shape, (*counts, *map(Literal, group.values()))),
+        *(tuple(map(Literal, each)) for each in ([*order, *group], steps)),
+        *(Literal(number) for pair in tile.items() for number in pair),
+        *more,
+    )
+    return Job(job_info(kind), leaves, math.prod((*counts, *group.values())), job.error)
+
+
+def _for_cpu(walk: Walk) -> Job | None:
+    shape, inner = walk.shape, walk.inner
+    others = [axis for axis in range(len(shape)) if axis != inner and shape[axis] >= _SHORT_ROW]
+    if shape[inner] < _SHORT_ROW and others:
+        down = walk.across if walk.across in others else others[-1]
+        return tiled(Tiles, walk, {down: _CPU_LINE * _CPU_LINES // _SHORT_ROW, inner: _SHORT_ROW})
+    if walk.across is not None:
+        return tiled(Tiles, walk, {inner: _CPU_LINE, walk.across: _CPU_LINES})
+    if inner != len(shape) - 1 and others:
+        return tiled(Tiles, walk, {inner: _CPU_LINE * _CPU_LINES, others[-1]: 4})
+    return None
+
+
+def _for_gpu(walk: Walk) -> Job | None:
+    shape, inner, info = walk.shape, walk.inner, walk.job.info
+    length = _GPU_LINE_WITH_LOOPS if info.loops else _GPU_LINE
+    others = [axis for axis in range(len(shape)) if axis != inner and shape[axis] >= length]
+    has_windows = windows.has_windows(info.type)
+    if shape[inner] < _WARP or not others or (info.loops and not has_windows):
+        return None
+    axis = walk.across if walk.across in others else others[0]
+    beside = next((each for each in others[::-1] if each != axis), inner)
+    group = dict(zip((beside, inner), _GPU_GROUP, strict=True)) if has_windows and beside != inner else {}
+    return tiled(Strands, walk, {axis: length, beside: 1}, Literal(inner), group=group)
+
+
+def walk_of(job: Job) -> Job | Walk:
+    """Return a walk over a job's axes, or a job that has none worth walking."""
+    kind = job.info.type
+    if not issubclass(kind.cls, Copy) or not (shaped.coordinates_in(kind) or _several_strides(job)):
+        return job
+    if is_late(job.size) or job.size < FEWEST_TO_REORDER:
+        return job
+    job = _in_order_of_output(job)
+    found = _conformed(job)
+    return job if found is None else _walk_of(*found)
+
+
+def in_tiles(walk: Walk, is_gpu: bool) -> Job:
+    return (_for_gpu if is_gpu else _for_cpu)(walk) or walk.job
