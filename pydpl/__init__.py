@@ -7,7 +7,7 @@ from .policies.backends.sycl.bootstrap import announce_cpu_runtime as _announce_
 from .policies.support.lazy import importer as _importer
 
 if _typing.TYPE_CHECKING:
-    from . import atomic, stl, views
+    from . import atomic, random, stl, views
     from .algorithms.expanding import expand, join
     from .algorithms.extremes import (
         is_heap,
@@ -84,6 +84,7 @@ if _typing.TYPE_CHECKING:
         unique,
         unique_copy,
     )
+    from .algorithms.shuffling import shuffle
     from .algorithms.sorted_ranges import (
         binary_search,
         includes,
@@ -126,6 +127,7 @@ if _typing.TYPE_CHECKING:
 
 _HOMES = {
     ".atomic": "",
+    ".random": "",
     ".stl": "",
     ".stl.iterators": "make_direct_iterator",
     ".views": "",
@@ -157,6 +159,7 @@ _HOMES = {
         "copy_if indices_if partition partition_copy remove remove_copy remove_copy_if remove_if stable_partition "
         "unique unique_copy"
     ),
+    ".algorithms.shuffling": "shuffle",
     ".algorithms.sorted_ranges": (
         "binary_search includes inplace_merge lower_bound merge set_difference set_intersection "
         "set_symmetric_difference set_union upper_bound"
@@ -253,6 +256,7 @@ __all__ = [
     "partition",
     "partition_copy",
     "partition_point",
+    "random",
     "record",
     "reduce",
     "reduce_by_index",
@@ -285,6 +289,7 @@ __all__ = [
     "set_union",
     "shift_left",
     "shift_right",
+    "shuffle",
     "sort",
     "sort_by_key",
     "sorted",

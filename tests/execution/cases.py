@@ -3,6 +3,7 @@
 import collections
 
 import numpy as np
+from philox_oracle import permutation
 
 import pydpl as dpl
 
@@ -168,6 +169,10 @@ CASES = {
     "adjacent_difference": (lambda p, x, y, k: dpl.adjacent_difference(p, x), lambda x, y, k: np.diff(x, prepend=0)),
     "rotate_copy": (lambda p, x, y, k: dpl.rotate_copy(p, x, 3), lambda x, y, k: np.roll(x, -3)),
     "rotate": (then_x(dpl.rotate, 3), lambda x, y, k: np.roll(x, -3)),
+    "shuffle": (
+        in_place(lambda p, x, y, k: dpl.shuffle(p, x, seed=k)),
+        lambda x, y, k: x[permutation(len(x), k)],
+    ),
     "shift_left": (then_x(dpl.shift_left, 3), lambda x, y, k: np.r_[x[3:], x[-3:]]),
     "shift_right": (then_x(dpl.shift_right, 3), lambda x, y, k: np.r_[x[:3], x[:-3]]),
     "remove": (lambda p, x, y, k: dpl.remove(p, x, k), lambda x, y, k: x[x != k]),

@@ -3,6 +3,7 @@
 import elements
 import numpy as np
 from elements import assert_permutation, assert_same, fetched
+from philox_oracle import permutation
 from trial import applied, checks, itself, leading, run_heads, scalar
 
 
@@ -40,6 +41,12 @@ def permutes(t):
         t.gives(expected.reshape(x.shape), t.input(x), *arguments)
     else:
         t.leaves(expected, x, *arguments)
+
+
+@checks("shuffle")
+def shuffles(t):
+    x, seed = t.values(t.dtype(), t.shape()), int(t.rng.integers(2**64, dtype=np.uint64))
+    t.leaves(x.ravel()[permutation(x.size, seed)], x, seed=seed)
 
 
 @checks("transform")
