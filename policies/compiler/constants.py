@@ -103,6 +103,8 @@ def _builtin_type(value: Any) -> Type | None:
             return static_type(np.dtype(value))
         except TypeError:
             return None
+    if isinstance(value, type) and "_pydpl_constructor" in vars(value):
+        return Static(vars(value)["_pydpl_constructor"])
     if vars(np).get(name) is value:
         return Builtin(f"np.{name}")
     prefix = _PREFIXES.get(_module_of(value))
