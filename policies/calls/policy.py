@@ -6,6 +6,7 @@ from typing import Any, NoReturn, Self, SupportsIndex, cast
 from ..backends.host.queue import HostQueue, host_queue
 from ..execution.call import Call
 from ..execution.executor import Executor
+from ..execution.journals import Console
 from ..execution.plan import HOST_WORK, Miss
 from ..execution.queue import Queue
 from ..execution.stream import Stream
@@ -121,7 +122,8 @@ class Policy(Executor):
             has_futures = any(is_future(leaf) for leaf, _ in reading.touched)
             if has_futures and type(outcome := algorithm.start(self, (self,), arguments)) is not Miss:
                 return outcome
-        return algorithm.run_at_once(Executor(self._queue, self._is_strict), arguments)
+        with Console():
+            return algorithm.run_at_once(Executor(self._queue, self._is_strict), arguments)
 
     def _submit(self, work: HostWork) -> Future[Any]:
         call = Call(self._stream, work, ())

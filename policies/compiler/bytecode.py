@@ -47,7 +47,7 @@ _COMPARISONS = {"<": "lt", "<=": "le", "==": "eq", "!=": "ne", ">": "gt", ">=": 
 _UNARY = {"UNARY_NEGATIVE": "neg", "UNARY_POSITIVE": "pos", "UNARY_INVERT": "invert", "UNARY_NOT": "not_"}
 _UNARY |= {"TO_BOOL": "truth"}
 _IGNORED = {"RESUME", "NOP", "NOT_TAKEN", "EXTENDED_ARG", "PRECALL", "KW_NAMES", "MAKE_CELL", "COPY_FREE_VARS"}
-_IGNORED |= {"CONVERT_VALUE", "SET_FUNCTION_ATTRIBUTE"}
+_IGNORED |= {"SET_FUNCTION_ATTRIBUTE"}
 _CONSTRUCTS = {
     **dict.fromkeys(("DELETE_GLOBAL", "DELETE_FAST", "DELETE_SUBSCR", "DELETE_DEREF", "DELETE_ATTR"), "`del`"),
     **dict.fromkeys(("BUILD_MAP", "BUILD_CONST_KEY_MAP", "DICT_MERGE", "DICT_UPDATE"), "a dict"),
@@ -249,7 +249,11 @@ class _Reader:
             case "BUILD_SLICE":
                 self._push("slice", self._pop(argument))
             case "FORMAT_VALUE" | "FORMAT_SIMPLE" | "FORMAT_WITH_SPEC":
-                self._push("format", self._pop(1 - _growth(instruction)))
+                operands = self._pop(1 - _growth(instruction))
+                self._convert(operands[0], argument & 3)
+                self._push("format", operands)
+            case "CONVERT_VALUE":
+                self._convert(self._named(1), argument)
             case "BUILD_STRING":
                 self._push("text", self._pop(argument))
             case "MAKE_FUNCTION":
@@ -265,6 +269,12 @@ class _Reader:
             case _:
                 return False
         return True
+
+    def _convert(self, value: str, conversion: int) -> None:
+        """Apply an f-string's `!s`, `!r` or `!a`."""
+        if conversion:
+            self._emit("constant", _SCRATCH, (), str if conversion == 1 else repr)
+            self._emit("call", value, (_SCRATCH, value), ())
 
     def _call(self, at: int) -> None:
         keywords = ()

@@ -1,5 +1,6 @@
 """What can be learnt from a code object without compiling it: its identity, and the outside names it uses."""
 
+import builtins
 import dataclasses
 import dis
 import hashlib
@@ -16,6 +17,7 @@ from ..support.errors import CompileError
 
 MOST_BYTECODE = 256 << 10
 _MOST_REMEMBERED = 4096
+_OF_A_LITERAL_CALL = ("LOAD_CONST", "PUSH_NULL", "PRECALL", "CALL", "EXTENDED_ARG")
 
 
 @dataclasses.dataclass
@@ -47,13 +49,21 @@ class Code:
         self._unowned: set[str] = set()
         self.stores = False
         """Whether it assigns to any subscript."""
+        self.raises_values = False
+        """Whether it may raise an exception whose arguments are not literals."""
         self._collect_usage(code, frozenset((*self.parameters, *code.co_freevars)))
 
     def _collect_usage(self, code: CodeType, visible: frozenset[str]) -> None:
         chain: Usage | None = None
+        is_literal_exception = False
         for instruction in dis.get_instructions(code):
             operation, argument = instruction.opname, instruction.argval
             self.stores |= operation == "STORE_SUBSCR"
+            is_literal_exception &= not instruction.is_jump_target
+            self.raises_values |= operation == "RAISE_VARARGS" and not is_literal_exception
+            if operation not in _OF_A_LITERAL_CALL:
+                is_global_class = operation == "LOAD_GLOBAL" and isinstance(vars(builtins).get(argument), type)
+                is_literal_exception = is_global_class or operation in ("LOAD_ASSERTION_ERROR", "LOAD_COMMON_CONSTANT")
             if operation == "EXTENDED_ARG":
                 continue
             if operation in ("LOAD_ATTR", "LOAD_METHOD") and (chain is None or instruction.is_jump_target):

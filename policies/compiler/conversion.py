@@ -22,6 +22,7 @@ from .types import (
     Huge,
     Maybe,
     Memory,
+    Message,
     Namespace,
     NamesWithOperators,
     Progression,
@@ -100,7 +101,7 @@ def truth(builder: Builder, value: Value) -> Operand:
             return builder.compute("ne", value.parts[2], index(0))
         case Static():
             return Constant("bool", bool(value.type.value))
-        case Composite() if not isinstance(value.type, Tuple | Namespace):
+        case Composite() if not isinstance(value.type, Tuple | Namespace | Message):
             return Constant("bool", True)
     raise RefusalError(f"the truth value of a {value.type} is ambiguous")
 

@@ -1,6 +1,7 @@
 """Errors found while compiling, and errors that a kernel reports while running."""
 
 import builtins
+import hashlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -30,13 +31,21 @@ class RefusalError(CompileError):
 
 
 class Failure(NamedTuple):
-    """An exception that a kernel can report. Only its number reaches the kernel, never its text."""
+    """An exception that a kernel can report. The kernel has only its number, never its text."""
 
     exception: str | int
     """The name of a built-in class, or the slot of a captured one."""
     arguments: tuple[Any, ...]
     where: Location | None
     keywords: tuple[tuple[str, Any], ...] = ()
+    template: str = ""
+    """If the arguments have numbers that only the kernel knows: how to make them all."""
+    journal: int = -1
+    """Then the slot of the journal that those are left in."""
+
+    @property
+    def fingerprint(self) -> int:
+        return int.from_bytes(hashlib.sha256(repr(self).encode()).digest()[:7])
 
     def instance(self, operands: Sequence[Any]) -> BaseException:
         cls = getattr(builtins, self.exception) if isinstance(self.exception, str) else operands[self.exception]
@@ -44,7 +53,7 @@ class Failure(NamedTuple):
         try:
             error = cls(*self.arguments, **dict(self.keywords))
         except Exception:
-            # Its constructor wanted a number that stayed in the kernel. The class is what callers catch.
+            # Its constructor wanted a value that stayed in the kernel. The class is what callers catch.
             error = cls.__new__(cls, *self.arguments)
         if self.where is not None:
             error.add_note(f"Raised in a kernel by\n  {self.where}")

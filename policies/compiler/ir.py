@@ -148,6 +148,7 @@ class Routine:
     """The blocks whose jump repeats a loop."""
     user_loops: dict[int, Operand | None] = dataclasses.field(default_factory=dict)
     """The first block of each loop that a user wrote, and the most rounds that it has, if it is a `for` loop."""
+    prints: bool = False
     is_rare: bool = False
     """Whether it almost never runs, and so is kept out of the way."""
     is_called: bool = False

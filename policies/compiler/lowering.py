@@ -9,7 +9,7 @@ import functools
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
-from . import bounds, builtin_calls, messages, objects
+from . import bounds, builtin_calls, journals, messages, objects
 from .builder import Builder, UnreachableError, compose, tuple_of
 from .bytecode import Statement
 from .code import Code, Location
@@ -303,6 +303,8 @@ class Lowering:
             key = f"outside {name}"
             captured[key] = self.inputs[key] if self.outside is None else self.outside(name)
         captured.update(zip(source.co_varnames[source.co_argcount - len(defaults) :], defaults, strict=False))
+        if code.raises_values and journals.CAPTURED_AS in self.inputs:
+            captured[journals.CAPTURED_AS] = self.inputs[journals.CAPTURED_AS]
         template: Composite = Function((), tuple(captured), code)
         return compose(template, list(captured.values()))
 
@@ -311,10 +313,10 @@ class Lowering:
         if isinstance(raised, ExceptionClass) or (
             isinstance(raised, Builtin) and builtin_calls.is_exception(raised.name)
         ):
-            raised = self.builder.call(exception).type
-        if not isinstance(raised, Raisable):
+            exception = self.builder.call(exception)
+        if not isinstance(exception.type, Raisable):
             raise RefusalError(f"`raise` needs an exception, not {raised}")
-        raise self.builder.fail(raised.exception, raised.arguments, raised.keywords)
+        raise journals.fail(self.builder, exception, self.inputs.get(journals.CAPTURED_AS))
 
 
 def _most_rounds(first: Statement, header: _Edge) -> Operand | None:

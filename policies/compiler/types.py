@@ -363,10 +363,11 @@ class Static(Type):
         return "str" if isinstance(self.value, str) else getattr(self.value, "__name__", str(self.value))
 
 
-class Message(Type):
-    """Text with a gap for a value that only the kernel knows. It is good for an exception, and for nothing else."""
+class Message(Composite):
+    """Text that the host makes of these items, the last of which are `keywords`. It can only be printed or raised."""
 
-    text: str
+    operation: str
+    keywords: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         return "text made from a value that is not a constant"
@@ -408,12 +409,11 @@ class ExceptionClass(Type):
     slot: int = -1
 
 
-class Raisable(Type):
+class Raisable(Composite):
     """An exception, ready for `raise`: a built-in class by name or a captured one by slot, and its arguments."""
 
     exception: str | int
-    arguments: tuple[Any, ...] = ()
-    keywords: tuple[tuple[str, Any], ...] = ()
+    keywords: tuple[str, ...] = ()
 
 
 class Unsupported(Type):

@@ -18,6 +18,7 @@ from ..operands.slots import Slot
 from ..support.errors import AccessError
 from ..support.script import NotKnownError
 from ..support.sizes import surely
+from . import journals
 from .executor import Executor
 from .jobs import Copy, Job, job_info
 from .staging import run_staged
@@ -49,13 +50,18 @@ def run(policy: Executor, job: Job) -> Any:
     used = [(leaves[slot.position], slot.position in info.writes) for slot in info.used]
     if planner is None:
         _wait_for(used)
-    elif distant:
+    elif distant or info.prints:
         raise NotKnownError
     else:
         for each in used:
             planner.touch(*each)
     if info.written:
         job = _with_inputs_read_first(policy, job)
+    if info.explains:
+        job = journals.with_room_for_a_failure(place, planner, job)
+    if info.prints:
+        with journals.printing(place, job) as job:
+            return run_staged(queue, job) if distant else queue.run(job)
     return queue.submit(planner, job) if planner else run_staged(queue, job) if distant else queue.run(job)
 
 

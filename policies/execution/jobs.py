@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ..compiler.journals import Cells
 from ..compiler.types import PY_INT, Instance, Memory, Node, Tuple, Type, strong
 from ..operands.analysis import effects_of, element_of
 from ..operands.nodes import Discarded
@@ -77,6 +78,10 @@ class JobInfo:
         self.memory = [slot for slot in self.slots if isinstance(slot.type, Memory)]
         self.used = [slot for slot in self.memory if slot.position in self.reads | self.writes]
         self.written = [slot for slot in self.used if slot.position in self.writes]
+        journals = [slot.position for slot in self.used if type(slot.type) is Cells]
+        self.prints = [position for position in journals if position in self.writes]
+        self.explains = [position for position in journals if position not in self.writes]
+        """The journals for the numbers in its exceptions."""
         self.independent = all(slot.streamed for slot in self.written)
         """Whether the work for one element cannot touch what another's does."""
         self.overwritten = frozenset(

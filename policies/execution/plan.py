@@ -9,6 +9,7 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from ..compiler.journals import Cells
 from ..compiler.types import ExceptionClass
 from ..memory import ordering
 from ..memory.buffer import Buffer
@@ -142,10 +143,9 @@ class Planner(Steps):
         source = self.script.source
         self.script.constant(job.info)  # Its failures name lines of functions that nothing else may remember.
         launch = f"stream.launch({', '.join(map(source, arguments))})"
-        classes = {
-            slot.position: job.leaves[slot.position] for slot in job.info.slots if type(slot.type) is ExceptionClass
-        }
-        error = f"{source(binary.error)}(status, {source(classes)})" if job.error is None else source(job.error)
+        needed = (slot.position for slot in job.info.slots if type(slot.type) in (ExceptionClass, Cells))
+        leaves = {position: job.leaves[position] for position in needed}
+        error = f"{source(binary.error)}(status, {source(leaves)})" if job.error is None else source(job.error)
         self._is_brief &= is_brief
         self._can_fail |= bool(binary.failures)
         if self._is_synchronous:

@@ -16,6 +16,7 @@ from ..compiler.builder import Builder, Intrinsic, tuple_of
 from ..compiler.constants import static_type
 from ..compiler.conversion import convert
 from ..compiler.ir import Routine, Value
+from ..compiler.late_failures import reported_late
 from ..compiler.memory_access import peek, poke
 from ..compiler.program import Program
 from ..compiler.types import ADDRESS, INT32, INT64, POINTER, Instance, Literal, Node, Scalar, Static, Tuple, Type
@@ -89,8 +90,8 @@ def _after_prologue(function: Any, packed: Any, prologue: Any, *rest: Any) -> No
 def entry_of(function: Any, packed: Sequence[Type], prologue: Instance | None, *rest: Type) -> Routine:
     """Compile `function(*packed, *rest)`. A prologue's parameters come between the two."""
     if prologue is None:
-        return Program().entry(function, *packed, *rest)
-    return Program().entry(_after_prologue, Static(function), Tuple(tuple(packed)), prologue, *rest)
+        return reported_late(Program().entry(function, *packed, *rest))
+    return reported_late(Program().entry(_after_prologue, Static(function), Tuple(tuple(packed)), prologue, *rest))
 
 
 class Arguments:

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..compiler import journals
 from ..compiler.builder import Intrinsic
 from ..compiler.code import Code, Usage, code_of
 from ..compiler.constants import number_of, static_type
@@ -51,6 +52,7 @@ from .reading import MISSING, Reading, Stored, is_future, waiting
 MOST_CAPTURES = 4096
 _DEEPEST = 100
 WHOLE = Usage(whole=True)
+_EMPTY_JOURNAL = Buffer(0, (0,), (8,), journals.CELL, None), 0
 
 
 class Captured(NamedTuple):
@@ -168,6 +170,10 @@ class _Walk:
         if (number := number_of(value)) is not None:
             self.leaves += reading.number(at, value)
             return number[0]
+        if value is print:
+            reading.require(at, "{0} is {1}", value)
+            self.leaves += _EMPTY_JOURNAL
+            return journals.JOURNAL
         if (known := static_type(value)) is not None:
             reading.require(at, "{0} is {1} or type({0}) is {2} and {0} == {1}", value, cls)
             return known
@@ -303,6 +309,10 @@ class _Walk:
             names.append(f"outside {name}")
             where = reading.follow(at, f"{{}}.__closure__[{k}].cell_contents")
             items.append(self._variable(value, code.variables.get(name, WHOLE), name, where))
+        if code.raises_values:
+            names.append(journals.CAPTURED_AS)
+            items.append(journals.JOURNAL)
+            self.leaves += _EMPTY_JOURNAL
         defaults = function.__defaults__ or ()
         reading.require(at, "len({0}.__defaults__) == {1}" if defaults else "not {0}.__defaults__", len(defaults))
         if source.co_kwonlyargcount:

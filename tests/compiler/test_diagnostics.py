@@ -96,7 +96,7 @@ def test_a_variable_that_was_not_assigned_raises(backend):
 @pytest.mark.parametrize(
     ("statement", "construct"),
     [
-        ("print(v)", "print"),
+        ("print(v, file=None)", "print"),
         ("v = {1: v}[1]", "dict"),
         ("v = {}", "dict"),
         ("v = [v, v]", "list"),

@@ -1,5 +1,6 @@
 """Turns OpenCL C into a kernel that dpctl can submit: directly, or through SPIR-V."""
 
+import hashlib
 from typing import Any
 
 from ...support.errors import CompileError, DeviceError
@@ -24,7 +25,14 @@ def build_kernel(place: SyclPlace, text: str) -> Any:
 
 
 def load_kernel(place: SyclPlace, code: str | bytes, name: str = KERNEL_NAME) -> Any:
-    """`code` is OpenCL C, or SPIR-V."""
+    """`code` is OpenCL C, or SPIR-V. dpctl never frees what a driver has built, so nothing is built twice."""
+    key = hashlib.sha256(code.encode() if isinstance(code, str) else code).digest(), name
+    if key not in place.built:
+        place.built[key] = _built(place, code, name)
+    return place.built[key]
+
+
+def _built(place: SyclPlace, code: str | bytes, name: str) -> Any:
     programs, form = place.dpctl.program, "source" if isinstance(code, str) else "spirv"
     # The first name is dpctl's coming one, beside which the second is deprecated.
     create = getattr(programs, f"create_kernel_bundle_from_{form}", None) or getattr(

@@ -39,6 +39,7 @@ class SyclPlace(DevicePlace):
         self.largest_allocation = device._native.max_mem_alloc_size
         self.wants_pinned = device.kind == "gpu"
         self.kernels: dict[Any, Any] = Table()
+        self.built: dict[Any, Any] = {}
         self.spare_queues: list[Any] = []
         self.plans: dict[Any, Any] = {}
         self._slabs: list[Any] = []
