@@ -19,6 +19,7 @@ from ..support.caches import note_new_kernel, remembered
 from ..support.sizes import surely
 from . import tiling
 from .jobs import Copy, Job, JobInfo, job_info
+from .journals import with_numbers
 from .steps import Immediate, Steps
 from .stream import Stream
 
@@ -33,7 +34,8 @@ class Binary(NamedTuple):
     failures: list[Failure]
 
     def error(self, status: int, leaves: Any) -> BaseException:
-        return self.failures[status - 1].instance(leaves)
+        failure = self.failures[status - 1]
+        return (with_numbers(failure, self.failures, leaves) if failure.template else failure).instance(leaves)
 
 
 def compiled(name: str, key: tuple[Any, ...], build: Callable[[], Binary]) -> Binary:

@@ -48,10 +48,10 @@ def test_raise_gives_the_class_the_message_and_the_line(policy):
 @pytest.mark.parametrize(
     ("statement", "error", "message"),
     [
-        ('raise ValueError(f"{name!s}: {v:5d} exceeds {2.5:.2f}")', ValueError, "size: ... exceeds 2.50"),
-        ('raise ValueError("%s: %d, 5%%" % (name, v))', ValueError, "size: ..., 5%"),
-        ('raise ValueError("{}: {n:x}".format(name, n=v) + str(v))', ValueError, "size: ......"),
-        ("raise LimitError(v)", LimitError, "..."),
+        ('raise ValueError(f"{name!s}: {v:5d} exceeds {2.5:.2f}")', ValueError, "size:     7 exceeds 2.50"),
+        ('raise ValueError("%s: %d, 5%%" % (name, v))', ValueError, "size: 7, 5%"),
+        ('raise ValueError("{}: {n:x}".format(name, n=v) + str(v))', ValueError, "size: 77"),
+        ("raise LimitError(v, unit=name)", LimitError, "7 size is too far"),
         ("assert v < 0, name", AssertionError, "size"),
         ("assert v < 0", AssertionError, ""),
         ("return range(1, 5, v - 7)[0]", ValueError, "range() arg 3 must not be zero"),
@@ -76,7 +76,7 @@ def test_assert_works_although_pytest_rewrites_it(backend):
         return v + 1
 
     assert dpl.transform(backend, X[:3], checked).tolist() == [1, 2, 3]
-    for value, message in [(-1, ""), (9, ""), (49, "far too large: ..."), (8, "eight")]:
+    for value, message in [(-1, ""), (9, ""), (49, "far too large: 49"), (8, "eight")]:
         with pytest.raises(AssertionError) as caught:
             dpl.transform(backend, np.array([1, value]), checked)
         assert str(caught.value) == message
