@@ -40,8 +40,9 @@ def run_all(gpu, n, offset=0):
     agree(step(times=2), np.sort(x[x > 0])[:100].sum())
     for length in (7, 333):
         rows = x[: n // length * length].reshape(-1, length)
-        agree(dpl.reduce(gpu, dpl.asarray(rows, gpu), axis=1), rows.sum(axis=1))
-        agree(dpl.inclusive_scan(gpu, dpl.asarray(rows, gpu), axis=1), rows.cumsum(axis=1))
+        for axis in (0, 1):
+            agree(dpl.reduce(gpu, dpl.asarray(rows, gpu), axis=axis), rows.sum(axis))
+            agree(dpl.inclusive_scan(gpu, dpl.asarray(rows, gpu), axis=axis), rows.cumsum(axis))
 
 
 if __name__ == "__main__":

@@ -8,7 +8,6 @@ from ...compiler import machine
 from ...compiler.builder import Builder, Intrinsic, index
 from ...compiler.ir import Value
 from ...compiler.types import NONE, Node
-from ...execution.jobs import Reduce
 from ...operands.order import inconsistent, lower_bound, upper_bound
 from ...primitives.merging import Merge
 from ...primitives.sorting import digit_of
@@ -136,23 +135,6 @@ class RankSort(Node):
 
     def run(self, i: int) -> None:
         self.put(int(self.key_of(self.element_at(i))), self.element_at(i))
-
-
-class ReduceRows(Reduce):
-    """Stores the fold of each `length` elements. The seed starts every one."""
-
-    length: int
-    totals: Any
-    primitive = "reduce_rows"
-
-    def length_of_rows(self) -> int:
-        return self.length
-
-    def put(self, row: int, total: Any) -> None:
-        self.totals.store(row, total)
-
-    def run(self, i: int) -> None:
-        self.put(i, self.fold.combine(self.load(i), self.load(i)))
 
 
 class RowHeads(Node):

@@ -27,10 +27,11 @@ from .turning import turned
 
 _unloader = Worker("pydpl-unloader")
 _VECTORED = Layout(vector=True)
+_VECTORED_BACKWARDS = Layout(1, vector=True)
 _MOST_BLOCKS = 2**31 - 1
 _MOST_LATE_WAVES = 8
 """Blocks that have nothing to do still take time to start, so a map of late size loops instead."""
-_SWEEPING = ("reduce", "reduce_rows", "find_first", "tally")
+_SWEEPING = ("reduce", "find_first", "tally")
 """Their blocks each work through many tiles."""
 _SLOT_WORDS = {"radix_pass": 256, "merge": 6}
 """What a block publishes, where that is no carry: a word for each digit, and a `Piece`. A word holds 32 bits."""
@@ -55,7 +56,7 @@ def _unload(place: CudaPlace, module: Any) -> None:
 
 
 def _result_type(info: JobInfo) -> Type:
-    if "fold" in info.type.cls.field_names:
+    if "seed" in info.type.cls.field_names:
         return info.fold_type("carry")
     return INT64 if info.primitive == "find_first" else NONE
 
@@ -75,6 +76,9 @@ class CudaQueue(Queue[_Kernel]):
     def layout(self, buffer: Buffer, slot: Slot) -> Layout:
         if slot.streamed and buffer.is_dense and surely(buffer.address % 16 == 0):
             return _VECTORED
+        is_backwards = slot.streamed and len(buffer.shape) == 1 and buffer.strides[0] == -buffer.dtype.itemsize
+        if is_backwards and surely((buffer.address + buffer.dtype.itemsize) % 16 == 0):
+            return _VECTORED_BACKWARDS
         return super().layout(buffer, slot)
 
     def in_tiles(self, walk: Walk) -> Job:
@@ -115,7 +119,7 @@ class CudaQueue(Queue[_Kernel]):
     def _grid(self, kernel: _Kernel, job: Job) -> tuple[int, int]:
         """Return the number of blocks, and the shared memory of each."""
         primitive, shape, size, limits = job.info.primitive, kernel.shape, at_most(job.size), self.limits
-        blocks = divide_up(size, shape.tile)
+        blocks = job.leaves[-1] if job.info.type.cls.field_names[-1] == "blocks" else divide_up(size, shape.tile)
         if primitive in _SWEEPING:
             blocks = smaller(blocks, shape.blocks_per_multiprocessor * limits.multiprocessors)
         if primitive == "tally":

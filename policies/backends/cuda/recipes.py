@@ -7,6 +7,7 @@ from ...execution.c_entries import FOLD_ENTRIES, Entry
 from ...execution.jobs import JobInfo
 from ...operands.analysis import element_of
 from .jobs import MergePass
+from .tuning import Shape
 
 INDEX = "int64_t"
 _SINGLES: dict[str, Type] = {"Flag": BOOL, "Small": INT32, "Large": INT64}
@@ -20,6 +21,8 @@ class Recipe(NamedTuple):
     held: Type | None = None
     """What a tile holds in shared memory."""
     flags: tuple[tuple[str, int], ...] = ()
+    shape: Shape | None = None
+    """Where the job decides it. Such a job also says, in its last field, how many `blocks` it takes."""
 
 
 def _right_shift(job: Any) -> Any:
@@ -31,7 +34,8 @@ def _item_of(job: Any, judged: Any) -> Any:
 
 
 def recipe_for(info: JobInfo) -> Recipe:
-    recipe = _folding(info) if "fold" in info.type.cls.field_names else _other(info)
+    """A job's class may give its own `recipe(info)`."""
+    recipe: Recipe = getattr(info.type.cls, "recipe", _folding if "fold" in info.type.cls.field_names else _other)(info)
     return recipe._replace(types=_SINGLES | recipe.types)
 
 
@@ -40,10 +44,7 @@ def _folding(info: JobInfo) -> Recipe:
     value = info.fold_type("accumulator")
     types = {"Value": value, "Carry": info.fold_type("carry")}
     entries = {**FOLD_ENTRIES, "load": Entry(job.load, "Value", (INDEX,))}
-    if info.primitive == "reduce_rows":
-        entries["length_of_rows"] = Entry(job.length_of_rows, "Large")
-        entries["emit"] = Entry(job.put, "void", (INDEX, "Value"))
-    if info.primitive in ("reduce", "reduce_rows"):
+    if info.primitive == "reduce":
         commutes = info.type.field("fold").field("commutes").value
         return Recipe(("slots", "warp", "stretch", info.primitive), types, entries, None, (("COMMUTES", commutes),))
     if info.primitive in ("scan_runs", "reduce_runs"):

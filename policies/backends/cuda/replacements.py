@@ -7,20 +7,23 @@ from ...memory.buffer import Buffer
 from ...operands.capture import Captured
 from ...operands.ranges import Range
 from ...primitives.single_pass import first_true, partition, run, select
-from .runs import fold_segments, reduce_by_keys, reduce_rows, scan_by_heads, scan_by_keys, scan_rows
+from .runs import fold_segments, reduce_by_keys, scan_by_heads, scan_by_keys, scan_rows
 from .sorting import merge_passes, radix_passes, smallest, sort, sort_into, sort_short_segments, tally
+from .sweeps import chunk_for, has_sweeps_for_rows, run_sweep
 
 __all__ = [
+    "chunk_for",
     "clear",
     "first_true",
     "fold_segments",
+    "has_sweeps_for_rows",
     "histogram",
     "merge_passes",
     "partition",
     "radix_passes",
     "reduce_by_keys",
-    "reduce_rows",
     "run_merge",
+    "run_sweep",
     "scan_by_heads",
     "scan_by_keys",
     "scan_rows",

@@ -16,9 +16,7 @@ from ...primitives import Folding, workspace
 from ...primitives.segments import Span, WithinSegments, initial
 from ...primitives.single_pass import counted, run
 from ...support.sizes import smaller
-from . import tuning
-from .jobs import ReduceRows, ReduceRuns, RowHeads, ScanRuns, SegmentHeads
-from .queue import CudaQueue
+from .jobs import ReduceRuns, RowHeads, ScanRuns, SegmentHeads
 
 
 def _common_fields(
@@ -76,19 +74,6 @@ def reduce_by_keys(
     room = smaller(firsts.size, totals.size)
     job = node(ReduceRuns, *_common_fields(keys, differ, NONE, values, folding), firsts, totals, room)
     return counted(policy, job, values.size)
-
-
-def reduce_rows(policy: Executor, values: Range, length: int, folding: Folding, sink: Range) -> None:
-    assert isinstance(policy._queue, CudaQueue)
-    values = workspace.within_reach(policy, values)
-    with workspace.written_locally(policy, folding.types.result, sink) as local:
-        if tuning.suits_a_warp_to_a_row(policy._queue.limits, sink.size, length):
-            seed = Captured(folding.types.carry, folding.seed)
-            job = node(ReduceRows, folding.has_init, seed, values, folding.operator, length, local)
-        else:
-            fields = _common_fields(_no_keys(values), NONE, node(RowHeads, length), values, folding)
-            job = node(ReduceRuns, *fields, ranges.discarded(0), local, local.size)
-        run(policy, job, values.size)
 
 
 def fold_segments(policy: Executor, source: Range, offsets: Range, span: Span, folding: Folding, sink: Range) -> None:

@@ -70,6 +70,7 @@ class _Vectored(NamedTuple):
     """The number of its pointer in the job's struct."""
     dtype: Any
     is_output: bool
+    is_backwards: bool
 
     def declaration(self) -> str:
         parts = stored_parts(scalar_type(self.dtype))
@@ -78,11 +79,16 @@ class _Vectored(NamedTuple):
 
     @property
     def in_memory(self) -> str:
-        return f"call.job.p{self.member} + i * {self.dtype.itemsize}"
+        return f"call.job.p{self.member} {'-' if self.is_backwards else '+'} i * {self.dtype.itemsize}"
+
+    @property
+    def vector_in_memory(self) -> str:
+        return self.in_memory + f" - (VECTOR - 1) * {self.dtype.itemsize}" * self.is_backwards
 
     @property
     def in_register(self) -> str:
-        return f"(pointer_t)&{'outputs' if self.is_output else 'inputs'}.p{self.member} + k * {self.dtype.itemsize}"
+        side, k = "outputs" if self.is_output else "inputs", "(VECTOR - 1 - k)" if self.is_backwards else "k"
+        return f"(pointer_t)&{side}.p{self.member} + {k} * {self.dtype.itemsize}"
 
 
 @functools.cache
@@ -111,17 +117,22 @@ class _Generator:
             is_output = slot.position in info.overwritten
             is_input = slot.position in source and slot.position not in info.writes
             if layouts[slot.position].vector and (is_output or is_input):
-                layouts[slot.position] = Layout(cell=True)
-                self.vectored.append(_Vectored(pointers[slot.position], slot.type.dtype, is_output))
+                rank = layouts[slot.position].rank
+                layouts[slot.position] = Layout(rank, cell=True)
+                self.vectored.append(_Vectored(pointers[slot.position], slot.type.dtype, is_output, rank > 0))
         self.kind = specialise(info.type, layouts)
 
     def _dense_streams(self, kind: Instance, field: str, layouts: dict[int, Layout]) -> list[tuple[int, int]]:
-        """Return the pointer's number and the element's size of each array that a field reads as it lies."""
+        """Return the pointer's number and the stride of each array that a field reads as it lies, or backwards."""
         if not (leaves := leaves_of_field(kind, field)):
             return []
         positions = [leaves[slot.position] for slot in slots_of(kind.field(field)) if slot.streamed]
-        dense = (slot for slot in self.info.used if slot.position in positions and not layouts[slot.position].rank)
-        return [(part_offsets(kind)[slot.position], slot.type.dtype.itemsize) for slot in dense]
+        streams = ((slot, layouts[slot.position]) for slot in self.info.used if slot.position in positions)
+        return [
+            (part_offsets(kind)[slot.position], slot.type.dtype.itemsize * (-1 if layout.rank else 1))
+            for slot, layout in streams
+            if layout.vector or not layout.rank
+        ]
 
     def _work(self, routines: dict[str, ir.Routine]) -> tuning.Work:
         info, held = self.info, self.recipe.held
@@ -138,7 +149,7 @@ class _Generator:
         return tuning.Work(
             vector_bytes=[each.dtype.itemsize for each in self.vectored],
             held_bytes=0 if held is None else ir.packing(held.parts).size,
-            read_bytes=sum(size for _, size in read_in_order),
+            read_bytes=sum(abs(stride) for _, stride in read_in_order),
             reads_only_vectors={member for member, _ in read_in_order} <= {each.member for each in self.vectored},
             is_heavy=is_heavy,
             is_short=is_short,
@@ -154,7 +165,9 @@ class _Generator:
         }
         opening = routines_of(self.prologue, program)
         source, work = render_c.Source([*routines.values(), *opening.values()], CUDA), self._work(routines)
-        shape, test = tuning.choose(self.info.primitive, limits, work), routines.get("before") or routines.get("load")
+        own_shape = recipe.shape and recipe.shape._replace(unrolls=recipe.shape.unrolls and not work.is_heavy)
+        shape = own_shape or tuning.choose(self.info.primitive, limits, work)
+        test = routines.get("before") or routines.get("load")
         numbers = {
             **{name.upper(): value for name, value in shape._asdict().items()},
             **dict(recipe.flags),
@@ -198,8 +211,8 @@ class _Generator:
 
     def _declarations(self) -> list[str]:
         inputs, outputs = ([each for each in self.vectored if each.is_output == side] for side in (False, True))
-        reads = (f"read_pack<Once>(inputs.p{each.member}, {each.in_memory});" for each in inputs)
-        writes = (f"write_pack(outputs.p{each.member}, {each.in_memory});" for each in outputs)
+        reads = (f"read_pack<Once>(inputs.p{each.member}, {each.vector_in_memory});" for each in inputs)
+        writes = (f"write_pack(outputs.p{each.member}, {each.vector_in_memory});" for each in outputs)
         return [
             *(c_struct(name, each.parts) for name, each in {"Job": self.kind, **self.recipe.types}.items()),
             c_struct("Prologue", self.prologue_parts),
@@ -211,7 +224,7 @@ class _Generator:
             f"INLINE void put(const Call& call, int64_t i, const Outputs& outputs) {{ {' '.join(writes)} }}",
             *(
                 f"INLINE void prefetch_{side}(const Call& call, int64_t i, int count) {{ "
-                + "".join(f"prefetch_bytes(call.job.p{at} + i * {size}, count * {size}); " for at, size in arrays)
+                + "".join(f"prefetch_items(call.job.p{at}, {stride}, i, count); " for at, stride in arrays)
                 + "}"
                 for side, arrays in self.prefetched.items()
             ),

@@ -13,7 +13,6 @@ _RADIX_BYTES_BESIDE_TILE = _SHARED_BYTES_BESIDE_TILE + (10 << 10)
 _MERGE_BYTES_BESIDE_TILE = _SHARED_BYTES_BESIDE_TILE + (3 << 10)
 """With `cuts` of merge.cuh and of tile_merge.cuh."""
 _REGISTERS = 64 << 10
-_SHORTEST_ROW, _BRIEF_ROW = 96, 4096
 _MOST_SORTED_ROWS = 33
 """Of four bytes each, which is half of a thread's registers."""
 
@@ -126,11 +125,6 @@ def _shape(primitive: str, limits: Limits, work: Work) -> Shape:
     return Shape(threads, rows, vector, limits.threads // threads, not is_heavy)
 
 
-def suits_a_warp_to_a_row(limits: Limits, rows: int, length: int) -> bool:
-    """Short rows would leave most lanes idle, and a few long ones most warps."""
-    return length >= _SHORTEST_ROW and (length <= _BRIEF_ROW or rows >= limits.multiprocessors * limits.threads // 64)
-
-
 def side_of_turned_tile(held_bytes: int) -> int:
     """Return 0 for elements so large that each fills a sector of memory by itself."""
     return 64 if held_bytes <= 4 else 32 if held_bytes < 32 else 0
@@ -164,14 +158,14 @@ def _odd(rows: int) -> int:
     return max(1, rows - 1 + rows % 2)
 
 
-def _threads_for(held_bytes: int) -> int:
+def threads_for(held_bytes: int) -> int:
     return next((threads for threads in (256, 128, 64) if threads * held_bytes <= 32 << 10), 32)
 
 
 def _tiled(limits: Limits, vector: int, held_bytes: int, is_heavy: bool) -> Shape:
     while vector > 1 and vector * held_bytes > (2 if vector == 2 else 1) * _VECTOR_BYTES:
         vector //= 2
-    threads = _threads_for(held_bytes)
+    threads = threads_for(held_bytes)
     # At least two tiles to a multiprocessor, so that one loads while another waits.
     room = min(_TILE_BYTES, limits.shared_bytes // 2 - _SHARED_BYTES_BESIDE_TILE)
     rows = _odd(min(3 if is_heavy else 13, room // (threads * vector * held_bytes)))

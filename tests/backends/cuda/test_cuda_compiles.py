@@ -7,6 +7,12 @@ from pretend_gpu import GPUS, pretend_gpu
 import pydpl as dpl
 
 N = 1 << 16
+
+
+def square(arrays):
+    return tuple(each.reshape(-1, 256) for each in arrays)
+
+
 CALLS = {
     "for_each": lambda p, x: dpl.transform(p, x, lambda a, b: (a // 3, b**2)),
     "reduce": dpl.reduce,
@@ -20,7 +26,10 @@ CALLS = {
     "radix_pass": lambda p, x: dpl.sorted(p, x, key=lambda a, b: a * b),
     "rank_sort": lambda p, x: dpl.sorted(p, dpl.views.zip(x)[:99]),
     "tally": lambda p, x: dpl.histogram(p, x[0], 4, (0, 9)),
-    "reduce_rows": lambda p, x: dpl.reduce(p, tuple(each.reshape(-1, 256) for each in x), axis=1),
+    "fold_rows": lambda p, x: dpl.reduce(p, square(x), axis=1),
+    "scan_rows": lambda p, x: dpl.inclusive_scan(p, square(x), axis=1, reverse=True),
+    "fold_columns": lambda p, x: dpl.reduce(p, square(x), lambda a, b: (a[0], b[1]), axis=0),
+    "scan_columns": lambda p, x: dpl.exclusive_scan(p, square(x), axis=0),
 }
 
 
@@ -29,7 +38,7 @@ CALLS = {
 @pytest.mark.parametrize("primitive", CALLS)
 def test_the_kernel_builds_and_its_tile_fits(gpu, primitive):
     """On the newer GPU the length is one that only the device knows, which gives the kernel a prologue."""
-    policy, is_late = pretend_gpu(gpu), gpu == "sm_90" and primitive != "reduce_rows"
+    policy, is_late = pretend_gpu(gpu), gpu == "sm_90" and not primitive.endswith(("_rows", "_columns"))
     x = dpl.empty(N, np.int16, policy), dpl.empty(N, np.float32, policy)
     x = dpl.copy_if(policy.nowait, x, lambda a, b: a < b) if is_late else x
     policy._queue.built.clear()

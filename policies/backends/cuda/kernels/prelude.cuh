@@ -101,3 +101,7 @@ INLINE void prefetch_bytes(const char* start, int bytes) {
   for (int at = 128 * lane_id(); at < bytes; at += 128 * 32) asm volatile("prefetch.global.L2 [%0];" ::"l"(start + at));
 #endif
 }
+
+INLINE void prefetch_items(const char* first, int stride, int64_t i, int count) {
+  prefetch_bytes(first + (stride < 0 ? i + count - 1 : i) * stride, count * abs(stride));
+}

@@ -47,4 +47,6 @@ struct Running {
   }
 };
 
-INLINE Running<Carry> from_seed(const Call& call) { return {seed(call), bool(is_seeded(call).p0)}; }
+// A template, because not every job has a seed.
+template <typename Seeded>
+INLINE Running<Carry> from_seed(const Seeded& call) { return {seed(call), bool(is_seeded(call).p0)}; }
