@@ -98,7 +98,7 @@ def leading(operand: Any, count: int) -> Any:
         parts = (leading(item, count) for item in operand)
         return type(operand)(*parts) if hasattr(operand, "_fields") else tuple(parts)
     if hasattr(type(operand), "_pydpl_range"):
-        return operand[:count]
+        return (operand.ravel() if hasattr(operand, "ravel") else operand)[:count]
     if len(getattr(operand, "shape", ())) == 1 and hasattr(operand, "__getitem__") and type(operand) is not memoryview:
         return operand[:count]
     buffer = as_buffer(operand, "`out`").flat()
