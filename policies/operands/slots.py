@@ -24,7 +24,7 @@ class Slot(NamedTuple):
 def _leaves(root: Type, streamed: bool, captured: bool) -> Iterator[tuple[Type, bool, bool]]:
     if isinstance(root, Instance):
         for name, item in zip(root.cls.field_names, root.items, strict=True):
-            yield from _leaves(item, streamed and name in root.cls.streamed, captured or root.cls is Indexed)
+            yield from _leaves(item, streamed and name in root.cls.streamed, captured or issubclass(root.cls, Indexed))
     elif isinstance(root, Composite):
         is_operand = isinstance(root, Tuple)
         for item in root.items:
