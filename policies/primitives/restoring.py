@@ -7,12 +7,25 @@ from ..operands.ranges import Range
 from ..support.threads import repeat_until_uninterrupted
 from . import basic
 
+MOST_REPEATS = 3
+
+
+def note_loss(error: BaseException, failure: BaseException) -> None:
+    error.add_note(f"Putting the elements back failed {MOST_REPEATS} more times, so some may be lost: {failure!r}")
+
 
 def _to_the_end(step: Callable[[], None]) -> None:
     try:
         step()
-    except BaseException:
-        repeat_until_uninterrupted(step)
+    except BaseException as error:
+        for _ in range(MOST_REPEATS):
+            try:
+                repeat_until_uninterrupted(step)
+                break
+            except Exception as again:
+                failure = again
+        else:
+            note_loss(error, failure)
         raise
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import inspect
+import itertools
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -10,14 +11,18 @@ import numpy as np
 from ..algorithms.maps import copy
 from ..policies.calls import creation as arrays
 from ..policies.calls.dispatch import Algorithm
+from ..policies.compiler.journals import Cells
 from ..policies.execution.executor import Executor
+from ..policies.execution.journals import Console
 from ..policies.memory.buffer import Buffer
 from ..policies.operands.ranges import Range
 from ..policies.operands.slots import Slot
 from ..policies.support.errors import AccessError, DistributedOperandError, ReadOnlyError
 from . import creation
-from .algorithms import TEAM_VERSIONS
+from .algorithms import IN_ONE_PASS, TEAM_VERSIONS, axes
 from .collecting import run_collected
+from .cutting import cut, guides_in
+from .moving import collected
 from .operands import (
     Arguments,
     arrays_of,
@@ -28,7 +33,6 @@ from .operands import (
     snapshots_in,
     streamed_spreads,
 )
-from .placement import collected, cut
 from .spread import Spread
 from .team import Team
 
@@ -38,6 +42,7 @@ _CREATORS: dict[Any, Callable[..., Any]] = {
     inspect.unwrap(arrays._zeros): creation.zeros,
     inspect.unwrap(creation.from_segments): creation.from_segments,
 }
+_NOT_LINED_UP = ("indices", "offsets", "right")
 _CAPTURED = ", under a distributed policy,"
 
 
@@ -45,13 +50,14 @@ def run(team: Team, strict: bool, algorithm: Algorithm, frozen: Callable[[], Arg
     """Run an algorithm under a team. Taking the arguments may fail, so that too is done within the call."""
     function, written = algorithm.body, algorithm.written
     arguments: Arguments = {}
+    rearranged = () if function in IN_ONE_PASS else written - {"out"}
 
     def adopt(slot: Slot, leaf: Buffer) -> Buffer:
         return team.adopted(leaf) if isinstance(leaf, Spread) else leaf
 
     def at_hand(slot: Slot, leaf: Buffer) -> Buffer:
         """A function may want any element of what it has captured, in any member."""
-        if not slot.captured:
+        if not slot.captured or type(slot.type) is Cells:
             return leaf
         view = collected(leaf, strict) if isinstance(leaf, Spread) else leaf.labelled(leaf.label)
         view.label, view.writable = leaf.label + _CAPTURED, False
@@ -59,14 +65,15 @@ def run(team: Team, strict: bool, algorithm: Algorithm, frozen: Callable[[], Arg
 
     def take_arguments() -> str:
         arguments.update({name: changed(as_ranges(name, each, written), adopt) for name, each in frozen().items()})
-        return described(function.__name__, arguments) if team.transport.spans_processes else ""
+        return described(function.__name__, arguments, rearranged) if team.transport.spans_processes else ""
 
     def work() -> Any:
         taken = {name: changed(each, at_hand) for name, each in arguments.items()}
         try:
             if function in _CREATORS:
                 return _CREATORS[function](team.policy(), **taken)
-            return _run_algorithm(team, strict, function, taken, written)
+            with Console():
+                return _run_algorithm(team, strict, function, taken, written)
         except ReadOnlyError as error:
             if not error.label.endswith(_CAPTURED):
                 raise
@@ -88,14 +95,13 @@ def _run_algorithm(
     if home is not None:
         for _, operand in operands:
             operand.home = home
-    if function in TEAM_VERSIONS and _can_be_cut(team, arguments, written, home):
-        if strict:
-            _require_aligned(team, [operand for name, operand in operands if name != "indices"])
-        if "axis" in arguments:
-            arguments = {name: each for name, each in arguments.items() if name != "axis"}
+    if home is not None or not team.transport.spans_processes:
         # Raised, alike in every process and before any write, where an operand is needed whole after all.
         with contextlib.suppress(DistributedOperandError):
-            return TEAM_VERSIONS[function](team.policy(strict), **arguments)
+            if (version := _version_for(function, arguments, written, home is not None)) is not None:
+                if strict:
+                    _require_aligned(team, [operand for name, operand in operands if name not in _NOT_LINED_UP])
+                return version(team.policy(strict))
     if home is None or not home.parts:  # Otherwise the processes agree as they collect.
         team.agree("its start")
     return run_collected(team.local(next(iter(team.policies)), strict), function, arguments, written, home)
@@ -103,24 +109,33 @@ def _run_algorithm(
 
 def _home(team: Team, operands: list[tuple[str, Range]]) -> Spread | None:
     """Return what a new result is cut like, or None if the operands are all plain arrays, and so is the result."""
-    found = [(slot, leaf) for _, operand in operands for slot, leaf in arrays_of(operand)]
-    spreads = [leaf for _, leaf in sorted(found, key=lambda pair: not pair[0].streamed) if isinstance(leaf, Spread)]
-    if spreads:
-        return spreads[0]
+    arrays = (leaf for _, operand in operands for _, leaf in arrays_of(operand))
+    for candidate in itertools.chain(*(guides_in(each.type, each.leaves) for _, each in operands), arrays):
+        if isinstance(candidate, Spread):
+            return candidate
     is_plain = any(operand.home is not None for _, operand in operands)
-    return None if is_plain else Spread(team, [], np.dtype(bool), False, "nothing")
+    return None if is_plain else Spread(team, [], np.dtype(bool))
 
 
-def _can_be_cut(team: Team, arguments: Arguments, written: Collection[str], home: Spread | None) -> bool:
-    if arguments.get("axis") not in (None, 0, -1) or (home is None and team.transport.spans_processes):
-        return False
-    for name, operand in ranges_among(arguments):
-        if len(operand.shape) != 1 and name != "out":
-            return False
-        for slot, leaf in arrays_of(operand):
-            if len(leaf.shape) > 1 if slot.streamed else name in written and not slot.captured:
-                return False
-    return True
+def _version_for(
+    function: Callable[..., Any], arguments: Arguments, written: Collection[str], is_distributed: bool
+) -> Callable[[Executor], Any] | None:
+    """Return how to run an algorithm where the segments live, or None if its operands have to be collected."""
+    operands = ranges_among(arguments)
+    for name, operand in operands:
+        for slot, leaf in arrays_of(operand) if name in written else ():
+            is_whole_rows = function in IN_ONE_PASS or arguments.get("axis") is not None
+            is_cut = len(leaf.shape) == 1 or (is_whole_rows and isinstance(leaf, Spread))
+            if not slot.captured and not (slot.streamed and is_cut):
+                return None
+    if not is_distributed and any(len(operand.shape) != 1 for _, operand in operands):
+        return None
+    if arguments.get("axis") is not None and operands and not axes.covers_all(arguments):
+        return axes.version_for(function, arguments, written)
+    if function not in TEAM_VERSIONS:
+        return None
+    given = {name: each for name, each in arguments.items() if name != "axis"}
+    return lambda policy: TEAM_VERSIONS[function](policy, **given)
 
 
 def _require_aligned(team: Team, operands: list[Range]) -> None:
@@ -129,7 +144,7 @@ def _require_aligned(team: Team, operands: list[Range]) -> None:
     ]
     for piece in cut(team, operands[0].size, spreads) if spreads else ():
         for spread in spreads:
-            part = next(spread.within(piece.start, piece.stop))
+            part = spread.part_at(piece.start)
             if not team.reaches(piece.member, part):
                 home = _where(team, part.member, part.buffer)
                 raise AccessError(
@@ -164,4 +179,4 @@ def run_under_plain_policy(policy: Executor, algorithm: Algorithm, arguments: Ar
             return function(policy, x=whole, **adopted)
         return run_collected(policy, function, adopted, written, first if isinstance(first, Spread) else None)
 
-    return team.transport.call(lambda: described(function.__name__, adopted), work)
+    return team.transport.call(lambda: described(function.__name__, adopted, written - {"out"}), work)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..policies.calls.array import Array
+from ..policies.compiler.types import Stream
 from ..policies.execution.executor import Executor
 from ..policies.interop.foreign import as_buffer
 from ..policies.memory import ordering
@@ -14,21 +15,21 @@ from ..policies.memory.copies import deliver, snapshot
 from ..policies.operands.ranges import Range
 from ..policies.operands.slots import Slot
 from ..policies.primitives.restoring import finish
+from .moving import collected, cut_like
 from .operands import Arguments, changed, ranges_among, snapshots_in, streamed_spreads
-from .placement import collected
 from .spread import Spread
 
 
 def _put_back(whole: Buffer, spread: Spread) -> None:
-    for start, part in zip(spread.starts, spread.parts, strict=False):
-        if part.buffer is not None and part.size:
-            deliver(whole.sliced(range(start, start + part.size)), part.buffer)
+    for part, source in zip(spread.parts, cut_like(whole, spread), strict=True):
+        if part.buffer is not None and source.size:
+            deliver(source, part.buffer)
 
 
 def _distributed(result: Any, home: Spread) -> Any:
     if isinstance(result, tuple):
         return tuple(_distributed(item, home) for item in result)
-    if not isinstance(result, np.ndarray | Array) or result.ndim != 1:
+    if not isinstance(result, np.ndarray | Array) or not result.ndim:
         return result
     array = home.new_like(result.shape, result.dtype)
     _put_back(as_buffer(result, "the new result"), array._spread())
@@ -58,7 +59,7 @@ def run_collected(
             copy.writable &= name in written and not slot.captured
             if copy.writable:
                 outputs.append((copy, leaf))
-            return copy
+            return copy.flat() if isinstance(slot.type, Stream) else copy
 
         argument = changed(argument, collect)
         for each in snapshots_in(argument):

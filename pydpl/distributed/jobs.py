@@ -17,11 +17,12 @@ from ..policies.memory.buffer import Buffer
 from ..policies.memory.copies import require_writable
 from ..policies.operands import folds, ranges
 from ..policies.operands.capture import capture
-from ..policies.operands.slots import part_offsets
 from ..policies.primitives import workspace
 from ..policies.primitives.segments import OfCarries
+from .cutting import cut, guides_in, leaf_count, members_of
+from .operands import name_of
 from .overlap import with_inputs_read_first
-from .placement import Placement, cut, with_tables_collected
+from .placement import Placement
 from .spread import Part, Spread
 from .team import Piece, Team
 from .transport import Move
@@ -53,7 +54,8 @@ def _is_plain_copy(job: Job) -> bool:
     kind = job.info.type
     if kind.cls is not Copy or type(kind.items[0]) is not Stream:
         return False
-    return kind.items[0] is kind.items[1] and isinstance(job.leaves[1], Spread)
+    is_flat = all(len(leaf.shape) == 1 for leaf in job.leaves)
+    return is_flat and kind.items[0] is kind.items[1] and isinstance(job.leaves[1], Spread)
 
 
 def _copy(team: Team, source: Buffer, target: Spread, strict: bool) -> None:
@@ -85,23 +87,24 @@ def _copy(team: Team, source: Buffer, target: Spread, strict: bool) -> None:
     team.each(near, copy_near)
 
 
-def _leaf_count(*kinds: Type) -> int:
-    return sum(len(part_offsets(kind)) - 1 for kind in kinds)
-
-
 class _Work:
     def __init__(self, team: Team, job: Job, strict: bool) -> None:
-        self.team, self.info, self.strict = team, job.info, strict
-        info = job.info
-        self.leaves = with_tables_collected(info.slots, with_inputs_read_first(job), strict)
+        self.team, self.given, self.strict = team, job, strict
+        info, leaves = job.info, with_inputs_read_first(job)
         # A map runs where its output lives, so nothing is sent back. A fold runs where its input does.
-        slots = [*info.written, *info.used] if info.primitive == "for_each" else info.used
-        spreads = [leaf for slot in slots if isinstance(leaf := self.leaves[slot.position], Spread)]
-        self.pieces = cut(team, job.size, spreads)
+        fields = members_of(info.type)[:: -1 if info.primitive == "for_each" else 1]
+        guides = [
+            guide
+            for kind, first, is_streamed in fields
+            if is_streamed
+            for guide in guides_in(kind, leaves[first : first + leaf_count(kind)])
+        ]
+        self.pieces = cut(team, job.size, guides)
         self.step = f"a {info.primitive} of {job.size} elements"
-        self.step += "".join(f", into {self.leaves[slot.position].dtype}" for slot in info.written)
-        self.placement = Placement(team, info.slots, self.leaves, self.pieces)
-        self.placement.fetch({slot.position for slot in info.used} - info.overwritten)
+        self.step += "".join(f", into {name_of(leaves[slot.position].dtype)}" for slot in info.written)
+        reads = (info.reads | info.writes) - info.overwritten
+        self.placement = Placement(team, info.type, leaves, self.pieces, strict, reads, info.writes)
+        self.info = job_info(self.placement.type)
 
     def _run(self, info: JobInfo, number: int, leaves: list[Any]) -> Any:
         policy = self.team.local(self.pieces[number].member, self.strict)
@@ -110,7 +113,7 @@ class _Work:
     def for_each(self) -> None:
         self.team.agree(self.step)
         self.team.each(self.pieces, lambda number: self._run(self.info, number, self.placement.leaves[number]))
-        self._deliver()
+        self.placement.traffic.send_back()
 
     def reduce(self) -> Carry:
         return self._prefixes(self.pieces)[-1]
@@ -126,7 +129,7 @@ class _Work:
             return self._run(self.info, number, leaves)
 
         carries, last = self.team.each(self.pieces, scan_piece), len(self.pieces) - 1
-        self._deliver()
+        self.placement.traffic.send_back()
         return self._shared({last: carries[last]} if last in carries else {})[0]
 
     def _shared(self, carries: dict[int, Carry]) -> list[Carry]:
@@ -136,32 +139,15 @@ class _Work:
     def _prefixes(self, pieces: Sequence[Piece]) -> list[Carry]:
         """Return the carry after each piece."""
         fields = self.info.type.items[: len(Reduce.field_names)]
-        info, count = job_info(Reduce.of(*fields)), _leaf_count(*fields)
+        info, count = job_info(Reduce.of(*fields)), sum(map(leaf_count, fields))
 
         def total(number: int) -> Carry:
             seeded, *rest = self.placement.leaves[number][:count]
             return self._run(info, number, [seeded and not number, *rest])
 
         totals = self._shared(self.team.each(pieces, total))
-        fold = info.type.field("fold")
-        return _chained(totals, fold, info.fold_type("carry"), self.leaves[count - _leaf_count(fold) : count])
-
-    def _deliver(self) -> None:
-        self.placement.send_back(self.info.writes)
-        transport = self.team.transport
-        plain = [leaf for slot in self.info.written if not isinstance(leaf := self.leaves[slot.position], Spread)]
-        if not plain or not transport.spans_processes:
-            return
-        # Each rank has its own copy of a plain output, and has written only its own pieces of it.
-        (rank,), moves = transport.own_members, []
-        for leaf in plain:
-            for member, start, stop in self.pieces:
-                part = leaf.sliced(range(start, stop))
-                if member == rank:
-                    moves += [Move(rank, part, other, None) for other in transport.processes if other != rank]
-                else:
-                    moves.append(Move(member, None, rank, part))
-        transport.move(moves)
+        fold, first, _ = members_of(self.given.info.type)[Reduce.field_names.index("fold")]
+        return _chained(totals, fold, info.fold_type("carry"), self.given.leaves[first : first + leaf_count(fold)])
 
 
 def _chained(totals: list[Carry], fold: Type, carry: Type, captured: list[Any]) -> list[Carry]:

@@ -21,7 +21,7 @@ from ..policies.support import tracing
 from ..policies.support.cpu_quota import cores_in_quota
 from ..policies.support.errors import DeviceError
 from ..policies.support.threads import Worker, repeat_until_uninterrupted, wait_until_released
-from .rounds import MESSAGE_BYTES, SETTLING_THREAD, Call, ExitingError, Requests
+from .rounds import MESSAGE_BYTES, SETTLING_THREAD, Call, ExitingError, Requests, Tally
 from .transport import Move, Transport
 
 T = TypeVar("T")
@@ -79,7 +79,8 @@ class MpiTransport(Transport):
         self._lock = threading.Lock()
         self._process = os.getpid()
         self._is_freed = False
-        self._call = self._no_call = Call(self._comm, str)
+        self._tally = Tally()
+        self._call = self._no_call = Call(self._comm, str, self._tally)
         self._unsettled: collections.deque[Call] = collections.deque()
         """Calls that this rank has left, and that the others do not yet know to be over. They hold MPI's buffers."""
         self._settler = Worker(SETTLING_THREAD) if MPI.Query_thread() == MPI.THREAD_MULTIPLE else None
@@ -123,12 +124,16 @@ class MpiTransport(Transport):
             _freed_too_early.remove(self)
 
     @property
+    def calls(self) -> int:  # type: ignore[override]
+        return self._tally.calls
+
+    @property
     def has_met(self) -> bool:
         return self._call.has_met
 
     def call(self, describe: Callable[[], str], work: Callable[[], T]) -> T:
         self._require_usable()
-        call = Call(self._comm, describe)
+        call = Call(self._comm, describe, self._tally)
         with self._lock:
             try:
                 if self._unsettled:

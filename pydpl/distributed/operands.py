@@ -1,5 +1,6 @@
 """A call's arguments as snapshots, and the arrays within them."""
 
+import functools
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
@@ -14,8 +15,10 @@ from .spread import Spread
 
 Arguments = dict[str, Any]
 _DECIDE_CONTROL_FLOW = frozenset(
-    ("k", "middle", "count", "bins", "range", "limits", "reverse", "axis", "exclusive", "shape", "sizes", "dtype")
+    {"k", "middle", "count", "bins", "range", "limits", "reverse", "axis", "exclusive", "shape", "sizes", "dtype"}
+    | {"keepdims", "size", "width", "how", "seed"}
 )
+name_of = functools.lru_cache(maxsize=64)(str)
 
 
 def arrays_of(operand: Range | Captured) -> Iterator[tuple[Slot, Buffer]]:
@@ -40,6 +43,8 @@ def streamed_spreads(operand: Range) -> list[Spread]:
 
 def as_ranges(name: str, argument: Any, written: Collection[str]) -> Any:
     """Return a frozen argument with a `Range` for its contents, or for those of each part of a tuple `out`."""
+    if isinstance(argument, tuple) and name == "init" and type(argument) is not Captured:
+        return _like(argument, [as_ranges(name, each, written) for each in argument])
     if type(argument) is not Snapshot:
         return argument
     if name == "out" and isinstance(argument.contents, tuple):
@@ -64,18 +69,23 @@ def _like(template: tuple[Any, ...], items: list[Any]) -> tuple[Any, ...]:
 def snapshots_in(argument: Any) -> Iterator[Range | Captured]:
     if isinstance(inside := ranges.contents_of(argument), Range | Captured):
         yield inside
-    elif inside is not argument:
+    elif isinstance(inside, tuple):
         for item in inside:
             yield from snapshots_in(item)
 
 
 def changed(argument: Any, change: Callable[[Slot, Buffer], Buffer]) -> Any:
     """Return an argument, from `as_ranges`, with each of its arrays replaced."""
-    if type(argument) is not Snapshot:
-        return with_leaves(argument, change) if isinstance(argument, Captured) else argument
-    if isinstance(inside := argument.contents, Range):
-        return _with_contents(argument, with_leaves(inside, change))
-    return _with_contents(argument, _like(inside, [changed(item, change) for item in inside]))
+    return with_each(argument, lambda operand: with_leaves(operand, change))
+
+
+def with_each(argument: Any, change: Callable[[Any], Any]) -> Any:
+    """Return an argument, from `as_ranges`, with each of its ranges and functions replaced."""
+    if isinstance(argument, Range | Captured):
+        return change(argument)
+    if type(argument) is Snapshot:
+        return _with_contents(argument, with_each(argument.contents, change))
+    return _like(argument, [with_each(item, change) for item in argument]) if isinstance(argument, tuple) else argument
 
 
 def ranges_among(arguments: Mapping[str, Any]) -> list[tuple[str, Range]]:
@@ -83,9 +93,12 @@ def ranges_among(arguments: Mapping[str, Any]) -> list[tuple[str, Range]]:
     return [(name, each) for name, each in found if isinstance(each, Range)]
 
 
-def described(name: str, arguments: Mapping[str, Any]) -> str:
-    """Say all that the ranks must agree on. Values such as `init`, and what functions capture, may differ."""
-    words = [f"{name}: {_described_range(operand)}" for name, operand in ranges_among(arguments)]
+def described(name: str, arguments: Mapping[str, Any], rearranged: Collection[str] = ()) -> str:
+    """Say all that the ranks must agree on. Values such as `init`, and what functions capture, may differ.
+
+    So may the arrays, unless they are `rearranged`: ranks that were out of step would then mix two arrays' elements.
+    """
+    words = [f"{name}: {_described_range(operand, name in rearranged)}" for name, operand in ranges_among(arguments)]
     for key in _DECIDE_CONTROL_FLOW & arguments.keys():
         if arguments[key] is not None and not isinstance(arguments[key], Snapshot):
             words.append(f"{key}={_described_setting(key, arguments[key])}")
@@ -99,10 +112,15 @@ def _described_setting(key: str, value: Any) -> str:
         return type(value).__name__
 
 
-def _described_range(operand: Range) -> str:
+def _described_range(operand: Range, is_dated: bool) -> str:
     arrays = [
-        f"{leaf.dtype} cut as {[part[:2] for part in leaf.parts]}" if isinstance(leaf, Spread) else str(leaf.dtype)
+        _described_spread(leaf, is_dated) if isinstance(leaf, Spread) else name_of(leaf.dtype)
         for slot, leaf in arrays_of(operand)
         if isinstance(leaf, Spread) or not slot.captured
     ]
-    return f"{operand.size} elements of {' and '.join(arrays) or 'a view'}"
+    return f"{' x '.join(map(str, operand.shape))} elements of {' and '.join(arrays) or 'a view'}"
+
+
+def _described_spread(spread: Spread, is_dated: bool) -> str:
+    text = f"{name_of(spread.dtype)} cut as {[part[:2] for part in spread.parts]}"
+    return f"{text}, made by call {spread.birth}" if is_dated else text

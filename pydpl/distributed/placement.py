@@ -1,139 +1,203 @@
-"""Cuts operands into pieces, and brings each piece to the member that works on it."""
+"""Gives each piece of a range, or of a job, to the member that works on it, as plain leaves within its reach.
 
-import itertools
-from collections.abc import Collection, Iterable, Sequence
+A streamed array is cut as the pieces are. A view over rows, such as a stencil, gets the rows that its piece reads, and
+a permutation gets the elements that its indices name. Any other distributed array is collected.
+"""
+
+import math
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from ..policies.calls.policy import seq
-from ..policies.compiler.types import Type
+from ..policies.compiler.types import PY_INT, Instance, Progression, Static, Stream, Type, is_element
 from ..policies.execution.executor import Executor
 from ..policies.memory.buffer import Buffer
-from ..policies.memory.place import HOST
-from ..policies.memory.pool import allocate
+from ..policies.operands.analysis import element_of
+from ..policies.operands.nodes import Permuted
 from ..policies.operands.ranges import Range
-from ..policies.operands.slots import Slot, slots_of
+from ..policies.operands.shaped import coordinates_in
+from ..policies.operands.slots import slots_of
+from ..policies.operands.windows import Windows
 from ..policies.primitives import workspace
-from ..policies.support.errors import AccessError
-from .operands import streamed_spreads, with_leaves
-from .spread import Part, Spread, even_sizes
+from ..policies.support.errors import DistributedOperandError
+from .cutting import OverRows, cut, guides_in, leaf_count, members_of, over_rows, segments_of
+from .ghosts import tables_with_ghosts
+from .moving import Traffic, collected
+from .operands import with_leaves
+from .spread import Part, Spread
 from .team import Piece, Team, team_of
-from .transport import Move
+
+_Local = tuple[Any, dict[int, list[Any]]]
+"""A type, and its leaves for each piece of this process."""
 
 
-def cut(team: Team, size: int, spreads: Sequence[Spread]) -> list[Piece]:
-    """Cut wherever any array is cut. The first array's owners do the work. No piece is empty."""
-    if not spreads:
-        stops = itertools.pairwise(itertools.accumulate(even_sizes(size, team.size), initial=0))
-        return [Piece(member, start, stop) for member, (start, stop) in enumerate(stops) if start < stop]
-    cuts = sorted({start for spread in spreads for start in spread.starts})
-    return [Piece(next(spreads[0].within(start, stop)).member, start, stop) for start, stop in itertools.pairwise(cuts)]
+class Placement:
+    """`reads` are the leaves whose contents are needed, which by default are all, and `writes` those to send back."""
 
+    def __init__(
+        self,
+        team: Team,
+        kind: Type,
+        leaves: list[Any],
+        pieces: Sequence[Piece],
+        strict: bool,
+        reads: Collection[int] | None = None,
+        writes: Collection[int] = (),
+    ) -> None:
+        self._team, self._given, self._strict, self._pieces = team, leaves, strict, pieces
+        self._reads, self._writes = range(len(leaves)) if reads is None else reads, writes
+        for slot in slots_of(kind) if writes else ():
+            leaf = leaves[slot.position]
+            is_cut = slot.streamed and (isinstance(leaf, Spread) or len(getattr(leaf, "shape", ())) < 2)
+            if slot.position in writes and not is_cut and not slot.captured:
+                raise DistributedOperandError(leaf.label, team)
+        self.traffic = Traffic(team)
+        self.type, self.leaves = self._streamed(kind, 0, pieces)
+        self.traffic.fetch()
 
-def pieces_of(policy: Executor, operand: Range) -> list[Piece]:
-    return cut(team_of(policy), operand.size, streamed_spreads(operand))
+    def ranges(self) -> dict[int, Range]:
+        return _ranges((self.type, self.leaves), self._pieces)
 
+    def _own(self, pieces: Sequence[Piece]) -> list[int]:
+        return [number for number, piece in enumerate(pieces) if piece.member in self._team.policies]
 
-def segments_of(policy: Executor, operand: Range) -> list[Piece]:
-    """Cut only where the first array is cut."""
-    return cut(team_of(policy), operand.size, streamed_spreads(operand)[:1])
+    def _whole(self, kind: Type, first: int, pieces: Sequence[Piece]) -> _Local:
+        leaves = self._given[first : first + leaf_count(kind)]
+        for slot in slots_of(kind):
+            if isinstance(leaf := leaves[slot.position], Spread):
+                leaves[slot.position] = _collected_as(slot.type, leaf, self._strict)
+        return kind, dict.fromkeys(self._own(pieces), leaves)
 
+    def _streamed(self, kind: Any, first: int, pieces: Sequence[Piece]) -> _Local:
+        if isinstance(kind, Stream):
+            found = self.traffic.near(self._given[first], pieces, first in self._reads, first in self._writes)
+            return kind, {number: [buffer] for number, buffer in found.items()}
+        if isinstance(kind, Progression):
+            return kind, {k: [self._given[first][pieces[k].start : pieces[k].stop]] for k in self._own(pieces)}
+        if not slots_of(kind) or not members_of(kind):
+            return self._whole(kind, first, pieces)
+        leaves = self._given[first : first + leaf_count(kind)]
+        if (view := over_rows(kind, leaves)) is not None and _can_be_cut_into_blocks(view, leaves):
+            return self._over_rows(kind, first, view, pieces)
+        if getattr(kind, "cls", None) is Permuted and (local := self._permuted(kind, first, pieces)) is not None:
+            return local
+        items, joined = [], {number: list[Any]() for number in self._own(pieces)}
+        for item, start, is_streamed in members_of(kind):
+            item, parts = (self._streamed if is_streamed else self._whole)(item, first + start, pieces)
+            items.append(item)
+            for number, part in parts.items():
+                joined[number] += part
+        return kind if tuple(items) == kind.items else kind.with_items(tuple(items)), joined
 
-def collected(spread: Spread, strict: bool = False) -> Buffer:
-    """Return a copy of the whole array, in the host memory of every process."""
-    if strict:
-        raise AccessError(
-            f"{spread.label} is distributed, and this call needs all of it in one place, the host. "
-            "Collect it with np.asarray, or leave out `.strict` to have that done."
-        )
-    transport = spread.team.transport
-    whole = allocate(HOST, spread.shape, spread.dtype)
-    whole.label, moves = spread.label, []
-    for start, part in zip(spread.starts, spread.parts, strict=False):
-        target = whole.sliced(range(start, start + part.size))
-        receivers = transport.own_members[:1] if part.buffer is None else transport.processes
-        moves += [
-            Move(part.member, part.buffer, receiver, target if receiver in transport.own_members else None)
-            for receiver in (receivers if part.size else ())
+    def _over_rows(self, kind: Instance, first: int, view: OverRows, pieces: Sequence[Piece]) -> _Local:
+        """To a piece, the block of rows that it reads is the whole base. It is cut off only where the base ends."""
+        leaves = self._whole_but(kind, first, view.base)
+        positions, rows, *row_shape = leaves[view.coordinates.start : view.coordinates.stop]
+        width, blocks, lows = math.prod(row_shape), [], []
+        base_rows = rows if view.extent is None else leaves[view.extent]
+        for member, start, stop in pieces:
+            ends = (positions[start], positions[stop - 1]) if start < stop else ()
+            low, high = (min(ends) // width - view.before, max(ends) // width + 1 + view.after) if ends else (0, 0)
+            low, high = (low, high) if view.wraps else (max(low, 0), min(high, base_rows))
+            blocks.append(Piece(member, low * view.base_width, high * view.base_width))
+            lows.append((low, high - low))
+        base_type, bases = self._streamed(view.base_type, first + view.base.start, blocks)
+        found = {}
+        for number, base in bases.items():
+            (low, count), own = lows[number], positions[pieces[number].start : pieces[number].stop]
+            local = found[number] = list(leaves)
+            local[view.coordinates.start] = range(own.start - low * width, own.stop - low * width, own.step)
+            local[view.coordinates.start + 1] = max(count - (base_rows - rows), 0)
+            if view.extent is not None:
+                local[view.extent] = count
+            local[view.base.start : view.base.stop] = base
+        return _with_base(kind, base_type), found
+
+    def _whole_but(self, kind: Type, first: int, spared: range) -> list[Any]:
+        leaves = self._given[first : first + leaf_count(kind)]
+        for slot in slots_of(kind):
+            if slot.position not in spared and isinstance(leaf := leaves[slot.position], Spread):
+                leaves[slot.position] = _collected_as(slot.type, leaf, self._strict)
+        return leaves
+
+    def _permuted(self, kind: Instance, first: int, pieces: Sequence[Piece]) -> _Local | None:
+        team, (base_type, _, indices_type), count = self._team, kind.items, leaf_count(kind.items[0])
+        *base, size = self._given[first : first + count + 1]
+        guides = list(guides_in(base_type, base))
+        if not guides or not size or not is_element(element := element_of(base_type)):
+            return None
+        owners = list(cut(team, size, guides))
+        owners += [
+            Piece(member, size, size) for member in sorted({*range(team.size)} - {each.member for each in owners})
         ]
-    transport.move(moves)
-    whole.writable = spread.writable
-    return whole
+        indices, held = (
+            self._streamed(indices_type, first + count + 1, pieces),
+            self._streamed(base_type, first, owners),
+        )
+        self.traffic.fetch()
+        wanted: dict[int, list[Range]] = {}
+        for number, part in _ranges(indices, pieces).items():
+            wanted.setdefault(pieces[number].member, []).append(part)
+        tables = tables_with_ghosts(team, element, owners, _ranges(held, owners), wanted)
+        leaves = {k: [*tables[pieces[k].member].leaves, size, *own] for k, own in indices[1].items()}
+        return Permuted.of(next(iter(tables.values())).type, PY_INT, indices[0]), leaves
+
+
+def _ranges(local: _Local, pieces: Sequence[Piece]) -> dict[int, Range]:
+    return {k: Range(local[0], leaves, pieces[k].size, (pieces[k].size,), None) for k, leaves in local[1].items()}
+
+
+def _collected_as(kind: Type, spread: Spread, strict: bool) -> Buffer:
+    return collected(spread, strict).flat() if isinstance(kind, Stream) else collected(spread, strict)
+
+
+def _can_be_cut_into_blocks(view: OverRows, leaves: list[Any]) -> bool:
+    """Only arrays can be made to wrap round."""
+    base = leaves[view.base.start : view.base.stop]
+    is_arrays = all(isinstance(slot.type, Stream) for slot in slots_of(view.base_type) if slot.streamed)
+    return (
+        view.base_width > 0
+        and (not view.wraps or (is_arrays and not _has_own_tables(view.base_type)))
+        and any(isinstance(leaf, Buffer) for leaf in base)
+    )
+
+
+def _has_own_tables(kind: Type) -> bool:
+    return any(not (slot.streamed or slot.captured) for slot in slots_of(kind))
+
+
+def _with_field(kind: Instance, name: str, item: Type) -> Instance:
+    return kind.with_items(tuple(item if each == name else kind.field(each) for each in kind.cls.field_names))
+
+
+def _with_base(kind: Instance, base: Type) -> Instance:
+    if kind.cls is not Windows:
+        return _with_field(kind, "base", base)
+    grid = _with_field(kind.field("grid"), "base", base)
+    # A conformed base is handed its coordinates, which here would be those within the block.
+    return _with_field(kind, "grid", _with_field(grid, "is_conformed", Static(False)) if coordinates_in(base) else grid)
 
 
 def whole(policy: Executor, operand: Range) -> Range:
     """Return a range of which every member needs all, such as a pattern."""
     plain: Range = with_leaves(
-        operand, lambda _, leaf: collected(leaf, policy._is_strict) if isinstance(leaf, Spread) else leaf
+        operand,
+        lambda slot, leaf: _collected_as(slot.type, leaf, policy._is_strict) if isinstance(leaf, Spread) else leaf,
     )
     plain.home = None
     return plain
 
 
-def with_tables_collected(slots: Iterable[Slot], leaves: list[Any], strict: bool) -> list[Any]:
-    """Any element of an array that is not streamed may be wanted anywhere."""
-    leaves = list(leaves)
-    for slot in slots:
-        if not slot.streamed and isinstance(leaf := leaves[slot.position], Spread):
-            leaves[slot.position] = collected(leaf, strict)
-    return leaves
-
-
-class Placement:
-    """The leaves of each piece of this process. Parts that are out of a member's reach have a stand-in there."""
-
-    def __init__(self, team: Team, slots: Iterable[Slot], leaves: list[Any], pieces: Sequence[Piece]) -> None:
-        self._team = team
-        self._moves: dict[int, list[Move]] = {}
-        self.leaves = {number: list(leaves) for number, piece in enumerate(pieces) if piece.member in team.policies}
-        for slot in slots:
-            for number, piece in enumerate(pieces if slot.streamed else ()):
-                leaf = leaves[slot.position]
-                if isinstance(leaf, Spread):
-                    leaf = self._near(slot.position, leaf, piece)
-                elif isinstance(leaf, range):
-                    leaf = leaf[piece.start : piece.stop]
-                else:
-                    leaf = leaf.sliced(range(piece.start, piece.stop))
-                if number in self.leaves:
-                    self.leaves[number][slot.position] = leaf
-
-    def _near(self, position: int, spread: Spread, piece: Piece) -> Buffer | None:
-        parts = list(spread.within(piece.start, piece.stop))
-        if len(parts) == 1 and self._team.reaches(piece.member, parts[0]):
-            return parts[0].buffer
-        policy, stand_in, start = self._team.policies.get(piece.member), None, 0
-        if policy is not None:
-            stand_in = allocate(policy._queue.place, (piece.size,), spread.dtype).labelled(spread.label)
-        for part in parts:
-            target = stand_in and stand_in.sliced(range(start, start + part.size))
-            self._moves.setdefault(position, []).append(Move(part.member, part.buffer, piece.member, target))
-            start += part.size
-        return stand_in
-
-    def _moves_of(self, positions: Collection[int]) -> list[Move]:
-        return [move for position, moves in self._moves.items() if position in positions for move in moves]
-
-    def fetch(self, positions: Collection[int]) -> None:
-        """Fill the stand-ins of these leaves."""
-        if moves := self._moves_of(positions):
-            self._team.transport.move(moves)
-
-    def send_back(self, positions: Collection[int]) -> None:
-        if moves := self._moves_of(positions):
-            self._team.transport.move([move.backwards() for move in moves])
-
-
 def brought(policy: Executor, source: Range, pieces: Sequence[Piece]) -> dict[int, Range]:
     """Return each piece of this process as a plain range, to be read by its member."""
-    slots = slots_of(source.type)
-    placement = Placement(
-        team_of(policy), slots, with_tables_collected(slots, source.leaves, policy._is_strict), pieces
-    )
-    placement.fetch(range(len(source.leaves)))
-    return {
-        number: Range(source.type, leaves, pieces[number].size, (pieces[number].size,), None)
-        for number, leaves in placement.leaves.items()
-    }
+    return Placement(team_of(policy), source.type, source.leaves, pieces, policy._is_strict).ranges()
+
+
+def opened(policy: Executor, sink: Range, pieces: Sequence[Piece], *, is_read: bool) -> Placement:
+    """Return the placement of a range that is to be written, and then sent back."""
+    arrays = [slot.position for slot in slots_of(sink.type) if not slot.captured and isinstance(slot.type, Stream)]
+    reads = None if is_read or not workspace.is_plain(sink.type) else ()
+    return Placement(team_of(policy), sink.type, sink.leaves, pieces, policy._is_strict, reads, arrays)
 
 
 def local_policy(policy: Executor, piece: Piece) -> Executor:
@@ -148,8 +212,7 @@ def joined(policy: Executor, element: Type, parts: Sequence[tuple[int, int, Rang
             team,
             [Part(member, size, None if local is None else local.leaves[position]) for member, size, local in parts],
             leaf.dtype,
-            True,
-            "a partial result",
+            writable=True,
         )
         for position, leaf in enumerate(model.leaves)
     ]

@@ -107,8 +107,8 @@ class TeamPolicy(Policy):
         """Take over a call under another policy that has met one of its arrays."""
         return calls.run_under_plain_policy(executor, algorithm, arguments)
 
-    def _allocated(self, sizes: list[int], dtype: np.dtype[Any]) -> DistributedArray:
-        return allocated(team_of(self), sizes, dtype)
+    def _allocated(self, sizes: list[int], dtype: np.dtype[Any], row_shape: tuple[int, ...]) -> DistributedArray:
+        return allocated(team_of(self), sizes, dtype, row_shape)
 
 
 def _raise(error: Exception) -> NoReturn:
@@ -173,7 +173,7 @@ def from_segments(segments: Iterable[Any], team: NowaitPolicy) -> Future[Distrib
 @overload
 def from_segments(segments: Iterable[Any], team: Policy) -> DistributedArray: ...
 def from_segments(segments: Iterable[Any], team: Policy) -> Any:
-    """Return a distributed array over existing 1-d arrays of one dtype, without a copy.
+    """Return a distributed array over existing arrays, without a copy. They may differ only in their first axis.
 
     There is one for each policy of `team`. Under MPI each rank passes a list of its own one.
 

@@ -7,9 +7,10 @@ from ..policies.execution.executor import Executor
 from ..policies.operands.capture import Captured
 from ..policies.operands.ranges import Range
 from ..policies.primitives import Folding
+from .cutting import pieces_of
 from .jobs import run_job
 from .overlap import isolated
-from .placement import brought, local_policy, pieces_of, scratch_like
+from .placement import brought, local_policy, scratch_like
 from .team import team_of
 
 __all__ = ["first_true", "isolated", "run_job", "scan_by_keys"]

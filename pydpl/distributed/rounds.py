@@ -22,6 +22,7 @@ from typing import Any
 import numpy as np
 from mpi4py import MPI
 
+from ..policies.primitives.restoring import MOST_REPEATS, note_loss
 from .faults import Fault, disagreement
 
 MESSAGE_BYTES = 1 << 30
@@ -94,17 +95,22 @@ class _Gather:
 
 
 class _Round:
-    def __init__(self, gather: _Gather, step: str, exchange: Callable[[], None] | None) -> None:
-        self.gather, self.step, self.exchange = gather, step, exchange
+    def __init__(self, gather: _Gather, step: str, exchange: Callable[[], None] | None, calls_before: int) -> None:
+        self.gather, self.step, self.exchange, self.calls_before = gather, step, exchange, calls_before
         self.inquiry: _Gather | None = None
         """Follows if it does not pass."""
+
+
+class Tally:
+    calls = 0
+    """That have ended without an error."""
 
 
 class Call:
     """What this rank knows of a call. `has_met`, `_owed` and `_has_ended` follow from rounds, so all ranks agree."""
 
-    def __init__(self, comm: MPI.Intracomm, describe: Callable[[], str]) -> None:
-        self._comm, self._describe = comm, describe
+    def __init__(self, comm: MPI.Intracomm, describe: Callable[[], str], tally: Tally) -> None:
+        self._comm, self._describe, self._tally = comm, describe, tally
         self.name = ""
         self.error: BaseException | None = None
         self.last_step: Callable[[], None] | None = None
@@ -131,7 +137,7 @@ class Call:
 
     def _begin(self, step: str, value: Any, fault: Fault | None, exchange: Callable[[], None] | None = None) -> None:
         digest = hashlib.blake2b(f"{self.name}, at {step}".encode(), digest_size=8).digest()
-        self._pending = _Round(_Gather(self._comm, (digest, fault, value)), step, exchange)
+        self._pending = _Round(_Gather(self._comm, (digest, fault, value)), step, exchange, self._tally.calls)
 
     def _complete(self) -> Sequence[Any] | BaseException | None:
         """Return the values, or the error that ends the call, or None if the round has to be made again."""
@@ -143,6 +149,8 @@ class Call:
             self._has_ended, self._pending = error is not None, None
             return error
         self.has_met, self._has_ended = True, pending.step == _END
+        if self._has_ended:
+            self._tally.calls = pending.calls_before + 1
         self._owed = None if self._has_ended else self.last_step
         if pending.exchange is not None:
             pending.exchange()
@@ -179,15 +187,18 @@ class Call:
             self._complete()
 
     def settle(self) -> None:
-        """Report the error. If any rank may have begun the last step, all take it once more."""
+        """Report the error. If any rank may have begun the last step, all take it again, a few times if need be."""
         self.report()
         if self._owed is None:
             return
         assert self.error is not None
-        step, self._owed, self.last_step, self._has_ended = self._owed, None, None, False
-        try:
-            step()
-            self.end()
-        except BaseException as error:
-            self.error.add_note(f"Putting the elements back failed too, so some may be lost: {error!r}")
-            self.report()
+        step, self._owed, self.last_step = self._owed, None, None
+        for _ in range(MOST_REPEATS):
+            self._has_ended = False
+            try:
+                step()
+                return self.end()
+            except BaseException as error:
+                self.report()
+                failure = error
+        note_loss(self.error, failure)

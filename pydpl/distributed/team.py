@@ -70,8 +70,9 @@ class Team:
                 f"{spread.label} is distributed over other processes than those of this policy. "
                 "Collect it with np.asarray, and distribute that."
             )
-        parts = [part._replace(member=self._nearest(part)) for part in spread.parts]
-        return Spread(self, parts, spread.dtype, spread.writable, spread.label)
+        adopted = spread.with_parts([part._replace(member=self._nearest(part)) for part in spread.parts])
+        adopted.team = self
+        return adopted
 
     def _nearest(self, part: Part) -> int:
         preferred = part.member % self.size
@@ -98,6 +99,9 @@ class Team:
         if errors:
             raise errors[min(errors)]
         return outcomes
+
+    def each_member(self, step: Callable[[int], T]) -> dict[int, T]:
+        return self.each([Piece(member, 0, 0) for member in range(self.size)], step)
 
     def shared(self, step: str, values: dict[int, T], nbytes_each: int = 0) -> list[T]:
         """Return what `each` gave in all processes, in order."""

@@ -29,6 +29,8 @@ class Transport:
     """This one is for members that share a process, where there is nothing to send."""
 
     spans_processes = False
+    calls = 0
+    """How many calls have ended well. It dates an array alike in all of them."""
 
     def __init__(self, size: int) -> None:
         self.size = size

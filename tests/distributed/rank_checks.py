@@ -12,14 +12,18 @@ import types
 import fault_checks
 import numpy as np
 import pytest
+from grid_checks import GRID_CHECKS, cross
 from samples import is_odd, tens
-from team_checks import CHECKS, Cutter, same
+from team_checks import FLAT_CHECKS, Cutter, same
 
 import pydpl as dpl
+from pydpl import views
 from pydpl.distributed.transport import Move
 from pydpl.policies.memory.buffer import Buffer
 from pydpl.policies.memory.place import Place
 from pydpl.policies.support.cpu_quota import cores_in_quota
+
+CHECKS = FLAT_CHECKS | GRID_CHECKS
 
 
 def sent(trace, comm):
@@ -61,6 +65,8 @@ def check_no_rank_receives_the_whole_array(team, comm):
         lambda: dpl.histogram(team, x, 5),
         lambda: dpl.search(team, x, [1, 2, 3, 4, 5]),
         lambda: dpl.top_k(team, x, 5),
+        lambda: dpl.window_reduce(team, x, 9),
+        lambda: dpl.expand(team, x, 2),
     ):
         with dpl.trace() as trace:
             call()
@@ -72,6 +78,30 @@ def check_no_rank_receives_the_whole_array(team, comm):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert sent(trace, comm) < 8 * n and peak < 2.5 * 8 * n / comm.size
+
+
+def check_only_halos_and_bands_are_sent(team, comm):
+    side, ranks = 60, comm.size
+    u = dpl.asarray(np.ones((side, side)), team)
+    for boundary, cuts in (("wrap", ranks * (ranks > 1)), ("edge", ranks - 1), (None, ranks - 1)):
+        with dpl.trace() as trace:
+            dpl.transform(team, views.stencil(u, 1, boundary=boundary), cross)
+        assert sent(trace, comm) == 2 * cuts * side * 8
+    columns = (np.arange(side * side)[:, None] + [-side, 0, side]).clip(0, side * side - 1).ravel()
+    x, columns, offsets = u.ravel(), dpl.asarray(columns, team), dpl.asarray(range(0, len(columns) + 1, 3), team)
+    with dpl.trace() as trace:
+        products = dpl.segmented_reduce(team, views.permute(x, columns), offsets)
+    halo = 2 * (ranks - 1) * side * 8
+    assert halo <= sent(trace, comm) <= 2 * halo
+    same(products, np.full(side * side, 3.0))
+
+
+def check_ranks_out_of_step_do_not_mix_arrays(team, comm):
+    x, y = dpl.asarray(np.arange(30), team), dpl.asarray(-np.arange(30), team)
+    if comm.size > 1:
+        with pytest.raises(ValueError, match="made by call"):
+            dpl.reverse(team, x if comm.rank else y)
+    same((x, y), (np.arange(30), -np.arange(30)))
 
 
 def check_an_error_on_one_rank_is_raised_on_all(team, comm):

@@ -312,12 +312,47 @@ def check_sorted_ranges(cut):
 
 
 def check_ragged(cut):
-    team, x, offsets = cut.team, cut(np.array([3, 1, 2, 9, 4])), cut(np.array([0, 2, 2, 5]))
-    sums = dpl.segmented_reduce(team, x, offsets)
-    assert isinstance(sums, dpl.DistributedArray) and sums.tolist() == [4, 0, 15]
-    same(dpl.segmented_scan(team, x, offsets), [3, 4, 2, 11, 15])
-    dpl.segmented_sort(team, x, offsets)
-    same(x, [1, 3, 2, 4, 9])
+    team = cut.team
+    for a, count in itertools.product(cut.samples(100), (0, 1, 3, 40)):
+        bounds = np.sort(cut.random.integers(len(a) + 1, size=count + 1))
+        x, offsets, scanned, ordered = cut(a), cut(bounds), a.copy(), a.copy()
+        for start, stop in itertools.pairwise(bounds):
+            scanned[start:stop], ordered[start:stop] = 5 + np.cumsum(a[start:stop]), np.sort(a[start:stop])
+        sums = dpl.segmented_reduce(team, x, offsets, init=5)
+        assert isinstance(sums, dpl.DistributedArray)
+        same(sums, [5 + a[start:stop].sum() for start, stop in itertools.pairwise(bounds)])
+        same(dpl.segmented_scan(team, x, offsets, init=5), scanned)
+        dpl.segmented_sort(team, x, offsets)
+        same(x, ordered)
+    for wrong in ([0, 6, 3, 9], [0, 10], [-1, 4], [9, 0], [0, 2, 8, 1, 9, 9]):
+        with pytest.raises(ValueError, match="offsets"):
+            dpl.segmented_reduce(team, cut(np.arange(9)), cut(np.array(wrong)), init=5)
+
+
+def check_folds_by_index(cut):
+    for a, size in itertools.product(cut.samples(1009), (3, 1500)):
+        indices, expected = cut.random.integers(size, size=len(a)), [(3, 4)] * size
+        for index, pair in zip(indices, zip(a + 1, a[::-1], strict=True), strict=True):
+            expected[index] = compose_modulo(expected[index], pair)
+        found = dpl.reduce_by_index(
+            cut.team, cut(indices), (cut(a + 1), cut(a[::-1])), compose_modulo, size=size, init=(3, 4)
+        )
+        assert list(zip(*found, strict=True)) == expected
+    with pytest.raises(IndexError):
+        dpl.reduce_by_index(
+            cut.team, cut(np.array([0, 3])), (cut(a[:2]), cut(a[:2])), compose_modulo, size=3, init=(3, 4)
+        )
+
+
+def check_expand_join_and_windows(cut):
+    team = cut.team
+    for a in cut.samples(40):
+        n, x, b = len(a), cut(a), cut.random.choice([3, 3, 7, 20, 50], size=9)
+        same(dpl.expand(team, x, cut(a % 3)), np.repeat(a, a % 3))
+        pairs = [(i, j) for i in range(n) for j in np.flatnonzero(b == a[i]).tolist() or [-1]]
+        assert list(zip(*dpl.join(team, x, cut(b), how="left"), strict=True)) == pairs
+        for width in (1, 4, n // 2 + 1, n + 1):
+            same(dpl.window_reduce(team, x, width), [a[i : i + width].sum() for i in range(n - width + 1)])
 
 
 def check_slices_are_views(cut):
@@ -407,13 +442,10 @@ def check_captured_arrays_are_read_only(cut):
         def count(i, table=table):
             atomic.add(table, i, 1)
 
-        read_only = ValueError, r"`table`.* or an atomic.* captured arrays are read-only"
-        in_several_places = dpl.CompileError, "an atomic needs .* not a view or a distributed array"
+        cause = r"`table`.* or an atomic.* captured arrays are read-only"
         for x in (cut(a), a.copy()):
             for write in (overwrite, count):
-                is_distributed = isinstance(table, dpl.DistributedArray)
-                error, cause = in_several_places if write is count and is_distributed else read_only
-                with pytest.raises(error, match=cause):
+                with pytest.raises(ValueError, match=cause):
                     dpl.for_each(team, x, write)
         same(table, a * a)
 
@@ -454,8 +486,8 @@ def check_bad_arguments(cut):
     for sizes in ([5] * (cut.count + 1), [4] + [0] * (cut.count - 1), [-1] + [6] * (cut.count - 1)):
         with pytest.raises(ValueError, match="sizes"):
             dpl.zeros(5, int, team, sizes=sizes)
-    with pytest.raises(ValueError, match="one axis"):
-        dpl.asarray(np.ones((2, 2)), team)
+    with pytest.raises(ValueError, match="first axis"):
+        dpl.asarray(np.ones(()), team)
     out = cut.blank(4)
     with pytest.raises(ValueError, match="holds 4"):
         dpl.inclusive_scan(team, cut(np.arange(5)), out=out)
@@ -466,7 +498,9 @@ def check_bad_arguments(cut):
     same(out, [-1] * 4)
 
 
-CHECKS = {name.removeprefix("check_"): check for name, check in list(globals().items()) if name.startswith("check_")}
+FLAT_CHECKS = {
+    name.removeprefix("check_"): check for name, check in list(globals().items()) if name.startswith("check_")
+}
 ON_DEVICES = [
     "scan_between_segments_that_do_not_line_up",
     "folds_keep_order",
@@ -475,6 +509,7 @@ ON_DEVICES = [
     "histograms",
     "sort_orders",
     "ragged",
+    "stencils",
     "nowait",
 ]
 """Between them these take every path that moves data."""

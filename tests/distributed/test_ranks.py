@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 from effort import only_under_stress
 from launching import run, run_on_ranks
-from rank_checks import RANK_CHECKS
-from team_checks import CHECKS, ON_DEVICES
+from rank_checks import CHECKS, RANK_CHECKS
+from team_checks import ON_DEVICES
 
 HERE = Path(__file__).parent
 EXAMPLE = HERE.parents[1] / "examples" / "distributed_scan.py"

@@ -7,21 +7,22 @@ from concurrent.futures import ThreadPoolExecutor
 import fault_checks
 import numpy as np
 import pytest
+from grid_checks import GRID_CHECKS
 from samples import is_odd
-from team_checks import CHECKS, ON_DEVICES, Cutter, same
+from team_checks import FLAT_CHECKS, ON_DEVICES, Cutter, same
 
 import pydpl as dpl
 from pydpl.distributed import calls
 from pydpl.distributed.algorithms import ordering
 from pydpl.policies.backends.host.queue import HostQueue
 
+CHECKS = FLAT_CHECKS | GRID_CHECKS
 HOSTS = [dpl.par, dpl.seq, dpl.par.with_threads(2), dpl.unseq]
 # Collecting gives right results too, so values alone would not show an algorithm that had fallen back to it.
 COLLECTING = {
     "gather_and_scatter": "scatter",
-    "sorted_ranges": "merge set_union set_intersection set_difference set_symmetric_difference "
-    "lower_bound upper_bound binary_search",
-    "ragged": "segmented_reduce segmented_scan segmented_sort",
+    "sorted_ranges": "lower_bound upper_bound binary_search",
+    "lines": "sorted",
     "views_and_iterators": "copy",
     "plain_and_distributed_together": "reduce sort inclusive_scan copy",
 }
@@ -145,7 +146,7 @@ def test_strict_refuses_to_move_operands(contexts):
     with pytest.raises(dpl.AccessError, match="`x`"):
         dpl.reduce(contexts.strict, np.arange(8))
     with pytest.raises(dpl.AccessError, match="Collect"):
-        dpl.merge(contexts.strict, x, x)
+        dpl.lower_bound(contexts.strict, x, x)
     assert not np.asarray(y).any()
 
 

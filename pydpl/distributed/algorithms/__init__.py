@@ -4,24 +4,41 @@ from collections.abc import Callable
 from typing import Any
 
 from ...algorithms import (
+    expanding,
     extremes,
     finding,
     folds,
+    grouping,
     histograms,
     maps,
     moves,
+    ragged,
     replacing,
     runs,
     selecting,
     sorted_ranges,
     sorting,
+    windows,
 )
-from . import counting, indexing, keyed, ordering, rearranging, searching, selection
+from . import (
+    by_index,
+    by_offsets,
+    counting,
+    indexing,
+    joining,
+    keyed,
+    merging,
+    ordering,
+    rearranging,
+    searching,
+    selection,
+    sliding,
+)
 
 # These need nothing but the primitives that a team has: for_each, reduce, scan, and those in replacements.py.
 _UNCHANGED = {
     maps: "for_each transform copy fill generate",
-    moves: "adjacent_difference reverse_copy rotate_copy shift_left shift_right",
+    moves: "gather adjacent_difference reverse_copy rotate_copy shift_left shift_right",
     replacing: "transform_if replace_copy replace_copy_if replace replace_if",
     folds: "reduce transform_reduce inclusive_scan exclusive_scan transform_inclusive_scan transform_exclusive_scan",
     finding: "find find_if find_if_not find_first_of adjacent_find mismatch equal count count_if "
@@ -31,7 +48,7 @@ _UNCHANGED = {
     runs: "inclusive_scan_by_segment exclusive_scan_by_segment",
 }
 _REWRITTEN = {
-    (moves, indexing): "gather scatter",
+    (moves, indexing): "scatter",
     (moves, rearranging): "swap_ranges reverse rotate",
     (finding, searching): "search find_end search_n",
     (extremes, searching): "is_heap is_heap_until partition_point",
@@ -42,6 +59,11 @@ _REWRITTEN = {
     (histograms, counting): "histogram count_in_bins",
     (sorting, ordering): "sort stable_sort sort_by_key stable_sort_by_key sorted argsort "
     "nth_element partial_sort partial_sort_copy top_k",
+    (sorted_ranges, merging): "merge set_union set_intersection set_difference set_symmetric_difference",
+    (ragged, by_offsets): "segmented_reduce segmented_scan segmented_sort",
+    (grouping, by_index): "reduce_by_index",
+    (expanding, joining): "expand join",
+    (windows, sliding): "window_reduce",
     (sorted_ranges, ordering): "inplace_merge",
 }
 
@@ -50,3 +72,5 @@ TEAM_VERSIONS: dict[Callable[..., Any], Callable[..., Any]] = {
     for (plain, version), names in ({(each, each): names for each, names in _UNCHANGED.items()} | _REWRITTEN).items()
     for name in names.split()
 }
+IN_ONE_PASS = {getattr(plain, name).__wrapped__ for plain in (maps, folds) for name in _UNCHANGED[plain].split()}
+"""These never take a part of their output, so it may have several strides."""

@@ -13,8 +13,8 @@ from ...policies.execution.executor import Executor
 from ...policies.memory.pool import allocate
 from ...policies.operands import ranges
 from ...policies.operands.ranges import Snapshot
-from ..operands import streamed_spreads
-from ..placement import brought, cut, local_policy, whole
+from ..cutting import cut, guides_of
+from ..placement import brought, local_policy, whole
 from ..team import Piece, team_of
 
 _CARRIED_IN = {"f": FLOAT64, "c": Scalar("complex128")}
@@ -36,9 +36,7 @@ def count_in_bins(
             narrow = weight.dtype
         operands.append(amounts)
     # With no elements there is still one piece, whose zeros are the result.
-    pieces = cut(team, source.size, [spread for each in operands for spread in streamed_spreads(each)]) or [
-        Piece(0, 0, 0)
-    ]
+    pieces = cut(team, source.size, [guide for each in operands for guide in guides_of(each)]) or [Piece(0, 0, 0)]
     local = [brought(policy, each, pieces) for each in operands]
 
     def count(k: int) -> Any:

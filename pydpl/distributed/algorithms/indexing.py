@@ -1,26 +1,24 @@
-"""`gather` and `scatter`. Each index travels to the owner of the element that it names."""
+"""`scatter`. Each index travels to the owner of the element that it names."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from ...algorithms import moves
-from ...algorithms.operands import Operand, output_for, same_length
+from ...algorithms.operands import Operand, same_length
 from ...policies import primitives
 from ...policies.calls import results
-from ...policies.compiler.types import INT64, Tuple
 from ...policies.execution.executor import Executor
 from ...policies.operands import ranges
 from ...policies.operands.closures import closure, field
 from ...policies.operands.nodes import checked
 from ...policies.operands.order import by_first_field, make_order
 from ...policies.operands.ranges import Range
-from ...policies.operands.slots import slots_of
 from ...policies.primitives import workspace
 from ...policies.support.errors import DistributedOperandError
+from ..cutting import pieces_of, segments_of
 from ..operands import streamed_spreads
-from ..placement import Placement, brought, joined, local_policy, pieces_of, scratch_like, segments_of
+from ..placement import brought, local_policy, opened
 from ..team import Piece, team_of
 from .sampling import bounds_in, exchanged
 
@@ -50,64 +48,31 @@ def _routed(policy: Executor, indices: Range, payload: Range, owners: Sequence[P
     return exchanged(policy, element, pieces, runs, team.each(pieces, cuts), receivers)[1]
 
 
-def _scatter(policy: Executor, source: Range, indices: Range, target: Range) -> None:
+def scatter_to_owners(policy: Executor, source: Range, indices: Range, target: Range) -> None:
     team, owners = team_of(policy), pieces_of(policy, target)
     received = _routed(policy, indices, source, owners, target.size)
-    slots = [slot for slot in slots_of(target.type) if slot.streamed]
-    placement, arrays = Placement(team, slots, target.leaves, owners), [slot.position for slot in slots]
-    placement.fetch(arrays)
+    placement = opened(policy, target, owners, is_read=True)
+    parts = placement.ranges()
 
     def store(k: int) -> None:
-        part = Range(target.type, placement.leaves[k], owners[k].size, (owners[k].size,), None)
-        sink = ranges.permuted(part, ranges.mapped(received[k], closure(_index_from, owners[k].start)))
+        sink = ranges.permuted(parts[k], ranges.mapped(received[k], closure(_index_from, owners[k].start)))
         primitives.for_each(local_policy(policy, owners[k]), ranges.mapped(received[k], field(1)), sink)
 
     team.each(owners, store)
-    placement.send_back(arrays)
+    placement.traffic.send_back()
 
 
-def _is_all_distributed(operand: Range) -> bool:
+def is_all_distributed(operand: Range) -> bool:
     return len(streamed_spreads(operand)) == len(operand.leaves) > 0
 
 
 def scatter(policy: Executor, x: Operand, indices: Operand, out: Operand) -> Any:
     source, positions, target = ranges.as_input(x), ranges.as_input(indices, "indices"), ranges.as_output(out)
     same_length(x=source, indices=positions)
-    if not _is_all_distributed(target):
+    if not is_all_distributed(target):
         raise DistributedOperandError("`x`", team_of(policy))
     workspace.check_output(policy, ranges.stored_type(source.element), target)
     ranges.permuted(target, positions)  # Raises for indices that are not integers.
     if positions.size:
-        _scatter(policy, source, positions, target)
+        scatter_to_owners(policy, source, positions, target)
     return results.Output(policy, target, out).result()
-
-
-def _answer(table: Any, start: int, pair: Any) -> Any:
-    return pair[1], table.load(pair[0] - start)
-
-
-def gather(policy: Executor, x: Operand, indices: Operand, out: Operand | None = None) -> Any:
-    table, positions = ranges.as_input(x), ranges.as_input(indices, "indices")
-    if not streamed_spreads(table) or not positions.size:
-        return moves.gather(policy, x, indices, out=out)
-    team, element, owners = team_of(policy), ranges.stored_type(table.element), pieces_of(policy, table)
-    wanted = ranges.permuted(table, positions)
-    wanted.home = next(iter(streamed_spreads(positions)), table.home)
-    output = output_for(policy, wanted, out)
-    workspace.check_output(policy, element, output.range)
-    asked = _routed(policy, positions, ranges.counting(positions.size), owners, table.size)
-    local = brought(policy, table, owners)
-
-    def answer(k: int) -> Range:
-        pairs = ranges.mapped(asked[k], closure(_answer, local[k], owners[k].start))
-        return workspace.scratch_copy(local_policy(policy, owners[k]), pairs)
-
-    answers = team.each(owners, answer)
-    sizes = team.shared("the answers", {k: each.size for k, each in answers.items()})
-    parts = [(owner.member, sizes[k], answers.get(k)) for k, owner in enumerate(owners)]
-    pairs = joined(policy, Tuple((INT64, element)), parts)
-    sink = output.range if _is_all_distributed(output.range) else scratch_like(policy, element, positions)
-    _scatter(policy, ranges.mapped(pairs, field(1)), ranges.mapped(pairs, field(0)), sink)
-    if sink is not output.range:
-        primitives.copy(policy, sink, output.range)
-    return output.result()

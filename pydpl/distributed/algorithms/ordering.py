@@ -25,7 +25,8 @@ from ...policies.operands.order import by_first_field, sorting_order
 from ...policies.operands.ranges import Range
 from ...policies.primitives import workspace
 from ...policies.primitives.restoring import put_back
-from ..placement import brought, joined, local_policy, segments_of
+from ..cutting import segments_of
+from ..placement import brought, joined, local_policy
 from ..team import Piece, team_of
 from .sampling import bounds_in, columns_of, exchanged, table_of
 

@@ -7,8 +7,9 @@ from ...policies.operands import ranges
 from ...policies.operands.ranges import Range
 from ...policies.primitives import workspace
 from ...policies.primitives.restoring import put_back
+from ..cutting import cut, pieces_of
 from ..operands import arrays_of
-from ..placement import cut, local_policy, pieces_of
+from ..placement import local_policy
 from ..spread import Part, Spread
 from ..team import team_of
 
@@ -19,7 +20,7 @@ def _swaps_in_place(policy: Executor, one: Range, other: Range) -> bool:
     """Whether one member reaches both elements of each pair. A kernel that stops early then loses nothing."""
     team, arrays = team_of(policy), [*arrays_of(one), *arrays_of(other)]
     pieces = cut(team, one.size, [leaf for _, leaf in arrays if isinstance(leaf, Spread)])
-    return all(slot.streamed for slot, _ in arrays) and all(
+    return all(slot.streamed and len(leaf.shape) == 1 for slot, leaf in arrays) and all(
         team.reaches(member, part)
         for _, leaf in arrays
         for member, start, stop in pieces

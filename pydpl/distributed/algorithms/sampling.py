@@ -16,7 +16,8 @@ from ...policies.operands.closures import closure
 from ...policies.operands.order import lower_bound, upper_bound
 from ...policies.operands.ranges import Range
 from ...policies.primitives import workspace
-from ..placement import brought, joined, local_policy, segments_of
+from ..cutting import segments_of
+from ..placement import brought, joined
 from ..team import Piece, team_of
 
 
@@ -64,21 +65,29 @@ def exchanged(
     return buckets, brought(policy, joined(policy, element, parts), buckets)
 
 
+def first_elements(policy: Executor, source: Range, pieces: Sequence[Piece]) -> list[NDArray]:
+    """Return the first element of each piece, in every process, as an array for each field."""
+    team, heads = team_of(policy), [Piece(member, start, start + 1) for member, start, _ in pieces]
+    firsts = brought(policy, source, heads)
+    found = team.shared("the splitters", team.each(heads, lambda k: columns_of(team.local(heads[k].member), firsts[k])))
+    return [np.concatenate(column) for column in zip(*found, strict=True)]
+
+
+def bounds_across(policy: Executor, run: Range, elements: Range, order: Captured) -> NDArray:
+    """As `bounds_in`, for a run that is distributed."""
+    team, pieces = team_of(policy), segments_of(policy, run)
+    local = brought(policy, run, pieces)
+    found = team.each(pieces, lambda k: np.array(bounds_in(team.local(pieces[k].member), local[k], elements, order)))
+    return sum(team.shared("the cuts", found, 16 * elements.size), np.zeros((2, elements.size), int))
+
+
 def regrouped_by_value(policy: Executor, left: Range, right: Range, order: Captured) -> list[list[Piece]]:
     """Cut two sorted ranges of one type before the equals of the first element of each of `left`'s segments."""
-    team, element, owners = team_of(policy), ranges.stored_type(left.element), segments_of(policy, left)
-    heads = [Piece(member, start, start + 1) for member, start, _ in owners]
-    firsts = brought(policy, left, heads)
-    found = team.shared(
-        "the splitters", team.each(heads, lambda k: columns_of(local_policy(policy, heads[k]), firsts[k]))
-    )
-    splitters = table_of(element, [np.concatenate(column) for column in zip(*found, strict=True)])
+    owners = segments_of(policy, left)
+    splitters = table_of(ranges.stored_type(left.element), first_elements(policy, left, owners))
 
     def regrouped(source: Range) -> list[Piece]:
-        pieces = segments_of(policy, source)
-        local = brought(policy, source, pieces)
-        below = team.each(pieces, lambda k: bounds_in(team.local(pieces[k].member), local[k], splitters, order)[0])
-        cuts = np.maximum.accumulate(np.sum(team.shared("the cuts", below, 8 * len(owners)), axis=0))[1:].tolist()
+        cuts = np.maximum.accumulate(bounds_across(policy, source, splitters, order)[0])[1:].tolist()
         stretches = itertools.pairwise([0, *cuts, source.size])
         return [Piece(owner.member, *stretch) for owner, stretch in zip(owners, stretches, strict=True)]
 

@@ -12,7 +12,8 @@ from ...policies.operands.closures import closure
 from ...policies.operands.order import make_order
 from ...policies.operands.ranges import Range
 from ...policies.support.errors import DistributedOperandError
-from ..placement import brought, local_policy, pieces_of, whole
+from ..cutting import pieces_of
+from ..placement import brought, local_policy, whole
 from ..team import Piece, team_of
 from .sampling import regrouped_by_value
 

@@ -25,8 +25,9 @@ from ...policies.operands.ranges import Range
 from ...policies.primitives import workspace
 from ...policies.primitives.restoring import put_back
 from ..creation import new_array
+from ..cutting import pieces_of
 from ..operands import streamed_spreads
-from ..placement import brought, joined, local_policy, pieces_of
+from ..placement import brought, joined, local_policy
 from ..replacements import run_boundaries
 from ..team import team_of
 
