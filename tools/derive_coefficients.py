@@ -74,6 +74,7 @@ def constants(dtype):
         "SHORT_EXP": polynomial(exp_tail, lambda r: r**2, -step, step, (2, 6)),
         "OCTAVE": pieces(mp.ln2, 2, rounded),
         "LONG_EXP": polynomial(exp_tail, abs, -octave, octave, (5, 11)),
+        "HALF_EXP": polynomial(lambda r: 2 * exp_tail(2 * r), abs, -octave / 2, octave / 2, (5, 11)),
         **logarithm_tables(dtype, entries, rounded),
         "SHORT_LOG": polynomial(lambda r: (mp.log1p(r) - r) / r**2, abs, -gap, gap, (3, 8)),
         "LONG_LOG": polynomial(lambda r: (mp.log1p(r) - r + r**2 / 2) / r**3, lambda r: r**2, -gap, gap, (3, 9)),

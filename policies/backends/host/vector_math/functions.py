@@ -24,14 +24,15 @@ _EXP_IS_NORMAL = (87.0, 708.0)
 _EXP_IS_OUT_OF_RANGE = (104.0, 746.0)
 _LARGEST_ANGLE = (2.0**18, 2.0**44)
 _LARGEST_SUMMAND = (2.0**120, 2.0**1000)
-_EXPM1_IS_MINUS_ONE = 40.0
+_TANH_IS_ONE = 20.0
 _LOG2_E = 1 / math.log(2)
 
 
-def _nearest_multiple(x: Any, reciprocal: Any) -> tuple[Any, Any]:
-    """Return the whole number nearest to `x * reciprocal`, as a float and in the lowest bits of an integer."""
-    shifted = fma(x, reciprocal, for_width(x, _ROUNDER))
-    return shifted - for_width(x, _ROUNDER), bits_of(shifted)
+def _nearest_multiple(x: Any, reciprocal: Any, bias: int = 0) -> tuple[Any, Any]:
+    """Return the whole number nearest to `x * reciprocal`: as a float, and plus `bias` in an integer's lowest bits."""
+    rounder = for_width(x, _ROUNDER) + bias
+    shifted = fma(x, reciprocal, rounder)
+    return shifted - rounder, bits_of(shifted)
 
 
 def _less_multiple(x: Any, count: Any, step: Any) -> Any:
@@ -83,24 +84,23 @@ def exp(x: Any) -> Any:
     return _doubled(fraction, power)
 
 
-def _moderate_expm1(x: Any) -> Any:
+def expm1(x: Any) -> Any:
     growth, power = _expm1_by_octaves(x)
     scale = _doubled(like(x, 1), power)
-    return fma(scale, growth, scale - 1)
-
-
-def expm1(x: Any) -> Any:
-    result = np.copysign(_moderate_expm1(x), x)
+    result = np.copysign(fma(scale, growth, scale - 1), x)
     if any_lane(is_extreme := ~(abs(x) < for_width(x, _EXP_IS_NORMAL))):
-        growth, power = _expm1_by_octaves(x)
         return select(is_extreme, _extreme_exp(x, 1 + growth, power) - 1, result)
     return result
 
 
 def tanh(x: Any) -> Any:
-    twice = 2 * abs(x)
-    growth = _moderate_expm1(select(twice > _EXPM1_IS_MINUS_ONE, like(x, _EXPM1_IS_MINUS_ONE), twice))
-    return np.copysign(growth / (growth + 2), x)
+    """From half of `expm1(2 * x)`. The larger `x`, the less that matters, so one piece of log(2) is enough."""
+    size = select(abs(x) > _TANH_IS_ONE, like(x, _TANH_IS_ONE), abs(x))
+    count, exponent = _nearest_multiple(size, 2 * _LOG2_E, for_width(x, _BIAS))
+    rest = fma(count, -0.5 * for_width(x, fitted.OCTAVE)[0], size)
+    scale = from_bits(shift_left(exponent, fraction_bits(x)))
+    half = fma(scale, fma(rest * rest, polynomial(rest, fitted.HALF_EXP), rest), fma(scale, 0.5, -0.5))
+    return np.copysign(half / (half + 1), x)
 
 
 def erf(x: Any) -> Any:
