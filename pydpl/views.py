@@ -498,6 +498,8 @@ def stencil(x: Any, radius: SupportsIndex | Iterable[SupportsIndex], *, boundary
     if isinstance(boundary, str):
         if boundary not in windows.MODES:
             raise ValueError(f"`boundary` is {boundary!r}. Pass a constant, or one of {windows.MODES}.")
+    elif type(boundary) is float or (type(boundary) is int and -(2**63) <= boundary < 2**63):
+        mode, constant = windows.CONSTANT, boundary
     elif boundary is not None:
         mode, constant = windows.CONSTANT, read_element(Reading(), "", boundary, "boundary")
         constant = constant if is_awaiting(constant) else ranges.as_element(constant, "boundary")

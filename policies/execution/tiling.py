@@ -14,13 +14,13 @@ from typing import Any, NamedTuple
 
 from ..compiler import machine
 from ..compiler.builder import Builder, Intrinsic, index
-from ..compiler.ir import Operand, Value
+from ..compiler.ir import Value
 from ..compiler.types import Literal, Node, Stream
 from ..memory.buffer import Buffer
 from ..operands import shaped, windows
 from ..operands.capture import Captured
 from ..operands.closures import node
-from ..operands.coordinates import as_tuple, unravelled
+from ..operands.coordinates import as_tuple
 from ..operands.lines import along, interior, moved, on_line
 from ..operands.shaped import Shape
 from ..support.sizes import divide_up, is_late
@@ -28,10 +28,11 @@ from .jobs import Copy, Job, job_info
 
 FEWEST_TO_REORDER = 1 << 17
 """Fewer elements stay in a CPU's cache, and do not fill a GPU, in any order."""
+_ITEM_BITS = 31
 _SHORT_ROW = 16
-_CPU_LINE, _CPU_LINES = 32, 128
+_CPU_LINE, _CPU_LINES = 64, 64
 _GPU_LINE, _GPU_LINE_WITH_LOOPS, _WARP = 8, 4, 32
-_GPU_GROUP = (4, 32)
+_GPU_LINES = 1
 
 
 class Walk(NamedTuple):
@@ -47,15 +48,27 @@ class Walk(NamedTuple):
     """Whether all the inputs lie along that."""
 
 
+def _divisor(count: int) -> tuple[int, int, int]:
+    """Return it with a factor of 32 bits and a shift, which together divide an item's number by it."""
+    bits = (count - 1).bit_length()
+    return count, (2 ** (2 * _ITEM_BITS) >> (_ITEM_BITS - bits)) // count + 1, _ITEM_BITS + bits
+
+
 @Intrinsic
-def corner_of(builder: Builder, item: Value, counts: Value, axes: Value, steps: Value) -> Value:
-    """Take an item's number as digits with these `counts`. Each digit moves so many `steps` along one of the `axes`."""
-    numbers = [[each.value for each in constants.type.items] for constants in (axes, steps)]
-    position: list[Operand] = [index(0)] * (max(numbers[0]) + 1)
-    extents = [index(each.type.value) if isinstance(each.type, Literal) else each.parts[0] for each in counts.items]
-    for digit, axis, step in zip(unravelled(builder, item.parts[0], extents), *numbers, strict=True):
-        position[axis] = builder.compute("add", position[axis], builder.compute("mul", digit, index(step)))
-    return as_tuple(position)
+def _corner(builder: Builder, item: Value, divisors: Value, axes: Value, steps: Value) -> Value:
+    """Split an item's number into digits, lowest first. Each moves so many `steps` along one of the `axes`."""
+    compute, cast, rest, digits = builder.compute, builder.cast, builder.cast(item.parts[0], "uint32"), []
+    for divisor in divisors.items:
+        count, factor, shift = (cast(each, "uint32") for each in divisor.parts)
+        product = compute("mul", cast(rest, "uint64"), cast(factor, "uint64"))
+        quotient = cast(compute("shr", product, cast(shift, "uint64")), "uint32")
+        digits.append(compute("sub", rest, compute("mul", quotient, count)))
+        rest = quotient
+    position = {
+        axis.value: compute("mul", cast(digit, "int64"), index(step.value))
+        for digit, axis, step in zip([*digits, rest], axes.type.items, steps.type.items, strict=True)
+    }
+    return as_tuple([position[axis] for axis in sorted(position)])
 
 
 class Tiles(Node):
@@ -63,7 +76,7 @@ class Tiles(Node):
 
     job: Any
     shape: Any
-    counts: Any
+    divisors: Any
     axes: Any
     steps: Any
     axis: int
@@ -74,28 +87,23 @@ class Tiles(Node):
     primitive = "for_each"
 
     def corner(self, item: int) -> Any:
-        return corner_of(item, self.counts, self.axes, self.steps)
+        return _corner(item, self.divisors, self.axes, self.steps)
 
     def room(self, corner: Any, axis: int, most: int) -> int:
-        return min(most, int(self.shape[axis] - corner[axis]))
+        return min(most, int(self.shape[axis] - corner[axis])) if most > 1 else 1
 
     def run(self, item: int) -> None:
         corner = self.corner(item)
         length = self.room(corner, self.axis, self.length)
         for k in range(self.room(corner, self.beside, self.lines)):
-            on_line(_run_between, along(self.job, self.shape, moved(corner, self.beside, k), self.axis), 0, length)
+            self.run_line(along(self.job, self.shape, moved(corner, self.beside, k), self.axis), length)
+
+    def run_line(self, line: Any, length: int) -> None:
+        on_line(_run_between, line, 0, length)
 
 
-class Strands(Tiles):
-    """Tiles of one short line. Some items lie outside the shape along `beside` and along `inner`."""
-
-    inner: int
-
-    def run(self, item: int) -> None:
-        corner = self.corner(item)
-        if self.room(corner, self.inner, 1) < 1 or self.room(corner, self.beside, 1) < 1:
-            return
-        line, length = along(self.job, self.shape, corner, self.axis), self.room(corner, self.axis, self.length)
+class UnrolledTiles(Tiles):
+    def run_line(self, line: Any, length: int) -> None:
         inner, low, high = interior(line, 0, length)
         if high - low == self.length:
             _run_unrolled(line if inner is None else inner, 0, self.length)
@@ -196,21 +204,21 @@ def _walk_of(job: Job, shape: Shape) -> Walk:
     return Walk(job, shape, inner, across, across is not None and all(axis == across for axis in axes))
 
 
-def tiled(cls: type[Tiles], walk: Walk, tile: dict[int, int], *more: Any, group: dict[int, int] | None = None) -> Job:
-    """`tile` has the extents along its lines and beside them. Neighbouring items take a `group` of tiles."""
-    job, shape, group = walk.job, walk.shape, group or {}
-    spans = {axis: tile.get(axis, 1) * group.get(axis, 1) for axis in range(len(shape))}
-    order = sorted(spans, key=lambda axis: axis == walk.inner)
-    counts = [divide_up(shape[axis], spans[axis]) for axis in order]
-    steps = [*map(spans.__getitem__, order), *(tile.get(axis, 1) for axis in group)]
+def tiled(cls: type[Tiles], walk: Walk, tile: dict[int, int]) -> Job | None:
+    """`tile` has the extents along its lines and beside them. Neighbouring items follow the output's inner axis."""
+    job, shape = walk.job, walk.shape
+    order = sorted(range(len(shape)), key=lambda axis: (axis != walk.inner, -axis))
+    steps = [tile.get(axis, 1) for axis in order]
+    counts = [divide_up(shape[axis], step) for axis, step in zip(order, steps, strict=True)]
+    if math.prod(counts) >= 2**_ITEM_BITS:
+        return None
     kind, leaves = node(
         cls,
-        *(Captured(job.info.type, job.leaves), shape, (*counts, *map(Literal, group.values()))),
-        *(tuple(map(Literal, each)) for each in ([*order, *group], steps)),
+        *(Captured(job.info.type, job.leaves), shape, tuple(map(_divisor, counts[:-1]))),
+        *(tuple(map(Literal, each)) for each in (order, steps)),
         *(Literal(number) for pair in tile.items() for number in pair),
-        *more,
     )
-    return Job(job_info(kind), leaves, math.prod((*counts, *group.values())), job.error)
+    return Job(job_info(kind), leaves, math.prod(counts), job.error)
 
 
 def _for_cpu(walk: Walk) -> Job | None:
@@ -235,8 +243,7 @@ def _for_gpu(walk: Walk) -> Job | None:
         return None
     axis = walk.across if walk.across in others else others[0]
     beside = next((each for each in others[::-1] if each != axis), inner)
-    group = dict(zip((beside, inner), _GPU_GROUP, strict=True)) if has_windows and beside != inner else {}
-    return tiled(Strands, walk, {axis: length, beside: 1}, Literal(inner), group=group)
+    return tiled(UnrolledTiles, walk, {axis: length, beside: _GPU_LINES if has_windows and beside != inner else 1})
 
 
 def walk_of(job: Job) -> Job | Walk:

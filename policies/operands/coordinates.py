@@ -87,23 +87,32 @@ def strides_of(stream: Value) -> list[Operand]:
     return [given if known is None else index(known) for given, known in pairs]
 
 
-def address_at(builder: Builder, stream: Value, position: Sequence[Operand]) -> Operand:
-    pointer = stream.parts[0]
-    for step, stride in zip(position, strides_of(stream), strict=True):
+def address_at(builder: Builder, stream: Value, shape: Sequence[Operand], position: Sequence[Operand]) -> Operand:
+    """The last axis is added first, so that what neighbouring rows and planes share is worked out once."""
+    pointer, strides = stream.parts[0], strides_of(stream)
+    if len(strides) < len(position):
+        strides = strides or [index(stream.type.dtype.itemsize)]
+        for extent in shape[:0:-1]:
+            strides.insert(0, builder.compute("mul", strides[0], extent))
+    for step, stride in zip(position[::-1], strides[::-1], strict=True):
         pointer = builder.offset(pointer, builder.compute("mul", step, stride))
     return pointer
 
 
 @Intrinsic
-def pinned(builder: Builder, operand: Value, position: Value) -> Value:
-    """Return a stand-in for the operand at these coordinates. It must have been `conformed` to their shape."""
+def pinned(builder: Builder, operand: Value, shape: Value, position: Value) -> Value:
+    """Return a stand-in for the operand at these coordinates. It must have been `conformed` to the shape."""
 
     def pin(leaf: Value) -> Value:
         if is_a(leaf.type, Coordinates):
             return compose(Repeated.of(), [as_tuple(position.parts)])
-        if not isinstance(leaf.type, Stream) or not 1 < leaf.type.layout.rank == len(position.parts):
+        if (
+            not isinstance(leaf.type, Stream)
+            or leaf.type.layout.rank not in (0, 1, len(position.parts))
+            or not position.parts
+        ):
             return leaf
         cell = leaf.type.placed(Layout(aligned=leaf.type.layout.aligned, cell=True), leaf.type.slots)
-        return Value(cell, (address_at(builder, leaf, position.parts),))
+        return Value(cell, (address_at(builder, leaf, shape.parts, position.parts),))
 
     return replace_streamed(operand, pin)

@@ -86,7 +86,7 @@ def row_from(builder: Builder, operand: Value, start: Value, stop: Value) -> Val
             return leaf
         if isinstance(leaf.type, Stream):
             origin = origin_of(first, leaf.parts[1 : 1 + leaf.type.layout.rank], literal(True).parts[0])
-            return _line_in_memory(leaf, address_at(builder, leaf, origin), strides_of(leaf)[-1])
+            return _line_in_memory(leaf, address_at(builder, leaf, (), origin), strides_of(leaf)[-1])
         (position, step, _), shape = field_of(leaf, "positions").parts, field_of(leaf, "shape").parts
         origin = origin_of(compute("add", position, compute("mul", first, step)), shape, compute("eq", step, index(1)))
         return _line_of_coordinates(origin, len(shape) - 1)
@@ -110,7 +110,7 @@ def along(builder: Builder, operand: Value, shape: Value, origin: Value, axis: V
                 leaf.type, (compute("add", first, compute("mul", flat, own)), compute("mul", own, step), count)
             )
         if leaf.type.layout.rank > 1:
-            return _line_in_memory(leaf, address_at(builder, leaf, origin.parts), strides_of(leaf)[axis.known])
+            return _line_in_memory(leaf, address_at(builder, leaf, (), origin.parts), strides_of(leaf)[axis.known])
         stride = strides_of(leaf)[0] if leaf.type.layout.rank else index(leaf.type.dtype.itemsize)
         pointer = builder.offset(leaf.parts[0], compute("mul", flat, stride))
         return _line_in_memory(leaf, pointer, compute("mul", stride, step))

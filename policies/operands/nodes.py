@@ -1,13 +1,14 @@
 """Lazy ranges as kernels see them: each has `load(i)`, `store(i, value)` or both.
 
 A range that is `streamed` is only accessed at the index being worked on. That is what lets a kernel load
-its arrays as vectors, and lets binding cut them into chunks.
+its arrays as vectors, and lets binding cut them into chunks. So a node uses its index for its streamed fields alone:
+slicing and tiling move those fields, and count from 0 again.
 """
 
 from typing import Any
 
 from ..compiler import memory_access, objects
-from ..compiler.builder import Builder, Intrinsic, compose
+from ..compiler.builder import Builder, Intrinsic, compose, tuple_of
 from ..compiler.conversion import present
 from ..compiler.diagnostics import RefusalError
 from ..compiler.ir import Value
@@ -154,6 +155,53 @@ class Indexed(Node):
     @property
     def shape(self) -> tuple[int]:
         return (self.size,)
+
+
+@Intrinsic
+def _keys_of(builder: Builder, key: Value) -> Value:
+    key = present(builder, key)
+    return key if isinstance(key.type, Tuple) else tuple_of([key])
+
+
+@Intrinsic
+def _part_of(builder: Builder, grid: Value, keys: Value) -> Value:
+    """Return what remains of an `IndexedGrid` once its first axes are indexed."""
+    base, size, first, extents = grid.items
+    if len(keys.items) > len(extents.items):
+        raise RefusalError(f"{len(keys.items)} indices are too many for a view with {len(extents.items)} axes")
+    flat = first.parts[0]
+    for key, extent in zip(keys.items, extents.parts, strict=False):
+        position = memory_access.checked_position(builder, key, extent, "the view")
+        flat = builder.compute("add", builder.compute("mul", flat, extent), position)
+    return compose(grid.type, [base, size, objects.python_int(flat), tuple_of(extents.items[len(keys.items) :])])
+
+
+@Intrinsic
+def _only_position(builder: Builder, grid: Value) -> Value:
+    if grid.items[3].items:
+        raise RefusalError("a view is written one element at a time, with an integer for each axis")
+    return grid.items[2]
+
+
+class IndexedGrid(Indexed):
+    """A captured view with a shape. `first` is the flat position of the indices that it has been given so far."""
+
+    first: int
+    extents: Any
+
+    def __getitem__(self, key: Any) -> Any:
+        part = _part_of(self, _keys_of(key))
+        return part if len(part.extents) else self.base.load(part.first)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self.base.store(_only_position(_part_of(self, _keys_of(key))), value)
+
+    def __len__(self) -> int:
+        return self.extents[0]  # type: ignore[no-any-return]
+
+    @property
+    def shape(self) -> Any:
+        return self.extents
 
 
 class Records(Node):

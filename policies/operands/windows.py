@@ -1,5 +1,6 @@
 """Stencils: ranges whose elements are windows on a grid."""
 
+import math
 from typing import Any
 
 from ..compiler import machine
@@ -9,9 +10,10 @@ from ..compiler.conversion import as_index, present
 from ..compiler.diagnostics import RefusalError
 from ..compiler.ir import Constant, Operand, Value
 from ..compiler.objects import attribute, python_bool, python_int
-from ..compiler.types import NONE, Composite, Literal, Node, Static, Tuple, Type
+from ..compiler.promotion import can_store
+from ..compiler.types import NONE, Composite, Literal, Node, Scalar, Static, Tuple, Type, scalars
 from ..support.caches import remembered
-from ..support.sizes import larger, possibly
+from ..support.sizes import computed, larger, possibly
 from . import folds, shaped
 from .capture import Captured
 from .closures import node
@@ -65,7 +67,7 @@ def _neighbour(builder: Builder, grid: Value, centre: Value, key: Value) -> Valu
             is_inside = builder.compute("and", is_inside, within)
             at = builder.call(_inward, mode, literal(is_wide.type.value), python_int(at), python_int(extent)).parts[0]
         position.append(at)
-    source = builder.call(pinned, base, as_tuple(position)) if is_conformed.type.value else base
+    source = builder.call(pinned, base, shape, as_tuple(position)) if is_conformed.type.value else base
     value = builder.call(attribute(builder, source, "load"), python_int(ravelled(builder, position, shape.parts)))
     if constant.type is NONE:
         return value
@@ -89,8 +91,11 @@ class Grid(Node):
 
 
 class Window(Node):
+    """What a stencil's function is given."""
+
     grid: Any
     centre: Any
+    not_an_element = "A stencil's windows cannot be stored or compared. Make numbers of them with `views.transform`."
 
     def __getitem__(self, key: Any) -> Any:
         return _neighbour(self.grid, self.centre, key)
@@ -126,13 +131,37 @@ def stencil_shape(shape: Shape, radius: int | Shape, mode: str | None) -> Shape:
     return shape if mode else tuple(larger(extent - 2 * each, 0) for extent, each in pairs)
 
 
+def _can_pad(given: Type, element: Type) -> bool:
+    if isinstance(given, Tuple):
+        is_alike = isinstance(element, Tuple) and len(given.items) == len(element.items)
+        return is_alike and all(map(_can_pad, given.items, element.items))  # type: ignore[attr-defined]
+    assert isinstance(given, Scalar)
+    return all(can_store(given, each) or {given.kind, each.kind} <= set("biuf") for each in scalars(element))
+
+
+def _finite(number: float) -> float:
+    if not math.isfinite(number):
+        raise ValueError(f"`boundary` is {number}, which an array of integers cannot hold.")
+    return number
+
+
+def _cast(constant: Captured, element: Type) -> Captured:
+    """As in `np.pad`, a real number becomes any real type."""
+    given, leaves = constant
+    if not _can_pad(given, element):
+        raise TypeError(f"`boundary` is {given}, which cannot stand for an element of {element}.")
+    if isinstance(given, Scalar) and given.kind == "f" and any(each.kind in "iu" for each in scalars(element)):
+        leaves = [computed(_finite, *leaves)]
+    return Captured(element, folds.encode(Captured(given, leaves), element))
+
+
 def stencil(source: Range, radius: int | Shape, mode: str | None, constant: Captured | None) -> Range:
     shape, radius = source.shape, radius_for(source.shape, radius)
     is_wide = mode in MODES[1:] and any(possibly(each >= extent) for extent, each in zip(shape, radius, strict=True))
     outside: Any = NONE
     if constant is not None:
         element = stored_type(source.element)
-        outside = Captured(element, folds.encode(constant, element))
+        outside = _cast(constant, element)
     leaves = shaped.conformed(source.type, source.leaves, shape)
     base, centres = Captured(source.type, leaves or source.leaves), shaped.indices(stencil_shape(shape, radius, mode))
     grid = node(

@@ -39,5 +39,4 @@ def turned(walk: Walk) -> Job | None:
     if not side or walk.shape[walk.inner] < 8 or walk.shape[walk.across] < 8:
         return None
     job = tiled(Turn, walk, {walk.across: side, walk.inner: side})
-    job.size *= TURNING_THREADS
-    return job
+    return job and Job(job.info, job.leaves, job.size * TURNING_THREADS, job.error)
