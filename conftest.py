@@ -11,6 +11,9 @@ import pydpl as dpl
 # Importing it would start MPI in the process that has to launch mpiexec.
 collect_ignore = ["pydpl/distributed/mpi.py"]
 
+# It has no doctests, and PyTorch is an extra.
+collect_ignore += ["pydpl/pytorch"]
+
 # They have no doctests, and modules of one name cannot all be collected.
 collect_ignore_glob = ["*/conftest.py"]
 

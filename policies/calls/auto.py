@@ -16,6 +16,7 @@ from ..memory.place import HOST
 from ..operands.arguments import read_range
 from ..operands.reading import Reading, is_future
 from ..support import lazy
+from ..support.errors import TrackedTensorError
 from .array import Array
 from .dispatch import Algorithm, Arguments
 from .policy import NowaitPolicy, Policy, par
@@ -116,7 +117,10 @@ def chosen_for(algorithm: Algorithm, args: tuple[Any, ...], kwargs: Arguments) -
     names = sorted(
         arguments.keys() - {"out"}, key=lambda name: (algorithm.roles[name] is not read_range, [*arguments].index(name))
     )
-    algorithm.frozen(reading, {name: arguments[name] for name in names})
+    try:
+        algorithm.frozen(reading, {name: arguments[name] for name in names})
+    except TrackedTensorError as met:
+        return _of_first(reading) or _quick_way(type(met.tensor))(met.tensor) or par
     return _of_first(reading) or par
 
 

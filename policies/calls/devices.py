@@ -8,7 +8,7 @@ from ..memory.place import HOST, Device, Place
 from ..memory.routes import route_between
 from ..operands.ranges import as_range
 from ..support.errors import DeviceError
-from ..support.lazy import backend
+from ..support.lazy import backend, traceable
 from .policy import Policy
 
 BACKENDS = ("cuda", "sycl")
@@ -34,6 +34,7 @@ def devices() -> list[Device]:
     return survey()[0]
 
 
+@traceable
 def device_policy(target: Any = None, *, compiler: str | None = None) -> Policy:
     """Return a policy with a queue of its own on a device, or on the queue that `target` is.
 

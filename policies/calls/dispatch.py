@@ -20,6 +20,7 @@ from ..operands.capture import Captured
 from ..operands.ranges import Snapshot
 from ..operands.reading import Reading, UnusualError
 from ..operands.transcript import Transcript
+from ..support import lazy
 from ..support.errors import DistributedOperandError
 from ..support.script import NotKnownError, function_of, indented
 
@@ -74,7 +75,7 @@ class Algorithm:
                 return result
             return policy._call(self, args, kwargs)
 
-        self.call = call
+        self.call = lazy.traceable(call)
 
     @functools.cached_property
     def _signature(self) -> inspect.Signature:

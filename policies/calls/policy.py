@@ -12,10 +12,21 @@ from ..execution.queue import Queue
 from ..execution.stream import Stream
 from ..memory.place import Device
 from ..operands.reading import Reading, is_future, waiting
+from ..support import lazy
 from ..support.caches import Table
+from ..support.errors import TrackedTensorError
 from .dispatch import UNUSUAL, Algorithm, Arguments, PlanningError, not_a_policy
 from .future import Future
 from .host_work import HostWork, after_producers
+
+
+@lazy.traceable
+def _variant_of(policy: "Policy", strict: bool, nowait: bool) -> "Policy":
+    if strict is policy._is_strict and nowait is policy._is_nowait:
+        return policy
+    return policy._variants.get((strict, nowait)) or policy._variants.setdefault(
+        (strict, nowait), policy._new_variant(strict, nowait)
+    )
 
 
 class Policy(Executor):
@@ -52,30 +63,21 @@ class Policy(Executor):
     @property
     def strict(self) -> Self:
         """This policy, but raising `AccessError` for an operand that it would have to copy to its device."""
-        return cast(Self, self._variant(True, self._is_nowait))
+        return cast(Self, _variant_of(self, True, self._is_nowait))
 
     @property
     def nowait(self) -> "NowaitPolicy":
         """This policy, but with every call returning a `Future` at once."""
-        return cast(NowaitPolicy, self._variant(self._is_strict, True))
+        return cast(NowaitPolicy, _variant_of(self, self._is_strict, True))
 
-    def _variant(self, strict: bool, nowait: bool) -> "Policy":
-        if strict is self._is_strict and nowait is self._is_nowait:
-            return self
-        return self._variants.get((strict, nowait)) or self._variants.setdefault(
-            (strict, nowait), self._new_variant(strict, nowait)
-        )
+    _variant = _variant_of
 
     def _new_variant(self, strict: bool, nowait: bool) -> "Policy":
         return (NowaitPolicy if nowait else Policy)(self._queue, strict, nowait)
 
     def with_threads(self, count: SupportsIndex) -> Self:
         """Return this parallel host policy with a fixed number of threads."""
-        if not (isinstance(self._queue, HostQueue) and self._queue.is_parallel):
-            raise ValueError(f"{self} has no thread count to set. Use dpl.par.with_threads(n).")
-        if operator.index(count) < 1:
-            raise ValueError(f"A policy needs at least one thread, not {count}.")
-        return type(self)(host_queue(self._queue.name, operator.index(count)), self._is_strict, self._is_nowait)
+        return cast(Self, _with_threads(self, count))
 
     def wait(self) -> None:
         """Wait for all work on the queue, and raise the first error of a `nowait` call that nobody has collected."""
@@ -99,6 +101,10 @@ class Policy(Executor):
             return self._call_frozen(algorithm, algorithm.bound(args, kwargs), outcome)
         except PlanningError as wrapper:
             error = cast(Exception, wrapper.__cause__)
+        except TrackedTensorError as met:
+            error = met.with_traceback(None)
+        if isinstance(error, TrackedTensorError):
+            return lazy.imported("pydpl.pytorch.calls").take(algorithm, self, args, kwargs, error)
         if self._is_nowait:
             return Future(self._stream.failed(error), self)
         raise error
@@ -161,6 +167,15 @@ class NowaitPolicy(Policy):
     """What `policy.nowait` returns. Its calls return a `Future`."""
 
     __slots__ = ()
+
+
+@lazy.traceable
+def _with_threads(policy: Policy, count: SupportsIndex) -> Policy:
+    if not (isinstance(policy._queue, HostQueue) and policy._queue.is_parallel):
+        raise ValueError(f"{policy} has no thread count to set. Use dpl.par.with_threads(n).")
+    if operator.index(count) < 1:
+        raise ValueError(f"A policy needs at least one thread, not {count}.")
+    return type(policy)(host_queue(policy._queue.name, operator.index(count)), policy._is_strict, policy._is_nowait)
 
 
 def _host_policy(name: str, threads: int | None = None, strict: bool = False, nowait: bool = False) -> Policy:

@@ -157,6 +157,8 @@ class Stream:
             pass
         self.callbacks.flush()
         self.wait_for_native()
+        if self.place.raise_unwaited:
+            self.place.raise_unwaited()
         while self._errors:
             with _finishing:
                 error = self._errors.popleft().collect() if self._errors else None
@@ -185,6 +187,8 @@ class Stream:
         elif self.has_large_memory:
             self.release_large_memory()
         try:
+            if self.place.raise_unwaited:
+                self.place.raise_unwaited()
             if work.has_producers:
                 _raise_producers_error(work, state, waits=True)
             if work.can_fail and (error := work.failure(*state)) is not None:
@@ -346,6 +350,13 @@ class Stream:
         """Return a call that has failed before it could start."""
         call = Call(self, None, ())
         call.fail(error)
+        self._publish([call])
+        return call
+
+    def succeeded(self, result: Any) -> Call:
+        """Return a call whose work another library keeps in order."""
+        call = Call(self, None, ())
+        call.result, call.has_result = result, True
         self._publish([call])
         return call
 

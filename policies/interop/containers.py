@@ -19,6 +19,7 @@ from ..compiler import python_times, time_units
 from ..compiler.types import AWARE, COLUMNS, LABELS, NAIVE, POSITIONS
 from ..memory import ordering
 from ..memory.buffer import Buffer, NDArray, address_of
+from ..support.errors import GradientError
 
 SCALARS = (int, float, complex, np.generic, *python_times.CLASSES)
 """The classes of what is one element, and not a range of them."""
@@ -266,9 +267,20 @@ def _keys_of(container: Any) -> str:
     return POSITIONS if container.index.equals(pandas.RangeIndex(len(container))) else LABELS
 
 
+def needs_gradient(tensor: Any) -> bool:
+    torch = sys.modules.get("torch")
+    return getattr(tensor, "requires_grad", False) is True and (torch is None or torch.is_grad_enabled())
+
+
 def refuse_gradients(tensor: Any, label: str) -> None:
-    if getattr(tensor, "requires_grad", False) is True:
-        raise TypeError(f"{label} requires gradients, which pydpl does not record. Pass `tensor.detach()`.")
+    if needs_gradient(tensor):
+        raise GradientError(
+            f"{label} requires gradients, which are recorded only for the inputs and `init` of a map, reduction or "
+            "scan. Pass it as one of those, as in `views.broadcast(x, tensor)`, or else pass `tensor.detach()` or make "
+            "the call under torch.no_grad().",
+            tensor,
+            label,
+        )
 
 
 def _of_pandas(pandas: Any, data: Any, label: str) -> NDArray:

@@ -78,10 +78,18 @@ def _reader_of(array_class: Any) -> Callable[[Any, str], Buffer]:
         return array_class._pydpl_buffer
     if array_class.__module__.partition(".")[0] in ("pandas", "pyarrow") and hasattr(array_class, "__array__"):
         return _of_container  # Asking a Series for an attribute that it lacks is slow.
+    if any(cls.__name__ == "Tracer" and cls.__module__.startswith("jax") for cls in array_class.__mro__):
+        return _refuse_tracer
     library = tensors.library_of(array_class)
     if library in ("dpnp", "usm_ndarray"):
         return functools.partial(arrays_of("sycl").of_dpnp, library)
     return {"cupy": tensors.of_cupy, "torch": tensors.of_torch, "jax": _of_jax, None: _of_any}[library]
+
+
+def _refuse_tracer(tracer: Any, label: str) -> Buffer:
+    raise TypeError(
+        f"{label} is a JAX tracer, which has no memory. The call must be outside `jax.jit`, `jax.grad` and `jax.vmap`."
+    )
 
 
 def _of_container(container: Any, label: str) -> Buffer:

@@ -13,8 +13,9 @@ from ..memory.buffer import Buffer, NDArray
 from ..memory.place import Place
 from ..support import lazy
 from ..support.dtypes import dtype_of, is_bfloat16, kind_of
+from ..support.errors import GraphError
 from ..support.script import ARGUMENT, Script
-from .containers import refuse_gradients
+from .containers import needs_gradient, refuse_gradients
 
 _LIBRARIES = {
     ("cupy", "ndarray"): "cupy",
@@ -26,6 +27,7 @@ _LIBRARIES = {
     ("dpctl", "usm_ndarray"): "usm_ndarray",
 }
 _JAX_ALIGNMENT = 64
+_TRACED_CLASSES = ("FakeTensor", "FunctionalTensor")
 
 NUMBER_TYPES = frozenset(np.dtype(char).type for char in "?bhilqBHILQefdFD")
 """Only the class tells them from other packages' dtypes, which may have the same `kind` or `char`."""
@@ -58,7 +60,7 @@ def of_cupy(array: Any, label: str) -> Buffer:
 
 
 @functools.cache
-def _numpy_type(torch_type: Any) -> np.dtype[Any] | None:
+def numpy_type(torch_type: Any) -> np.dtype[Any] | None:
     try:
         dtype = dtype_of(torch_type)
     except TypeError:
@@ -73,13 +75,47 @@ def _stream_finder(torch: Any) -> Callable[[int], int]:
     return getattr(torch._C, "_cuda_getCurrentRawStream", lambda index: torch.cuda.current_stream(index).cuda_stream)
 
 
+@functools.cache
+def _uncaptured_stream_finder(torch: Any) -> Callable[[int], int]:
+    """Its error makes a plan miss. The default stream is never captured, so only others are asked about."""
+    find = _stream_finder(torch)
+
+    def uncaptured(ordinal: int) -> int:
+        if (stream := find(ordinal)) and is_capturing():
+            raise GraphError("The stream is being captured.")
+        return stream
+
+    return uncaptured
+
+
+def is_capturing() -> bool:
+    """Whether PyTorch's current CUDA stream is being captured in a graph."""
+    return sys.modules["torch"].cuda.is_current_stream_capturing()
+
+
+def is_in_graph(tensor: Any) -> bool:
+    """Whether PyTorch is tracing what is done with it, or capturing that."""
+    return type(tensor).__name__ in _TRACED_CLASSES or (tensor.is_cuda and is_capturing())
+
+
+def is_tracked(tensor: Any) -> bool:
+    return needs_gradient(tensor) or is_in_graph(tensor)
+
+
+def dtype_of_dense(tensor: Any, label: str) -> np.dtype[Any]:
+    if tensor.layout is not sys.modules["torch"].strided or tensor.is_nested or type(tensor).__name__ == "MaskedTensor":
+        raise TypeError(f"{label} is sparse, nested or masked. Pass a dense tensor.")
+    if (dtype := numpy_type(tensor.dtype)) is None:
+        raise TypeError(f"{label} has dtype {tensor.dtype}, which kernels cannot use. Pass `tensor.float()`.")
+    return dtype
+
+
 def of_torch(tensor: Any, label: str) -> Buffer:
     torch = sys.modules["torch"]
+    if is_in_graph(tensor):
+        raise GraphError(f"{label} cannot be used in this way while PyTorch traces or captures a graph.", tensor, label)
     refuse_gradients(tensor, label)
-    if tensor.layout is not torch.strided or tensor.is_nested or type(tensor).__name__ == "MaskedTensor":
-        raise TypeError(f"{label} is sparse, nested or masked. Pass a dense tensor.")
-    if (dtype := _numpy_type(tensor.dtype)) is None:
-        raise TypeError(f"{label} has dtype {tensor.dtype}, which kernels cannot use. Pass `tensor.float()`.")
+    dtype = dtype_of_dense(tensor, label)
     strides = tuple(map(dtype.itemsize.__mul__, tensor.stride()))
     try:
         address = tensor.data_ptr()
@@ -123,7 +159,8 @@ class Description(NamedTuple):
 
 
 _PLAIN_TENSOR = (
-    "{0}.dtype is {1} and {0}.layout is {2} and not ({0}.requires_grad or {0}.is_nested or {0}.is_neg()%s) and "
+    "{0}.dtype is {1} and {0}.layout is {2} and "
+    "not ({0}.requires_grad and {3}() or {0}.is_nested or {0}.is_neg()%s) and "
 )
 
 
@@ -143,7 +180,8 @@ def description_of(array: Any, like: Buffer) -> Description | None:
         return None
     condition = _PLAIN_TENSOR % (" or {0}.is_conj()" * (like.dtype.kind == "c"))
     condition += f"{{0}}.is_cuda and {{0}}.get_device() == {ordinal}" if on_gpu else "{0}.is_cpu"
-    return Description(condition, (array.dtype, array.layout), "{}.data_ptr()", "{}.stride()", like.dtype.itemsize)
+    constants = array.dtype, array.layout, sys.modules["torch"].is_grad_enabled
+    return Description(condition, constants, "{}.data_ptr()", "{}.stride()", like.dtype.itemsize)
 
 
 def _current_cupy_stream(ordinal: int) -> int:
@@ -159,7 +197,8 @@ def current_stream(script: Script, like: Buffer) -> Any:
     """Return a variable for the pending work on an array of CuPy's or PyTorch's: its stream's handle, on a GPU."""
     if like.place.device.backend != "cuda":
         return like.pending
-    return script.define(script.call(stream_finder(like.library), like.place.device._native), ARGUMENT)
+    find = _uncaptured_stream_finder(sys.modules["torch"]) if like.library == "torch" else _current_cupy_stream
+    return script.define(script.call(find, like.place.device._native), ARGUMENT)
 
 
 def require_memory(buffer: Buffer) -> None:

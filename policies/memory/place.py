@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import os
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from ..support.lazy import backend
@@ -52,6 +53,8 @@ class Place:
     """Places with equal contexts can use each other's host and shared memory."""
     has_float64 = True
     """Whether kernels here take arrays of float64."""
+    raise_unwaited: Callable[[], None] | None = None
+    """Raises the error of an earlier call that had neither a wait nor a future. Each wait ends with it."""
 
     def __str__(self) -> str:
         return self.name

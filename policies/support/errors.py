@@ -28,6 +28,25 @@ class ReadOnlyError(ValueError):
         return f"{self.label} would be written, but it is read-only. Pass a writable array or a copy."
 
 
+class TrackedTensorError(Exception):
+    """A tensor was met that PyTorch keeps track of. A policy hands the call to `pydpl.pytorch`, if it can."""
+
+    def __init__(self, message: str, tensor: Any = None, label: str = "") -> None:
+        super().__init__(message)
+        self.tensor, self.label = tensor, label
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), self.args
+
+
+class GradientError(TrackedTensorError, TypeError):
+    """It requires gradients, and grad mode is on."""
+
+
+class GraphError(TrackedTensorError, RuntimeError):
+    """It is being traced, or its stream is being captured."""
+
+
 class DistributedOperandError(Error):
     """A distributed array was met where one in a single place is needed. Its team can collect it."""
 

@@ -1,11 +1,15 @@
 """Names that a module offers without importing them until they are used, which keeps start-up short."""
 
 import importlib
+import sys
 from collections.abc import Callable
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
 from . import forks
+
+F = TypeVar("F", bound=Callable[..., Any])
+_this = sys.modules[__name__]
 
 
 def imported(name: str) -> ModuleType:
@@ -19,6 +23,24 @@ def imported(name: str) -> ModuleType:
 def backend(name: str, module: str = "runtime") -> Any:
     """Return a module of a back end, which the layers that it is built on know only by name. This starts no driver."""
     return imported(f"pydpl.policies.backends.{name}.{module}")
+
+
+def traceable(function: F) -> F:
+    """Have `torch.compile` trace a stand-in for a function (not a method). That costs other calls nothing."""
+    name = function.__name__, function.__module__
+
+    def stand_in(*args: Any, **kwargs: Any) -> Any:
+        return _this.for_torch_compile.traced(*name, args, kwargs)
+
+    function._torchdynamo_inline = stand_in  # type: ignore[attr-defined]
+    return function
+
+
+def __getattr__(name: str) -> ModuleType:
+    """`torch.compile` cannot trace a call of `imported`, but it does look a module's attributes up."""
+    if name != "for_torch_compile":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return globals().setdefault(name, imported("pydpl.pytorch.tracing"))
 
 
 def importer(namespace: dict[str, Any], homes: dict[str, str]) -> Callable[[str], Any]:

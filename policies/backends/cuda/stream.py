@@ -25,7 +25,7 @@ CONFIGURATION_PARTS = (*["uint32"] * 7, POINTER, POINTER, "uint64")
 """The driver's `CUlaunchConfig`, which is packed in one go with the kernel's arguments."""
 _CONFIGURATION_BYTES = ir.packing(CONFIGURATION_PARTS).size
 _MOST_ARGUMENT_BYTES = 4096
-_BYTES_BEFORE_SLOTS = 16
+BYTES_BEFORE_SLOTS = 16
 """For the count of finished blocks."""
 _LAST_EPOCH = 2**22 - 1
 """What fits above the payload of a slot's word."""
@@ -61,10 +61,10 @@ class _Slots:
     """Where a kernel's blocks leave values for each other (slots.cuh). Each launch has an epoch of its own there."""
 
     def __init__(self, place: CudaPlace, nbytes: int) -> None:
-        needed = _BYTES_BEFORE_SLOTS + nbytes
+        needed = BYTES_BEFORE_SLOTS + nbytes
         self.is_kept = needed <= MOST_BYTES_KEPT and not settings.memory_limit()
         self.memory = allocate(place, (1 << (needed - 1).bit_length() if self.is_kept else needed,), np.dtype(np.uint8))
-        self.address, self.room = self.memory.address + _BYTES_BEFORE_SLOTS, self.memory.size - _BYTES_BEFORE_SLOTS
+        self.address, self.room = self.memory.address + BYTES_BEFORE_SLOTS, self.memory.size - BYTES_BEFORE_SLOTS
         self.epoch = 0
 
 

@@ -1,0 +1,167 @@
+"""A recipe is all that decides the code of a call. It refers to the call's tensors and numbers by their positions.
+
+An operator of PyTorch's takes no functions, so it is given a recipe's name.
+"""
+
+import dataclasses
+import functools
+import hashlib
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..policies.compiler.types import Scalar, Tuple, Type
+from ..policies.operands.capture import Captured
+from ..policies.support.integers import integers
+
+TENSOR, INTEGER, REAL, RANGE, CONSTANT = "tensor", "integer", "real", "range", "constant"
+SCANS = ("inclusive_scan", "exclusive_scan", "segmented_scan")
+
+
+class Values(NamedTuple):
+    """What differs between the calls of one recipe. The integers end with any `size`, and the shape of the source."""
+
+    tensors: Sequence[Any]
+    integers: Sequence[int]
+    reals: Sequence[float]
+
+
+class Snapshot(NamedTuple):
+    """A captured function or element. Each leaf is a kind and a position, or CONSTANT and the leaf itself."""
+
+    type: Type
+    leaves: tuple[tuple[str, Any], ...]
+
+    def filled(self, values: Values) -> Captured:
+        def leaf(kind: str, at: Any) -> Any:
+            if kind == RANGE:
+                return integers(*values.integers[at : at + 3])
+            lists = {TENSOR: values.tensors, INTEGER: values.integers, REAL: values.reals}
+            return at if kind == CONSTANT else lists[kind][at]
+
+        return Captured(self.type, [leaf(*each) for each in self.leaves])
+
+
+class Field(NamedTuple):
+    """One tensor of a source or of a result."""
+
+    dtype: np.dtype[Any]
+    row: tuple[int, ...] = ()
+    """The axes that belong to each element."""
+
+    @property
+    def is_inexact(self) -> bool:
+        return Scalar(self.dtype.name).kind in "fc"
+
+
+class Zip(NamedTuple):
+    items: tuple["Tree", ...]
+    names: tuple[str, ...] | None
+
+
+class Map(NamedTuple):
+    source: "Tree"
+    function: Snapshot
+
+
+Tree = Field | Zip | Map | Snapshot
+"""How an element is made of those of some tensors, which come in the order of the fields."""
+
+
+def fields_in(tree: Tree) -> Iterator[Field]:
+    if isinstance(tree, Field):
+        yield tree
+    elif isinstance(tree, Zip | Map):
+        for item in tree.items if isinstance(tree, Zip) else (tree.source,):
+            yield from fields_in(item)
+
+
+def is_one_field(element: Any) -> bool:
+    """Whether one tensor holds it: a number or a small array."""
+    return not isinstance(element, Tuple) or (element.record is not None and element.names is None)
+
+
+def fields_of(element: Any) -> list[Field]:
+    if not is_one_field(element):
+        return [field for item in element.items for field in fields_of(item)]
+    return [Field(element.dtype) if isinstance(element, Scalar) else Field(element.record.base, element.record.shape)]
+
+
+def nested(element: Any, fields: Iterator[Any]) -> Any:
+    """Arrange one thing for each field as the tuples of `element` are."""
+    return next(fields) if is_one_field(element) else tuple(nested(item, fields) for item in element.items)
+
+
+@dataclasses.dataclass(frozen=True)
+class Recipe:
+    """The tensors are the captured ones, then the source's, then any indices or offsets, then those of `init`."""
+
+    algorithm: str
+    policy: Any
+    """None for PyTorch's current stream, on a GPU."""
+    captured: tuple[tuple[np.dtype[Any], int], ...]
+    """The dtype and rank of each captured tensor."""
+    source: Tree
+    rank: int
+    op: Snapshot | None = None
+    init: Snapshot | str | None = None
+    """Numbers; or "tensors" or "per line", if there is a tensor for each field of the result."""
+    dtype: Any = None
+    axis: int | tuple[int, ...] | None = None
+    is_reversed: bool = False
+    is_exclusive: bool = False
+    result: Any = None
+    """The type of its elements."""
+
+    @functools.cached_property
+    def inputs(self) -> list[Field]:
+        return list(fields_in(self.source))
+
+    @functools.cached_property
+    def outputs(self) -> list[Field]:
+        return fields_of(self.result)
+
+    @functools.cached_property
+    def of_source(self) -> slice:
+        return slice(len(self.captured), len(self.captured) + len(self.inputs))
+
+    @functools.cached_property
+    def of_init(self) -> slice:
+        is_guided = self.algorithm in ("gather", "segmented_reduce", "segmented_scan", "reduce_by_index")
+        start = self.of_source.stop + is_guided
+        return slice(start, start + len(self.outputs) * isinstance(self.init, str))
+
+    def source_shape(self, values: Values) -> tuple[int, ...]:
+        return tuple(values.integers[len(values.integers) - self.rank :])
+
+    def result_shape(self, values: Values) -> tuple[int, ...]:
+        shape = self.source_shape(values)
+        match self.algorithm:
+            case "gather":
+                return tuple(values.tensors[self.of_source.stop].shape)
+            case "segmented_reduce":
+                return (values.tensors[self.of_source.stop].shape[0] - 1,)
+            case "reduce_by_index":
+                return (values.integers[-self.rank - 1],)
+            case "reduce":
+                return tuple(extent for at, extent in enumerate(shape) if at not in self.axis)  # type: ignore[operator]
+        return shape
+
+
+_by_name: dict[str, Recipe] = {}
+
+
+@functools.cache
+def name_of(recipe: Recipe) -> str:
+    """It is the same in every process, because PyTorch keeps compiled graphs on disk."""
+    name = f"{recipe.algorithm} {hashlib.sha256(repr(recipe).encode()).hexdigest()[:16]}"
+    while _by_name.setdefault(name, recipe) != recipe:  # Two policies or classes may look alike.
+        name += "+"
+    return name
+
+
+def recipe_named(name: str) -> Recipe:
+    if name not in _by_name:
+        raise RuntimeError("This graph calls pydpl with a function from another process. Trace it again in this one.")
+    return _by_name[name]
