@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from .axes import Grid, reduce_axes, reduce_axis, scan_axis
     from .counting import histogram
     from .expanding import Expansion
+    from .grouping import fold_by_key
     from .indexed import fold_by_index
     from .joining import joined
     from .keyed import find_runs, reduce_by_keys, scan_by_keys
@@ -48,6 +49,7 @@ else:
             ".axes": "Grid reduce_axes reduce_axis scan_axis",
             ".counting": "histogram",
             ".expanding": "Expansion",
+            ".grouping": "fold_by_key",
             ".indexed": "fold_by_index",
             ".joining": "joined",
             ".keyed": "find_runs reduce_by_keys scan_by_keys",

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..compiler import machine
-from ..compiler.types import BOOL, NONE, UINT8, UINT32, UINT64, Node, Scalar, Static
+from ..compiler.types import BOOL, NONE, UINT8, UINT32, UINT64, Node, Scalar, Static, is_element
 from ..execution.executor import Executor
 from ..operands import ranges
 from ..operands.capture import Captured
@@ -22,16 +22,17 @@ from ..support.sizes import at_most, divide_up, larger, possibly, smaller, surel
 from . import basic, workspace
 from .basic import Folding
 from .replaceable import is_fine_grained, launch, replaceable
-from .sorting import sort_into
+from .sorting import radix_passes
 
 ONE_BUCKET = 62
 """As the number of low bits that choose a cell of a table."""
 _FAN_BITS = 4
 _CACHED_BITS = 14
 _MOST_CACHED, _FEWEST_TABLES = 1 << 19, 4
-_MOST_FOR_A_THREAD = 16
+_MOST_FOR_A_THREAD, _FEWEST_THREADS = 512, 2048
 _PADDING = 128
 """Keeps two threads' tables out of each other's cache lines."""
+_MOST_MOVED_PARTS = 4
 _CELLS_AT_ONCE = 2048
 
 
@@ -43,18 +44,21 @@ class Division(NamedTuple):
     stride: int
     """From one row to the next."""
     is_bucketed: bool
+    shared: tuple[int, bool] | None = None
+    """For a GPU's own kernel: the bits of a table in shared memory, and whether it has a copy for each lane."""
 
 
 class Tables(Node):
-    """`entries` are (index, value), and `bounds` says where each bucket starts among them.
+    """`source` has pairs of (index, value), and `bounds` says where each bucket starts among them.
 
-    Every cell starts as `opening` or, if that is None, as not `seen`.
+    Every cell starts as `seed` if the constant `seeded` is true, and else as not `seen`.
     """
 
-    entries: Any
-    bounds: Any
+    seeded: Any
+    seed: Any
+    source: Any
     fold: Any
-    opening: Any
+    bounds: Any
     totals: Any
     seen: Any
     size: int
@@ -62,9 +66,29 @@ class Tables(Node):
     bits: int
     grain: int
     stride: int
+    shared: Any
+    streamed = ("source",)
+    primitive = "fold_tables"
+
+    def load(self, i: int) -> Any:
+        index, value = self.source.load(i)
+        return np.int64(index), self.fold.narrow(value)
+
+    def extent_of(self, chunk: int) -> tuple[int, int]:
+        return chunk * self.grain, min(chunk * self.grain + self.grain, self.size)
+
+    def row_for(self, chunk: int, index: int) -> tuple[int, int, int]:
+        """Return the first cell and the width of a chunk's row for an index, and where that one's bucket ends."""
+        bucket = machine.shift_right(int(index), self.bits)
+        return (chunk + bucket) * self.stride, self.width_of(bucket), int(self.bounds.load(bucket + 1))
+
+    def run(self, i: int) -> None:
+        """Does all that a kernel does, for the compiler to see which arrays that touches."""
+        index, value = self.load(i)
+        self.append(self.row_for(i, index)[0], self.fold.widen(value))
 
     def bucket_at(self, position: int) -> int:
-        return machine.shift_right(int(self.entries.load(position)[0]), self.bits)
+        return machine.shift_right(int(self.source.load(position)[0]), self.bits)
 
     def first_index(self, bucket: int) -> int:
         return machine.shift_left(bucket, self.bits)
@@ -73,17 +97,17 @@ class Tables(Node):
         return min(machine.shift_left(1, self.bits), self.bins - self.first_index(bucket))
 
     def get(self, cell: int) -> Any:
-        if self.opening is not None:
+        if self.seeded:
             return True, self.totals.load(cell)
         return bool(self.seen.load(cell)), self.totals.load(cell)
 
     def put(self, cell: int, is_seen: bool, total: Any) -> None:
         self.totals.store(cell, total)
-        if self.opening is None:
-            self.seen.store(cell, is_seen)
+        if not self.seeded:
+            self.seen.store(cell, bool(is_seen))
 
     def append(self, cell: int, carry: Any) -> None:
-        if self.opening is not None or self.seen.load(cell):
+        if self.seeded or self.seen.load(cell):
             self.totals.store(cell, self.fold.chain(self.totals.load(cell), carry))
         else:
             self.put(cell, True, carry)
@@ -96,20 +120,18 @@ class Tables(Node):
 
 
 def _fold_chunk(tables: Any, chunk: int) -> None:
-    start = chunk * tables.grain
-    stop = min(start + tables.grain, tables.size)
+    start, stop = tables.extent_of(int(chunk))
     while start < stop:
-        bucket = tables.bucket_at(start)
-        row, end = (chunk + bucket) * tables.stride, min(stop, int(tables.bounds.load(bucket + 1)))
-        for cell in range(row, row + tables.width_of(bucket)):
-            if tables.opening is None:
-                tables.seen.store(cell, False)
+        row, width, end = tables.row_for(int(chunk), tables.load(start)[0])
+        for cell in range(row, row + width):
+            if tables.seeded:
+                tables.totals.store(cell, tables.seed)
             else:
-                tables.totals.store(cell, tables.opening)
-        row -= tables.first_index(bucket)
-        for i in range(start, end):
-            index, value = tables.entries.load(i)
-            tables.append(row + int(index), tables.fold.widen(tables.fold.narrow(value)))
+                tables.seen.store(cell, False)
+        row -= tables.first_index(tables.bucket_at(start))
+        for i in range(start, min(stop, end)):
+            index, value = tables.load(i)
+            tables.append(row + int(index), tables.fold.widen(value))
         start = end
 
 
@@ -189,24 +211,48 @@ def unsigned_for(count: int) -> Scalar:
     )
 
 
+def checked_index(bins: int, index: Any) -> Any:
+    if np.uint64(index) >= np.uint64(bins):
+        raise IndexError("An index is negative, or is not less than `size`.")
+    return np.int64(index)
+
+
+def _element_at(values: Any, position: Any) -> Any:
+    return values.load(position)
+
+
 def _in_buckets(policy: Executor, indices: Range, values: Range, bins: int, bits: int) -> tuple[Range, Range]:
-    """Return the entries in the order of their buckets, and where each bucket starts."""
-    buckets, index = ((bins - 1) >> bits) + 1, UINT32 if surely(bins <= 1 << 32) else UINT64
-    copies = [workspace.scratch(policy, each, indices.size) for each in (index, values.element)]
+    """Return the entries in the order of their buckets, and where each bucket starts. Wide values do not move."""
+    size, buckets, index = indices.size, ((bins - 1) >> bits) + 1, UINT32 if surely(bins <= 1 << 32) else UINT64
+    is_moved = is_element(values.element) and len(values.element.parts) <= _MOST_MOVED_PARTS
+    moved, digits = values if is_moved else ranges.counting(size), next(k for k in range(1, 9) if buckets <= 1 << 8 * k)
     order = make_order(closure(_high_bits, Static(unsigned_for(buckets)), bits))
-    sort_into(policy, ranges.zipped([basic.converted(indices, index), values]), ranges.zipped(copies), order)
-    bounds = tabulated(buckets + 1, _bucket_start, copies[0], indices.size, bits)
-    return ranges.zipped(copies), workspace.scratch_copy(policy, bounds)
+    # Only the count of the digits checks the indices, since a check would keep a GPU's later loads waiting.
+    passes = radix_passes(policy, ranges.zipped([ranges.mapped(indices, closure(checked_index, bins))]), order, digits)
+    entries, sides = ranges.zipped([basic.converted(indices, index), moved]), []
+    for number, step in enumerate(passes.steps):
+        if number < 2:
+            sides.append([workspace.scratch(policy, each, size) for each in (index, moved.element)])
+        step(entries, ranges.zipped(sides[number % 2]), 1)
+        entries = ranges.zipped(sides[number % 2])
+    indices, moved = sides[(digits - 1) % 2]
+    values = moved if is_moved else ranges.mapped(moved, closure(_element_at, values))
+    bounds = tabulated(buckets + 1, _bucket_start, indices, size, bits)
+    return ranges.zipped([indices, values]), workspace.scratch_copy(policy, bounds)
 
 
 @replaceable
-def divide_by_index(policy: Executor, size: int, bins: int, folding: Folding) -> Division:
+def divide_by_index(policy: Executor, size: int, bins: int, folding: Folding, has_opening: bool) -> Division:
     queue = policy._queue
     if is_fine_grained(policy):
-        is_bucketed = possibly(bins > _MOST_FOR_A_THREAD)
-        grain = larger(queue.grain, divide_up(size, queue.parallel_items))
-        chunks = smaller(divide_up(size, queue.grain), queue.parallel_items)
-        return Division(0 if is_bucketed else ONE_BUCKET, grain, chunks, 1 if is_bucketed else bins, is_bucketed)
+        room = _MOST_FOR_A_THREAD // len(folding.types.carry.parts)
+        is_bucketed = possibly(bins > room) and bool(size < 2 * _FEWEST_THREADS * bins)
+        width = 1 if is_bucketed else bins
+        shortest = larger(queue.grain, 2 * width)
+        grain, chunks = larger(shortest, divide_up(size, queue.parallel_items)), divide_up(size, shortest)
+        return Division(
+            0 if is_bucketed else ONE_BUCKET, grain, smaller(chunks, queue.parallel_items), width, is_bucketed
+        )
     most = 1 if queue.folds_in_order else queue.parallel_items
     is_bucketed = most > 1 and possibly(bins > _MOST_CACHED) and bool(_MOST_CACHED < size < 2 * _FEWEST_TABLES * bins)
     bits = larger(_CACHED_BITS, bins.bit_length() - 8) if is_bucketed else ONE_BUCKET
@@ -216,33 +262,32 @@ def divide_by_index(policy: Executor, size: int, bins: int, folding: Folding) ->
 
 
 @replaceable
-def fold_chunks(policy: Executor, tables: Captured, division: Division, size: int) -> None:
-    launch(policy, division.chunks, _fold_chunk, tables)
+def fold_chunks(policy: Executor, tables: Captured, chunks: int) -> None:
+    launch(policy, chunks, _fold_chunk, tables)
 
 
 def fold_by_index(policy: Executor, indices: Range, values: Range, bins: int, folding: Folding, sink: Range) -> None:
     """Store (whether any value has the index, their fold) for each index. Only a fold with no `init` tells the first.
 
-    Everything is within reach. Loading `indices` gives integers from 0 to `bins`, which is at least 1, or raises.
+    Everything is within reach. `bins` is at least 1, and an index that is not below it raises IndexError.
     """
     size, carry, in_order = indices.size, folding.types.carry, policy._queue.folds_in_order
-    division = bits, grain, chunks, stride, is_bucketed = divide_by_index(policy, size, bins, folding)
-    entries, bounds = ranges.zipped([indices, values]), tabulated(2, _end_of_all, size)
+    has_opening = folding.has_init and (in_order or folding.types.identity == 0)
+    opening = Captured(carry, folding.identity() if has_opening and not in_order else folding.seed)
+    init = Captured(carry, folding.seed) if folding.has_init and not in_order else NONE
+    bits, grain, chunks, stride, is_bucketed, shared = divide_by_index(policy, size, bins, folding, has_opening)
+    checked = ranges.mapped(indices, closure(checked_index, bins))
+    entries, bounds = ranges.zipped([checked, values]), tabulated(2, _end_of_all, size)
     if is_bucketed:
         entries, bounds = _in_buckets(policy, indices, values, bins, bits)
-    init: Any = Captured(carry, folding.seed) if folding.has_init else NONE
-    opening: Any = NONE
-    if folding.has_init and in_order:
-        opening, init = init, NONE
-    elif folding.has_init and folding.types.identity == 0:
-        opening = Captured(carry, folding.identity())
     cells = (chunks + bounds.size - 2) * stride
-    rows = workspace.scratch(policy, carry, cells), workspace.scratch(policy, BOOL, cells * (opening is NONE))
-    tables = node(Tables, entries, bounds, folding.operator, opening, *rows, size, bins, bits, grain, stride)
-    fold_chunks(policy, tables, division, size)
+    rows = workspace.scratch(policy, carry, cells), workspace.scratch(policy, BOOL, cells * (not has_opening))
+    layout = (size, bins, bits, grain, stride, NONE if shared is None else Static(shared))
+    tables = node(Tables, Static(has_opening), opening, entries, folding.operator, bounds, *rows, *layout)
+    fold_chunks(policy, tables, chunks)
     is_merged, level = is_fine_grained(policy), 0
     while is_merged and at_most(chunks) >> (level + _FAN_BITS):
-        launch(policy, (chunks >> (level + _FAN_BITS)) * stride, _merge_group, tables, level, stride)
+        launch(policy, (at_most(chunks) >> (level + _FAN_BITS)) * stride, _merge_group, tables, level, stride)
         level += _FAN_BITS
     count = 1 if is_merged else _CELLS_AT_ONCE
     launch(policy, divide_up(bins, count), _finish_cells, tables, Static(is_merged), init, sink, count)

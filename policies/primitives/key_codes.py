@@ -39,6 +39,16 @@ def hash_of(key: Any) -> Any:
     return _hash_of_fields(scalars_of(key))
 
 
+def _same_fields(ones: Any, others: Any) -> Any:
+    is_same = scalar_bits(ones[-1]) == scalar_bits(others[-1])
+    return is_same if len(ones) == 1 else is_same & _same_fields(ones[:-1], others[:-1])
+
+
+def are_equal(one: Any, other: Any) -> Any:
+    """For keys of one type."""
+    return _same_fields(scalars_of(one), scalars_of(other))
+
+
 def are_whole(key: Type) -> bool:
     """Whether a key is made of integers, bools and times, which can be had back from their codes."""
     return all(each.kind in "biumM" for each in scalars(key))

@@ -12,7 +12,7 @@ from ..support.sizes import between, smaller
 from . import basic, workspace
 from .basic import Folding
 from .replaceable import replaceable
-from .segments import Span, reduce_segments, scan_by_heads
+from .segments import reduce_segments, scan_by_heads
 from .selecting import select
 
 
@@ -46,7 +46,7 @@ def reduce_by_keys(
     found, offsets = find_runs(policy, keys, differ)
     fits = found.size <= smaller(firsts.size, totals.size)
     stored = found.when(fits)
-    reduce_segments(policy, values, offsets, Span(0, values.size * fits), folding, totals.part(0, stored.size))
+    reduce_segments(policy, values, offsets, folding, totals.part(0, stored.size))
     basic.copy(policy, stored, firsts.part(0, stored.size))
     return found.size
 

@@ -7,17 +7,22 @@ comparison answers, nothing is read out of bounds, and no element is lost or dou
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from ..compiler import machine
 from ..compiler.types import INT64, Node, Static, Tuple
 from ..execution.executor import Executor
+from ..operands import ranges
 from ..operands.capture import Captured
-from ..operands.closures import node
+from ..operands.closures import closure, node, tabulated
 from ..operands.order import inconsistent, lower_bound, upper_bound
 from ..operands.ranges import Range
 from ..support.sizes import divide_up, larger
 from . import basic, workspace
-from .replaceable import launch, replaceable
-from .selecting import offsets_in_place
+from .replaceable import is_fine_grained, launch, replaceable
+from .selecting import offsets_in_place, select
+
+_LANDMARK_BITS = 5
 
 
 class Merge(Node):
@@ -156,6 +161,41 @@ def _combine_piece(job: Any, keeps: Any, cuts: Any, offsets: Any, writes: bool, 
         job.put(position + k, job.right.load(j + k))
 
 
+def _landmark(left: Any, right: Any, order: Any, sizes: Any, number: Any) -> Any:
+    i = int(number) << _LANDMARK_BITS
+    return np.int64(lower_bound(right, 0, sizes[1], order, order.key_of(left.load(i))) if i < sizes[0] else sizes[1])
+
+
+def _judged_by_partner(left: Any, right: Any, order: Any, rights: int, landmarks: Any, wanted: bool, pair: Any) -> Any:
+    """The k-th of some equal elements on the left has a partner if there are more than k of them on the right."""
+    i, key = int(pair[0]), order.key_of(pair[1])
+    j = lower_bound(
+        right, int(landmarks.load(i >> _LANDMARK_BITS)), int(landmarks.load((i >> _LANDMARK_BITS) + 1)), order, key
+    )
+    has_partner = j < rights and not order.before(pair[1], right.load(j))
+    if has_partner and i > 0 and not order.before(left.load(i - 1), pair[1]):
+        reach = 2
+        while reach <= i and not order.before(left.load(i - reach), pair[1]):
+            reach *= 2
+        j += i - lower_bound(left, max(i - reach, 0), i, order, key)
+        has_partner = j < rights and not order.before(pair[1], right.load(j))
+    return has_partner == wanted, pair[1]
+
+
+def _select_from_left(
+    policy: Executor, left: Range, right: Range, order: Captured, with_partner: bool
+) -> tuple[int, Callable[[Range], None]]:
+    """Neighbouring threads read side by side, which those that walk through pieces do not."""
+    spaced = tabulated((left.size >> _LANDMARK_BITS) + 2, _landmark, left, right, order, (left.size, right.size))
+    judging = closure(
+        _judged_by_partner, left, right, order, right.size, workspace.scratch_copy(policy, spaced), with_partner
+    )
+    judged = ranges.mapped(ranges.zipped([ranges.counting(left.size), left.flat()]), judging)
+    kept = workspace.scratch(policy, left.element, left.size)
+    count = select(policy, judged, kept, ranges.discarded(0))
+    return count, lambda sink: basic.copy(policy, kept.part(0, sink.size), sink)
+
+
 def combine_sets(
     policy: Executor, left: Range, right: Range, order: Captured, keeps: tuple[bool, bool, bool]
 ) -> tuple[int, Callable[[Range], None]]:
@@ -163,6 +203,8 @@ def combine_sets(
 
     `keeps` says what to do with elements in the left only, in both (the left's is kept), and in the right only.
     """
+    if is_fine_grained(policy) and not keeps[2]:
+        return _select_from_left(policy, left, right, order, keeps[1])
     size, grain = left.size + right.size, 2 * policy._queue.grain
     pieces, most = divide_up(size, grain), left.size * (keeps[0] or keeps[1]) + right.size * keeps[2]
     cuts, offsets = (workspace.scratch(policy, kind, pieces + 1) for kind in (Tuple((INT64, INT64)), INT64))

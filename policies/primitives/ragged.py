@@ -4,29 +4,25 @@ from typing import Any
 
 import numpy as np
 
-from ..compiler.types import INT64, NONE, Static, Tuple
+from ..compiler.types import INT64, Tuple
 from ..execution.executor import Executor
-from ..execution.jobs import Reduce
 from ..operands.capture import Captured, may_write
-from ..operands.closures import node, tabulated
+from ..operands.closures import tabulated
 from ..operands.ranges import Range
 from ..support.sizes import between, larger, possibly
 from . import basic
+from .balancing import check_ends
 from .basic import Folding
 from .replaceable import is_fine_grained
-from .segments import Span, fold_segments, reducing
+from .segments import Span, fold_pieces, reducing, segments_of
 from .serial import fold_range
 
-_SHORT_ON_A_GPU, _SHORT_ON_A_CPU = (32, 16), (4096, 64)
-"""One item folds a whole segment if none is longer than the first number, and the mean is at most the second."""
+_LONGEST_SHORT, _MEAN_OF_SHORT, _MOST_SHORT = 32, 16, 1 << 22
 
 
 def _checked_bounds(offsets: Any, last: int, size: int, segment: int) -> tuple[int, int]:
     start, stop = int(offsets.load(segment)), int(offsets.load(min(segment + 1, last)))
-    if start > stop:
-        raise ValueError("`offsets` must ascend, but one is less than the one before it.")
-    if start < 0 or stop > size:
-        raise ValueError("`offsets` must be from 0 to the length of `x`.")
+    check_ends(start, stop, size)
     return start, stop
 
 
@@ -50,36 +46,31 @@ def span_of(policy: Executor, offsets: Range, size: int) -> Span:
     return _greatest(policy, tabulated(larger(last, 1), _check, offsets, last, size), size)
 
 
-def _fold_if_short(job: Any, offsets: Any, sink: Any, empty: Any, limits: Any, segment: int) -> Any:
-    """Return the span that is left to fold: all of it for a long segment, and else none."""
-    last, size, longest = limits
-    start, stop = _checked_bounds(offsets, last, size, segment)
-    if stop - start > longest:
-        return _whole_span(offsets, last)
-    if start < stop:
-        sink.store(segment, job.fold.narrow(fold_range(job, start, stop, job.seed, job.seeded)))
-    elif empty is None:
-        raise ValueError("Reducing an empty segment needs `init`, unless `op` is the built-in add or multiply.")
-    else:
-        sink.store(segment, empty)
-    return np.int64(0), np.int64(0)
+def _fold_if_short(job: Any, segment: int) -> Any:
+    """Return whether it is left to be folded."""
+    start, stop = _checked_bounds(job.offsets, job.count, job.size, segment)
+    if start == stop:
+        job.put_empty(segment)
+    elif stop - start <= _LONGEST_SHORT:
+        job.put(segment, fold_range(job, start, stop, job.seed, False))
+    return np.int64(stop - start > _LONGEST_SHORT)
 
 
 def reduce_ragged(policy: Executor, source: Range, offsets: Range, folding: Folding, sink: Range) -> None:
     """Store the fold of each segment.
 
-    One kernel checks the offsets and folds the short segments, which in a sparse matrix are usually all of them. If it
-    meets a long one, a second kernel divides the work by elements.
+    A GPU starts sooner with a thread to each segment than with equal pieces of work. So where the segments are few and
+    short on average, it tries that first, and goes on only if it meets a long one.
     """
-    types, segments = folding.types, sink.size
-    empty = folding.seed if folding.has_init else None if types.identity is None else folding.identity()
-    longest, mean = _SHORT_ON_A_GPU if is_fine_grained(policy) else _SHORT_ON_A_CPU
-    may_repeat = not (may_write(source.type) or may_write(types.fold))
-    limits = (segments, source.size, longest * may_repeat * (source.size <= mean * segments))
+    size, count, is_left = source.size, sink.size, 1
+    may_repeat = not (may_write(source.type) or may_write(folding.types.fold))
     with reducing(policy, source, offsets, folding, sink) as (source, offsets, folding, sink):
-        if possibly(segments == 0):
-            span_of(policy, offsets, source.size)
-        job = node(Reduce, Static(folding.has_init), Captured(types.carry, folding.seed), source, folding.operator)
-        when_empty = NONE if empty is None else Captured(types.accumulator, empty)
-        left = tabulated(segments, _fold_if_short, job, offsets, sink, when_empty, limits)
-        fold_segments(policy, source, offsets, _greatest(policy, left, source.size), folding, sink)
+        segments = segments_of(source, offsets, folding, sink)
+        if possibly(count == 0):
+            span_of(policy, offsets, size)
+        seem_short = (size <= _MEAN_OF_SHORT * count) & (size <= _MOST_SHORT)
+        if is_fine_grained(policy) and may_repeat and possibly(seem_short):
+            greatest = Folding(policy, INT64, max, Captured(INT64, [1 - seem_short]))
+            left = basic.fold(policy, tabulated(count * seem_short, _fold_if_short, segments), greatest)
+            is_left = between(left[0], 0, 1)
+        fold_pieces(policy, segments, (size + count) * is_left, folding)

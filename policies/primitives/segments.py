@@ -8,22 +8,24 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..compiler import machine
-from ..compiler.types import BOOL, INT64, Static, Tuple, Type
+from ..compiler.types import BOOL, INT64, NONE, Static, Tuple, Type
 from ..execution.executor import Executor
 from ..execution.jobs import Reduce
 from ..operands import ranges
 from ..operands.capture import Captured
 from ..operands.closures import closure, field, guided, node
 from ..operands.folds import Fold, FoldTypes
-from ..operands.order import make_order, upper_bound
 from ..operands.ranges import Range
 from ..support.caches import remembered
-from ..support.sizes import divide_up, larger, possibly
+from ..support.sizes import divide_up, larger, possibly, smaller
 from . import basic, workspace
+from .balancing import cut_at, not_ascending
 from .basic import Folding
 from .replaceable import launch, replaceable
 from .runs import fold_in_runs
 from .serial import fold_range
+
+_SHORT = 16
 
 
 class Span(NamedTuple):
@@ -122,51 +124,102 @@ def scan_rows(policy: Executor, values: Range, length: int, folding: Folding, si
     scan_by_heads(policy, heads, values, folding, sink, exclusive)
 
 
-def _reduce_chunk(
-    job: Any, offsets: Any, ascending: Any, sink: Any, ends: Any, in_order: bool, extent: Any, grain: int, chunk: int
-) -> None:
-    """Store the segments that lie within a chunk, and leave what crosses its ends in `ends`."""
-    segments, low, high = extent
-    start = low + chunk * grain
-    stop = min(start + grain, high)
-    segment = upper_bound(offsets, 0, segments, ascending, start) - 1
-    begins_here = bool(offsets.load(segment) == start)
-    closing, leading = -1, job.seed
-    while True:
-        end = int(offsets.load(segment + 1))
-        fold_piece = fold_range if in_order else fold_in_runs
-        piece = fold_piece(job, start, min(end, stop), job.seed, job.seeded & begins_here)
-        if end <= stop and begins_here:
-            sink.store(segment, job.fold.narrow(piece))
-        elif end <= stop:
-            closing, leading = segment, piece
-        if end >= stop:
-            ends.store(chunk, ((closing, leading), (begins_here, piece)))
-            return
-        start, segment, begins_here = end, segment + 1, True
-        if offsets.load(segment + 1) == start:
-            segment = upper_bound(offsets, segment, segments, ascending, start) - 1
+class Segments(Reduce):
+    """Stores the fold of each of `count` segments of `size` elements. The seed starts every one."""
+
+    offsets: Any
+    count: int
+    size: int
+    totals: Any
+    empty: Any
+    """The total of an empty segment, or None if that is an error."""
+    primitive = "reduce_segments"
+
+    def offset(self, segment: int) -> int:
+        return int(self.offsets.load(segment))
+
+    def cut(self, step: int) -> tuple[int, int]:
+        return cut_at(self.offsets, self.count, self.size, step)
+
+    def put(self, segment: int, carry: Any) -> None:
+        """For the fold of a segment's elements alone."""
+        self.totals.store(segment, self.fold.narrow(self.fold.chain(self.seed, carry) if self.seeded else carry))
+
+    def put_empty(self, segment: int) -> None:
+        if self.empty is None:
+            raise ValueError("Reducing an empty segment needs `init`, unless `op` is the built-in add or multiply.")
+        self.totals.store(segment, self.empty)
+
+    def refuse(self) -> None:
+        not_ascending()
+
+    def run(self, i: int) -> None:
+        self.put(self.cut(i)[0], self.fold.widen(self.fold.combine(self.load(i), self.load(i))))
 
 
-def _close_segment(fold: Any, sink: Any, leading: Any, before: Any) -> None:
+def _fold_items(job: Any, start: int, stop: int) -> Any:
+    """A plain loop is the sooner done with a few."""
+    if stop - start > _SHORT:
+        return fold_in_runs(job, start, stop, job.seed, False)
+    carry = job.fold.widen(job.load(start))
+    while (start := start + 1) < stop:
+        carry = job.fold.chain(carry, job.fold.widen(job.load(start)))
+    return carry
+
+
+def _fold_piece(job: Any, in_order: bool, ends: Any, grain: int, piece: int) -> None:
+    """Store the segments that lie within a piece, and leave what crosses its ends in `ends`."""
+    first, position = job.cut(int(piece) * grain)
+    last, stop = job.cut(int(piece) * grain + grain)
+    if last < first or stop < position:
+        job.refuse()
+    continues, closing, leading = position > job.offset(first), -1, job.seed
+    for segment in range(first, last):
+        end = job.offset(segment + 1)
+        if end < position or end > stop:
+            job.refuse()
+        if end == position:
+            job.put_empty(segment)
+        elif in_order:
+            job.totals.store(segment, job.fold.narrow(fold_range(job, position, end, job.seed, job.seeded)))
+        else:
+            total = _fold_items(job, position, end)
+            if continues:
+                closing, leading = segment, total
+            else:
+                job.put(segment, total)
+        position, continues = end, False
+    trailing = _fold_items(job, position, stop) if not in_order and position < stop else job.seed
+    ends.store(piece, ((closing, leading), (not continues, trailing)))
+
+
+def _close_segment(job: Any, leading: Any, before: Any) -> None:
     if leading[0] >= 0:
-        sink.store(leading[0], fold.narrow(fold.chain(before[1], leading[1])))
+        job.put(leading[0], job.fold.chain(before[1], leading[1]))
 
 
 @replaceable
-def fold_segments(policy: Executor, source: Range, offsets: Range, span: Span, folding: Folding, sink: Range) -> None:
-    """Store the fold of each segment that is not empty. Everything is within reach."""
-    queue, carry, fold = policy._queue, folding.types.carry, folding.operator
-    grain = larger(span.length, 1) if queue.folds_in_order else 2 * queue.grain
-    chunks = divide_up(span.length, grain)
-    leading, trailing = (workspace.scratch(policy, Tuple((flag, carry)), chunks) for flag in (INT64, BOOL))
-    job = node(Reduce, folding.has_init, Captured(carry, folding.seed), source, fold)
-    extent = (offsets.size - 1, span.start, span.start + span.length)
-    ends, in_order = ranges.zipped([leading, trailing]), Static(queue.folds_in_order)
-    launch(policy, chunks, _reduce_chunk, job, offsets, make_order(), sink, ends, in_order, extent, grain)
-    if not queue.folds_in_order and possibly(chunks > 1):
-        closer = guided(ranges.discarded(chunks), leading, closure(_close_segment, fold, sink))
+def fold_pieces(policy: Executor, segments: Captured, steps: int, folding: Folding) -> None:
+    """Run a `Segments`, whose elements and segments together are at most `steps`. With none it does nothing."""
+    queue, carry = policy._queue, folding.types.carry
+    grain = larger(steps, 1) if queue.folds_in_order else 2 * queue.grain
+    pieces = smaller(steps, 1) if queue.folds_in_order else divide_up(steps, grain)
+    leading, trailing = (workspace.scratch(policy, Tuple((flag, carry)), pieces) for flag in (INT64, BOOL))
+    launch(
+        policy, pieces, _fold_piece, segments, Static(queue.folds_in_order), ranges.zipped([leading, trailing]), grain
+    )
+    if possibly(pieces > 1):
+        closer = guided(ranges.discarded(pieces), leading, closure(_close_segment, segments))
         basic.scan(policy, trailing, segmented(folding, of_carries=True), closer, exclusive=True)
+
+
+def segments_of(source: Range, offsets: Range, folding: Folding, sink: Range) -> Captured:
+    """Return a `Segments`. Everything is within reach."""
+    types = folding.types
+    empty = folding.seed if folding.has_init else None if types.identity is None else folding.identity()
+    start = Static(folding.has_init), Captured(types.carry, folding.seed)
+    when_empty = NONE if empty is None else Captured(types.accumulator, empty)
+    return node(Segments, *start, source, folding.operator, offsets, sink.size, source.size, sink, when_empty)
 
 
 @contextlib.contextmanager
@@ -181,13 +234,12 @@ def reducing(
         yield source, offsets, folding, local
 
 
-def reduce_segments(policy: Executor, source: Range, offsets: Range, span: Span, folding: Folding, sink: Range) -> None:
-    """Store the fold of each segment. `offsets` are valid, and no segment is empty."""
+def reduce_segments(policy: Executor, source: Range, offsets: Range, folding: Folding, sink: Range) -> None:
+    """Store the fold of each segment. `offsets` are valid, and one more than the elements of `sink`, or more."""
     with reducing(policy, source, offsets, folding, sink) as (source, offsets, folding, sink):
-        fold_segments(policy, source, offsets, span, folding, sink)
+        fold_pieces(policy, segments_of(source, offsets, folding, sink), source.size + sink.size, folding)
 
 
-@replaceable
 def reduce_rows(policy: Executor, values: Range, length: int, folding: Folding, sink: Range) -> None:
     """Store the fold of each `length` elements."""
-    reduce_segments(policy, values, ranges.counting(sink.size + 1, 0, length), Span(0, values.size), folding, sink)
+    reduce_segments(policy, values, ranges.counting(sink.size + 1, 0, length), folding, sink)

@@ -14,6 +14,7 @@ from ..policies.operands.capture import Captured, capture_function
 from ..policies.operands.closures import closure
 from ..policies.operands.ranges import Range
 from ..policies.primitives import Folding, workspace
+from ..policies.primitives.indexed import checked_index
 from .operands import Element, Operand, Operator, folded_output, not_negative, require_memory, same_length, with_home
 from .signatures import Count, Out, Values, algorithm
 
@@ -28,19 +29,9 @@ def as_integers(given: Range, name: str, kinds: str = "iu") -> Range:
     return ranges.counting(0)
 
 
-def _outside() -> None:
-    raise IndexError("An index is negative, or is not less than `size`.")
-
-
-def _checked_index(size: int, index: Any) -> Any:
-    if np.uint64(index) >= np.uint64(size):
-        _outside()
-    return np.int64(index)
-
-
 def _not_negative_index(index: Any) -> Any:
     if index < 0:
-        _outside()
+        raise IndexError("An index is negative.")
     return np.uint64(index)
 
 
@@ -92,10 +83,10 @@ def reduce_by_index(
     if out is None:
         require_memory(policy, Folding(policy, items.element, op, init, dtype).types.result, bins, like)
     folding, output = folded_output(policy, items, op, init, dtype, out, (bins,), like)
-    types, labels = folding.types, ranges.mapped(labels, closure(_checked_index, bins))
+    types = folding.types
     workspace.check_output(policy, types.result, output.range)
     if not bins:
-        primitives.visit(policy, labels)
+        primitives.visit(policy, ranges.mapped(labels, closure(checked_index, 0)))
         return output.result()
     if types.identity == 0:
         folding.start_from_identity("A sum")

@@ -1,5 +1,7 @@
 """Counts in bins, with `np.histogram`'s edges to the last bit."""
 
+import functools
+import operator
 from typing import Annotated, Any
 
 import numpy as np
@@ -9,7 +11,7 @@ from ..policies.calls import results
 from ..policies.calls.policy import Policy
 from ..policies.compiler import machine, python_times, time_units
 from ..policies.compiler.promotion import refuse_mixed_zones
-from ..policies.compiler.types import FLOAT64, INT64, UINT8, UINT64, Scalar, Static, Tuple, Type, scalar_type
+from ..policies.compiler.types import FLOAT64, INT64, NONE, UINT8, UINT64, Scalar, Static, Tuple, Type, scalar_type
 from ..policies.execution.executor import Executor
 from ..policies.interop.foreign import check_dtype
 from ..policies.memory.buffer import NDArray
@@ -30,17 +32,23 @@ from ..policies.support.sizes import (
 from .operands import Operand, neighbours, new_like, pairwise, same_length, twice, with_home
 from .signatures import Numbers, Out, algorithm
 
+_MOST_REMEMBERED = 1 << 16
+
 
 def _is_outside(edges: Any, bins: int, closed: bool, value: Any) -> Any:
     last = edges.load(bins)
     return ~((value >= edges.load(0)) & (value <= last if closed else value < last))
 
 
-def _even_bin(edges: Any, bins: int, closed: bool, first: Any, scale: Any, value: Any) -> Any:
-    """Arithmetic gives a guess, which rounding may have put next door. The edges decide."""
+def _even_bin(edges: Any, bins: int, closed: bool, first: Any, scale: Any, margin: Any, value: Any) -> Any:
+    """Arithmetic gives a guess. Within `margin` of an edge rounding may have spoiled it, and the edges decide."""
+    estimate = (first.dtype.type(value) - first) * scale
+    if margin is not None and margin[0] < estimate < margin[1]:
+        whole = machine.cast(estimate, np.int32)
+        if abs(estimate - machine.cast(whole, estimate) - 0.5) < 0.5 - margin[0]:
+            return np.int64(whole)
     if _is_outside(edges, bins, closed, value):
         return np.int64(-1)
-    estimate = (first.dtype.type(value) - first) * scale
     guess = np.minimum(machine.cast(np.fmin(abs(estimate), bins), np.int64), bins - 1)
     return guess - (value < edges.load(guess)) + ((guess < bins - 1) & (value >= edges.load(guess + 1)))
 
@@ -87,15 +95,39 @@ def _even_edges(dtype: np.dtype[Any], sample: Any, bins: int, limits: Any, close
     return np.histogram_bin_edges(np.array(sample, dtype), bins, limits)
 
 
-def _guessing(edges: NDArray) -> tuple[Any, Any]:
-    """Return the first edge and the bins to a unit, in the type that a guess is worked out in."""
-    working = np.promote_types(edges.dtype, np.float32).type
+def _guessing(edges: NDArray) -> tuple[float, ...]:
+    """Return the first edge, the bins to a unit, how many bins a guess may be off by, and the bins less that."""
+    working, bins = _working_type(edges.dtype), len(edges) - 1
     with np.errstate(all="ignore"):
-        return working(edges[0]), working((len(edges) - 1) / (np.float64(edges[-1]) - np.float64(edges[0])))
+        first, last = np.float64(edges[0]), np.float64(edges[-1])
+        scale = working.type(bins / (last - first))
+        rounding = np.finfo(edges.dtype if edges.dtype.kind == "f" else working)
+        margin = 8 * (rounding.eps * (max(abs(first), abs(last)) * scale + bins) + rounding.tiny * np.float64(scale))
+        margin = margin if edges.dtype.kind == "f" and bins < 2**30 else np.inf
+        return tuple(float(working.type(each)) for each in (edges[0], scale, margin, bins - margin))
 
 
-def _guessing_part(edges: NDArray, part: int) -> float:
-    return float(_guessing(edges)[part])
+def _working_type(edges: np.dtype[Any]) -> np.dtype[Any]:
+    return np.promote_types(edges, np.float32)
+
+
+@functools.lru_cache(maxsize=16, typed=True)
+def _remembered_edges(dtype: np.dtype[Any], bins: int, closed: bool, *limits: Any) -> tuple[NDArray, tuple[float, ...]]:
+    edges = _even_edges(dtype, (), bins, limits, closed)
+    return edges, _guessing(edges)
+
+
+def _edges_and_guessing(dtype: np.dtype[Any], sample: Any, bins: int, limits: Any, closed: bool) -> tuple[NDArray, Any]:
+    """Working them out takes as long as a GPU takes to count ten million elements."""
+    if (
+        limits
+        and bins <= _MOST_REMEMBERED
+        and dtype.kind not in "mM"
+        and all(type(each) in (int, float) for each in limits)
+    ):
+        return _remembered_edges(dtype, bins, closed, *limits)
+    edges = _even_edges(dtype, sample, bins, limits, closed)
+    return edges, None if edges.dtype.kind in "mM" else _guessing(edges)
 
 
 def _has_dtype(edges: NDArray, dtype: np.dtype[Any]) -> bool:
@@ -112,16 +144,19 @@ def _even_bins(policy: Executor, source: Range, bins: int, limits: Any, closed: 
         sample = extent(policy, source) if source.size else ()
     elif not is_symbolic(limits):
         limits = [ranges.as_number(limit, "range") for limit in limits]
-    edges = computed(_even_edges, element.dtype, sample, bins, limits, closed)
+    found = computed(_edges_and_guessing, element.dtype, sample, bins, limits, closed)
+    edges, guessing = (computed(operator.getitem, found, part) for part in range(2))
     example = getattr(edges, "example", edges)
     bool(computed(_has_dtype, edges, example.dtype))  # In a plan, this is a guard.
     check_dtype(example.dtype, "`range`")
     table = workspace.uploaded(policy, edges, bins + 1, example.dtype)
     if example.dtype.kind in "mM":
         return closure(_listed_bin, table, bins, Static(closed), make_order())
-    working = scalar_type(_guessing(example)[0].dtype)
-    guessing = (Captured(working, [computed(_guessing_part, edges, part)]) for part in range(2))
-    return closure(_even_bin, table, bins, Static(closed), *guessing)
+    working = scalar_type(_working_type(example.dtype))
+    first, scale, *margin = (Captured(working, [computed(operator.getitem, guessing, part)]) for part in range(4))
+    # Integers often lie on edges, and a CPU would then mispredict which way they go.
+    has_shortcut = element.kind == "f" or primitives.is_fine_grained(policy)
+    return closure(_even_bin, table, bins, Static(closed), first, scale, tuple(margin) if has_shortcut else NONE)
 
 
 def _descends(previous: Any, current: Any) -> bool:

@@ -8,8 +8,8 @@ from ..policies.calls.policy import Policy
 from ..policies.execution.executor import Executor
 from ..policies.operands import ranges
 from ..policies.operands.capture import capture_function
-from ..policies.operands.closures import closure, field
-from ..policies.operands.order import by_first_field, make_order, precedes
+from ..policies.operands.closures import field
+from ..policies.operands.order import precedes
 from ..policies.operands.ranges import Range
 from ..policies.primitives import Folding, workspace
 from .operands import (
@@ -85,16 +85,18 @@ def reduce_by_key(
 ) -> KeysAndValues:
     """Return the distinct keys, sorted, and the `reduce` of the values of each, in their order. NaNs are one key.
 
-    Costs a `stable_sort_by_key` of copies, and a `reduce_by_segment`.
+    Integers and times that lie close together, and on a CPU any keys that repeat often, are folded in tables. Others
+    cost a `stable_sort_by_key` of copies, and a `reduce_by_segment`.
 
     >>> reduce_by_key(dpl.par, [7, 2, 7], [1, 2, 3])
     (array([2, 7]), array([2, 4]))
     """
     labels, items, like = keyed(keys, values, op=op)
-    labels, items = workspace.scratch_copy(policy, labels), workspace.scratch_copy(policy, items)
-    primitives.sort(policy, ranges.zipped([labels, items]), by_first_field(make_order()))
     folding = folding_of_runs(policy, items, op, dtype, None)
-    return _reduce_runs(policy, labels, items, like, folding, closure(in_one_class), (None, None))
+    firsts, totals = (Selection(policy, like, each, None) for each in (labels.element, folding.types.result))
+    folding.leaves = workspace.within_reach(policy, folding.operator).leaves
+    count = primitives.fold_by_key(policy, labels, items, folding, firsts.sink, totals.sink)
+    return both(firsts.result(count), totals.result(count))
 
 
 @algorithm()

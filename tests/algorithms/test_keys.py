@@ -10,6 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from samples import affine, affine_maps, affine_on_ints, awkward, check, integers, on
 
 import pydpl as dpl
+from pydpl.policies.primitives import grouping
 
 INIT = 3 << 32 | 5
 
@@ -167,3 +168,23 @@ def test_windows_keep_order_along_any_axis(implementation):
     assert dpl.window_reduce(implementation, x, 4, affine, axis=0).shape == (0, 1100, 2)
     with pytest.raises(ValueError, match="at least one"):
         dpl.window_reduce(implementation, x, 0)
+
+
+def test_keys_that_are_folded_in_tables(backend, monkeypatch):
+    monkeypatch.setattr(grouping, "_FEWEST_ON_A_GPU", 1 << 13)
+    x = affine_maps(300_000)
+    for distinct, scale in ((1, 1), (100, -(2**32)), (5000, 1), (100, 1_000_003), (90_000, 1_000_003), (2**62, 1)):
+        keys = (integers(len(x), distinct) - 7) * scale
+        totals = {}
+        for key, value in zip(keys.tolist(), x.tolist(), strict=True):
+            totals[key] = affine_on_ints(totals[key], value) if key in totals else value
+        expected = tuple(np.array(sorted(totals.items())).T)
+        check(dpl.reduce_by_key(backend, on(backend, keys), on(backend, x), affine), expected, (distinct, scale))
+
+
+def test_tables_give_back_keys_of_any_type():
+    n, times = 20_000, np.array(["2020-01-01", "2020-01-09", "NaT"], "M8[D]")
+    pairs = np.rec.fromarrays([integers(n, 3).astype("i1") - 1, integers(n, 2) > 0, times[integers(n, 2, 1)]])
+    for keys in (pairs.view(np.ndarray).astype(pairs.dtype.descr), times[integers(n, 3)], awkward(n, "f4")):
+        _, firsts, counts = np.unique(keys, return_index=True, return_counts=True)
+        check(dpl.reduce_by_key(dpl.par, keys, np.ones(n, int)), (keys[firsts], counts))

@@ -32,6 +32,8 @@ def run_all(gpu, n, offset=0):
     agree(dpl.reduce_by_segment(gpu, labels, data)[1], np.add.reduceat(x, starts))
     agree(dpl.segmented_reduce(gpu, data, np.r_[starts, n]), np.add.reduceat(x, starts))
     agree(dpl.inclusive_scan_by_segment(gpu, labels, data), sums - (sums - x)[starts][keys - keys[0]])
+    for size in (100, 2000, 70_000):
+        agree(dpl.reduce_by_index(gpu, dpl.asarray(x % size, gpu), data, size=size), np.bincount(x % size, x, size))
     agree(dpl.top_k(gpu, data, 10)[0], np.sort(x)[:-11:-1])
     agree(dpl.sorted(gpu, data[:999]), np.sort(x[:999]))
     agree(dpl.argsort(gpu, data), np.argsort(x, kind="stable"))

@@ -8,7 +8,7 @@ from ...compiler import machine
 from ...compiler.builder import Builder, Intrinsic, index
 from ...compiler.ir import Value
 from ...compiler.types import NONE, Node
-from ...operands.order import inconsistent, lower_bound, upper_bound
+from ...operands.order import inconsistent
 from ...primitives.merging import Merge
 from ...primitives.sorting import digit_of
 from .tuning import MOST_SHARED_BINS
@@ -148,30 +148,6 @@ class RowHeads(Node):
     def after(self, head: int) -> int:
         return head + self.length
 
-    def number_of(self, run: int, stop: int) -> int:
-        return run
-
-
-class SegmentHeads(Node):
-    """A run starts at each of `count` offsets, which count from `low`. Empty segments make no run."""
-
-    offsets: Any
-    count: int
-    low: int
-    ascending: Any
-
-    def first_from(self, position: int) -> int:
-        return (
-            int(self.offsets.load(lower_bound(self.offsets, 0, self.count, self.ascending, position + self.low)))
-            - self.low
-        )
-
-    def after(self, head: int) -> int:
-        return self.first_from(head + 1)
-
-    def number_of(self, run: int, stop: int) -> int:
-        return upper_bound(self.offsets, run, self.count, self.ascending, stop - 1 + self.low) - 1
-
 
 class _WithinRuns(Node):
     """`source` has pairs of (key, value), and `keys` the keys again, for kernels to read out of turn.
@@ -249,10 +225,10 @@ class ReduceRuns(_WithinRuns):
         if run < self.room:
             self.firsts.store(run, key)
 
-    def put_total(self, run: int, stop: int, total: Any) -> None:
+    def put_total(self, run: int, total: Any) -> None:
         if run < self.room:
-            self.totals.store(self.heads.number_of(run, stop) if self.differ is None else run, total)
+            self.totals.store(run, total)
 
     def run(self, i: int) -> None:
         self.put_key(i, self.key_at(i))
-        self.put_total(i, i, self.total_at(i))
+        self.put_total(i, self.total_at(i))

@@ -22,7 +22,7 @@ from . import driver, source, waiting
 from .driver import check
 from .place import CudaPlace
 from .stream import CONFIGURATION_PARTS, CudaStream
-from .tuning import MOST_SHARED_BINS, Shape
+from .tuning import MOST_SHARED_BINS, Shape, carveout
 from .turning import turned
 
 _unloader = Worker("pydpl-unloader")
@@ -31,7 +31,7 @@ _VECTORED_BACKWARDS = Layout(1, vector=True)
 _MOST_BLOCKS = 2**31 - 1
 _MOST_LATE_WAVES = 8
 """Blocks that have nothing to do still take time to start, so a map of late size loops instead."""
-_SWEEPING = ("reduce", "find_first", "tally")
+_SWEEPING = ("reduce", "reduce_segments", "find_first", "tally")
 """Their blocks each work through many tiles."""
 _SLOT_WORDS = {"radix_pass": 256, "merge": 6}
 """What a block publishes, where that is no carry: a word for each digit, and a `Piece`. A word holds 32 bits."""
@@ -96,18 +96,19 @@ class CudaQueue(Queue[_Kernel]):
         pack_into = ir.packing(
             (*CONFIGURATION_PARTS, *_LAUNCH_PARTS, *kind.parts, *(prologue.parts if prologue else ()))
         ).pack_into
-        return _Kernel(
-            info.primitive, binary, self.load(code, shared_bytes), shape, shape.threads, shared_bytes, pack_into
-        )
+        function = self.load(code, shared_bytes, carveout(info.primitive, limits, shape, shared_bytes))
+        return _Kernel(info.primitive, binary, function, shape, shape.threads, shared_bytes, pack_into)
 
-    def load(self, code: bytes, shared_bytes: int) -> Any:
+    def load(self, code: bytes, shared_bytes: int, percentage: int = 100) -> Any:
         api = self.place.api
         with self.place:
             module = check(api.cuModuleLoadData(code), "loading a kernel")
             function = check(api.cuModuleGetFunction(module, b"kernel"), "loading a kernel")
             if shared_bytes:
                 attributes = api.CUfunction_attribute
-                api.cuFuncSetAttribute(function, attributes.CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, 100)
+                api.cuFuncSetAttribute(
+                    function, attributes.CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, percentage
+                )
                 attribute = attributes.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
                 if api.cuFuncSetAttribute(function, attribute, shared_bytes)[0]:
                     raise CompileError(f"The elements are too large for the shared memory of {self.place}.")
@@ -143,6 +144,8 @@ class CudaQueue(Queue[_Kernel]):
         blocks, shared_bytes = self._grid(kernel, job)
         words = _SLOT_WORDS.get(job.info.primitive) or divide_up(result_bytes, 4)
         slot_bytes = 8 * words * (blocks + 2 * (blocks // 32) + 1)
+        if kernel.shape.may_claim_tiles and is_late(job.size):
+            blocks = smaller(blocks, kernel.shape.blocks_per_multiprocessor * self.limits.multiprocessors)
         launch = (kernel, blocks, shared_bytes, slot_bytes, box.address, box.host_address)
         steps.launch(job, kernel.binary, box, *launch, *arguments.packed(box.address))
         return box.cells(result, [CONTENTS_OFFSET + offset for offset in ir.offsets(result)]) or None

@@ -49,6 +49,10 @@ def _folding(info: JobInfo) -> Recipe:
         return Recipe(("slots", "warp", "stretch", info.primitive), types, entries, None, (("COMMUTES", commutes),))
     if info.primitive in ("scan_runs", "reduce_runs"):
         return _within_runs(info, types)
+    if info.primitive == "reduce_segments":
+        return _segments(job, types, entries)
+    if info.primitive == "fold_tables":
+        return _tables(info, types)
     if info.primitive == "scan":
         entries["store"] = Entry(job.store, "void", (INDEX, "Value"))
         flags = (("EXCLUSIVE", info.type.field("exclusive").value),)
@@ -64,6 +68,34 @@ def _folding(info: JobInfo) -> Recipe:
     types |= {"Item": item, "Judged": Tuple((BOOL, item))}
     flags = (("KEEPS_DROPPED", info.keeps_dropped),)
     return Recipe((*_LOOKING_BACK, "select"), types, entries, item, flags)
+
+
+def _segments(job: Any, types: dict[str, Type], entries: dict[str, Entry]) -> Recipe:
+    entries |= {
+        "offset": Entry(job.offset, "Large", (INDEX,)),
+        "cut": Entry(job.cut, "Cut", (INDEX,)),
+        "emit": Entry(job.put, "void", (INDEX, "Carry")),
+        "emit_empty": Entry(job.put_empty, "void", (INDEX,)),
+        "refuse": Entry(job.refuse, "void"),
+    }
+    files = (*_LOOKING_BACK, "tile", "reduce_segments")
+    return Recipe(files, types | {"Cut": Tuple((INT64,) * 2)}, entries, types["Value"])
+
+
+def _tables(info: JobInfo, types: dict[str, Type]) -> Recipe:
+    job: Any = info.type.cls
+    entries = {
+        **FOLD_ENTRIES,
+        "load": Entry(job.load, "Indexed", (INDEX,)),
+        "item_of": Entry(_item_of, "Value", ("Indexed",)),
+        "extent_of": Entry(job.extent_of, "Extent", (INDEX,)),
+        "row_for": Entry(job.row_for, "Row", (INDEX, INDEX)),
+        "emit": Entry(job.put, "void", (INDEX, INDEX, "Carry")),
+    }
+    types |= {"Indexed": Tuple((INT64, types["Value"])), "Extent": Tuple((INT64,) * 2), "Row": Tuple((INT64,) * 3)}
+    (bits, has_copies), has_opening = (info.type.field(name).value for name in ("shared", "seeded"))
+    flags = (("CELL_BITS", bits), ("HAS_COPIES", has_copies), ("HAS_OPENING", has_opening))
+    return Recipe(("slots", "warp", "fold_tables"), types, entries, types["Carry"], flags)
 
 
 def _within_runs(info: JobInfo, types: dict[str, Type]) -> Recipe:
@@ -89,7 +121,7 @@ def _within_runs(info: JobInfo, types: dict[str, Type]) -> Recipe:
         flags.append(("EXCLUSIVE", info.type.field("exclusive").value))
     else:
         entries["emit_key"] = Entry(job.put_key, "void", (INDEX, "Key"))
-        entries["emit_total"] = Entry(job.put_total, "void", (INDEX, INDEX, "Item"))
+        entries["emit_total"] = Entry(job.put_total, "void", (INDEX, "Item"))
     files = (*_LOOKING_BACK, "tile", "runs", "scan" if info.primitive == "scan_runs" else "reduce_runs")
     return Recipe(files, types | {"Item": value.items[1], "Key": key}, entries, value.items[1], tuple(flags))
 

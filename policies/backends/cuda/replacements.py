@@ -7,15 +7,18 @@ from ...memory.buffer import Buffer
 from ...operands.capture import Captured
 from ...operands.ranges import Range
 from ...primitives.single_pass import first_true, partition, run, select
-from .runs import fold_segments, reduce_by_keys, scan_by_heads, scan_by_keys, scan_rows
+from .keyed import divide_by_index, fold_chunks, fold_pieces
+from .runs import reduce_by_keys, scan_by_heads, scan_by_keys, scan_rows
 from .sorting import merge_passes, radix_passes, smallest, sort, sort_into, sort_short_segments, tally
 from .sweeps import chunk_for, has_sweeps_for_rows, run_sweep
 
 __all__ = [
     "chunk_for",
     "clear",
+    "divide_by_index",
     "first_true",
-    "fold_segments",
+    "fold_chunks",
+    "fold_pieces",
     "has_sweeps_for_rows",
     "histogram",
     "merge_passes",

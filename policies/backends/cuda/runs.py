@@ -10,13 +10,12 @@ from ...execution.executor import Executor
 from ...operands import ranges
 from ...operands.capture import Captured, capture
 from ...operands.closures import closure, node
-from ...operands.order import make_order
 from ...operands.ranges import Range
 from ...primitives import Folding, workspace
-from ...primitives.segments import Span, WithinSegments, initial
+from ...primitives.segments import WithinSegments, initial
 from ...primitives.single_pass import counted, run
 from ...support.sizes import smaller
-from .jobs import ReduceRuns, RowHeads, ScanRuns, SegmentHeads
+from .jobs import ReduceRuns, RowHeads, ScanRuns
 
 
 def _common_fields(
@@ -74,9 +73,3 @@ def reduce_by_keys(
     room = smaller(firsts.size, totals.size)
     job = node(ReduceRuns, *_common_fields(keys, differ, NONE, values, folding), firsts, totals, room)
     return counted(policy, job, values.size)
-
-
-def fold_segments(policy: Executor, source: Range, offsets: Range, span: Span, folding: Folding, sink: Range) -> None:
-    values, heads = span.of(source), node(SegmentHeads, offsets, offsets.size - 1, span.start, make_order())
-    fields = _common_fields(_no_keys(values), NONE, heads, values, folding)
-    run(policy, node(ReduceRuns, *fields, ranges.discarded(0), sink, sink.size), values.size)

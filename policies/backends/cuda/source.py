@@ -19,7 +19,6 @@ from ...execution.jobs import JobInfo
 from ...operands.slots import leaves_of_field, part_offsets, slots_of, specialise
 from ...support.errors import CompileError
 from . import tuning
-from .jobs import SegmentHeads
 from .recipes import recipe_for
 
 _MOST_ARGUMENT_BYTES = 4000
@@ -137,14 +136,13 @@ class _Generator:
     def _work(self, routines: dict[str, ir.Routine]) -> tuning.Work:
         info, held = self.info, self.recipe.held
         # Bisecting offsets is a loop, but one that runs once for many elements.
-        is_by_offsets = (
-            info.primitive == "reduce_runs" and getattr(info.type.field("heads"), "cls", None) is SegmentHeads
-        )
-        loops = any(routines[each].loops for each in ("load", "extend", "differ")) if is_by_offsets else info.loops
+        loops = any(routines[each].loops for each in ("load", "combine")) if "cut" in routines else info.loops
         is_short = max(map(ir.inlined_size, routines.values())) <= _HEAVY_INSTRUCTIONS
         is_heavy = loops or not is_short
         # A test with side effects should run as few times past a find as it can.
         is_heavy |= info.primitive == "find_first" and bool(info.writes)
+        source = leaves_of_field(self.kind, "source")
+        is_by_index = info.primitive == "fold_tables"
         read_in_order = self.prefetched["source"] or self.prefetched["left"]
         return tuning.Work(
             vector_bytes=[each.dtype.itemsize for each in self.vectored],
@@ -155,6 +153,9 @@ class _Generator:
             is_short=is_short,
             most=info.type.field("most").value if info.primitive == "sort_tiles" else None,
             is_small=info.primitive == "radix_pass" and info.type.field("is_small").value,
+            table=(info.type.field("shared").value[0], info.type.field("seeded").value) if is_by_index else None,
+            is_padded=held is not None and sorted(map(ir.size_of, held.parts)) == [4, 8],
+            gathers=any(slot.position in source and not slot.streamed for slot in info.used),
         )
 
     def generate(self, limits: tuning.Limits) -> KernelSource:
@@ -190,7 +191,7 @@ class _Generator:
             *self._opening(source, opening),
             *map(_file, ("entry", *recipe.files)),
         ]
-        return KernelSource("\n".join(pieces), shape, (shape.tile + 1) * work.held_bytes, list(source.failures))
+        return KernelSource("\n".join(pieces), shape, tuning.shared_bytes(shape, work), list(source.failures))
 
     def _conditions(self) -> list[int]:
         """Return the number of the job's part that says whether to run at all, if it has one."""
@@ -243,19 +244,20 @@ class _Generator:
         stand_in = "" if returns == "void" else "operand0" if parameters[:1] == (returns,) else "{}"
         before = "".join(f"{kind} {each}; " for each, kind in results.items())
 
-        def wrapper(more: list[str], pointers: dict[int, str]) -> str:
+        def wrapper(more: list[str], pointers: dict[int, str], defers: bool = False) -> str:
+            """One that defers leaves a failure for its caller to report. With no branch, its loads overlap others."""
             job = [pointers.get(at, member) for at, member in enumerate(members("call.job", self.kind.parts))]
             call = f"{source.names[routine]}({', '.join([*job, *passed, *(f'&{each}' for each in results)])})"
-            failed = (
-                f"{{ report((int*)call.launch.mailbox, (int*)call.launch.host_mailbox, failure); return {stand_in}; }}"
-            )
+            noted = "failed = failed ? failed : failure" if defers else "report(call.launch, failure)"
+            failed, more = f"{{ {noted}; return {stand_in}; }}", [*more, *["int& failed"] * defers]
             body = f"if (int failure = {call}) {failed}" if routine.can_fail else f"{call};"
             after = "" if returns == "void" else f" return {{{', '.join(results)}}};"
             return f"INLINE {returns} {name}({', '.join(declared + more)}) {{ {before}{body}{after} }}"
 
         cells = [each for each in self.vectored if each.is_output in sides]
-        in_memory = wrapper([], {each.member: each.in_memory for each in cells})
+        in_memory = {each.member: each.in_memory for each in cells}
         if not sides:
-            return in_memory
+            return wrapper([], in_memory)
         registers = ["int k", *(("Inputs& inputs", "Outputs& outputs")[side] for side in sides)]
-        return f"{in_memory}\n{wrapper(registers, {each.member: each.in_register for each in cells})}"
+        forms = ([], in_memory), (registers, {each.member: each.in_register for each in cells})
+        return "\n".join(wrapper(*form, defers) for form in forms for defers in (False, True)[: 1 + (name == "load")])

@@ -13,6 +13,12 @@ _RADIX_BYTES_BESIDE_TILE = _SHARED_BYTES_BESIDE_TILE + (10 << 10)
 _MERGE_BYTES_BESIDE_TILE = _SHARED_BYTES_BESIDE_TILE + (3 << 10)
 """With `cuts` of merge.cuh and of tile_merge.cuh."""
 _REGISTERS = 64 << 10
+_TABLE_BITS, _FEWEST_TABLE_BITS = (7, 10, 12), 4
+_TABLE_AHEAD, _TABLE_ROW_BYTES = 1, (48, 128)
+_MOST_MARKS, _MOST_GATHERED = 32, 6
+"""A thread's items in a window of segments. A gather needs the first-level cache that a large window would take."""
+_MOST_CLAIMED_ROWS = 12
+"""With more, a loop over tiles does not fit the registers."""
 _MOST_SORTED_ROWS = 33
 """Of four bytes each, which is half of a thread's registers."""
 
@@ -44,6 +50,8 @@ class Shape(NamedTuple):
     """How far beyond its own a tile prefetches."""
     fetched_bytes: int = 112
     """What a thread may have on its way into registers."""
+    may_claim_tiles: bool = False
+    """Whether, if the size is late, a few blocks take the tiles in turn."""
 
     @property
     def tile(self) -> int:
@@ -74,9 +82,18 @@ class Work(NamedTuple):
     """For a sort that is one small tile, the size of that."""
     is_small: bool = False
     """Whether large tiles would leave most multiprocessors idle."""
+    table: tuple[int, bool] | None = None
+    """For a fold by index, the bits of a table and whether its cells start with a value."""
+    gathers: bool = False
+    """Whether loading an element reads arrays out of order."""
+    is_padded: bool = False
+    """Whether a quarter of what is held is padding, which takes no registers."""
 
 
 def choose(primitive: str, limits: Limits, work: Work) -> Shape:
+    if work.table is not None:
+        shape = table_shape(limits, work.held_bytes, *work.table)
+        return shape._replace(tiles_ahead=_TABLE_AHEAD if work.read_bytes else 0, unrolls=not work.is_heavy)
     shape = _shape(primitive, limits, work)
     if not work.read_bytes or work.is_heavy:
         return shape
@@ -87,7 +104,7 @@ def choose(primitive: str, limits: Limits, work: Work) -> Shape:
 
 
 def _shape(primitive: str, limits: Limits, work: Work) -> Shape:
-    vector_bytes, held_bytes, _, _, is_heavy, is_short, most, is_small = work
+    vector_bytes, held_bytes, _, _, is_heavy, is_short, most, is_small = work[:8]
     if most is not None:
         return next(each for each in _SMALL_SORTS if each.tile == most)._replace(unrolls=False)
     if primitive in ("merge", "sort_tiles"):
@@ -102,9 +119,10 @@ def _shape(primitive: str, limits: Limits, work: Work) -> Shape:
         return Shape(32 * RANKING_WARPS, 1)
     if primitive == "radix_pass":
         # At least two tiles to a multiprocessor, so that one loads while another waits.
-        thread_bytes = min(160, (limits.shared_bytes // 2 - _RADIX_BYTES_BESIDE_TILE) // 256)
+        thread_bytes = min(240 if work.is_padded else 160, (limits.shared_bytes // 2 - _RADIX_BYTES_BESIDE_TILE) // 256)
         rows = max(1, min(4 if is_heavy else 8 if is_small else 32, thread_bytes // held_bytes))
-        return _resident(Shape(256, rows), limits, held_bytes, 80, _RADIX_BYTES_BESIDE_TILE)
+        shape = Shape(256, rows, may_claim_tiles=rows <= _MOST_CLAIMED_ROWS and not is_small)
+        return _resident(shape, limits, held_bytes, 80, _RADIX_BYTES_BESIDE_TILE)
     vector = 1 if is_heavy or not vector_bytes else _VECTOR_BYTES // max(vector_bytes)
     if primitive in ("scan", "select", "scan_runs", "reduce_runs"):
         vector = vector if vector_bytes or is_heavy else 4
@@ -112,6 +130,12 @@ def _shape(primitive: str, limits: Limits, work: Work) -> Shape:
         shape = _tiled(limits, min(vector, 4) if primitive.endswith("_runs") else vector, held_bytes, is_heavy)
         # Tiles that write next to nothing follow each other faster.
         return shape._replace(first_poll_nanoseconds=500) if primitive == "reduce_runs" else shape
+    if primitive == "reduce_segments":
+        shape = _tiled(limits, min(vector, 4), held_bytes, is_heavy)
+        shape = shape._replace(
+            rows=_odd(min(shape.rows, (_MOST_GATHERED if work.gathers else _MOST_MARKS) // shape.vector))
+        )
+        return _resident(shape, limits, held_bytes, 64, _SHARED_BYTES_BESIDE_TILE + (1 << 10))
     if primitive == "for_each":
         # More loads in flight than this only lengthen the queues to memory.
         return Shape(128, 1, vector) if vector_bytes or is_heavy else Shape(256, 4)
@@ -123,6 +147,43 @@ def _shape(primitive: str, limits: Limits, work: Work) -> Shape:
         return Shape(threads, 1, vector, min(6, limits.threads // threads))
     rows = 1 if is_heavy else 2 if vector_bytes else 8
     return Shape(threads, rows, vector, limits.threads // threads, not is_heavy)
+
+
+def table_bits(limits: Limits, cell_bytes: int) -> list[int]:
+    """Return the sizes of table, in bits, that a fold by index may use: from small ones to some six to a block."""
+    most = min(_TABLE_BITS[-1], (limits.shared_bytes // 6 // (cell_bytes + -cell_bytes % 4 + 1)).bit_length() - 1)
+    return [*(each for each in _TABLE_BITS if each < most), most] if most >= _FEWEST_TABLE_BITS else []
+
+
+def table_rows(cell_bytes: int, bits: int) -> int:
+    """The few warps that have large tables each need more loads in flight."""
+    return max(1, _TABLE_ROW_BYTES[cell_bytes << bits > 16 << 10] // max(cell_bytes, 8))
+
+
+def _table_bytes(cell_bytes: int, bits: int, has_opening: bool) -> int:
+    """The size of `Table` in fold_tables.cuh."""
+    cell_bytes += -cell_bytes % 4
+    return (cell_bytes << bits) + (cell_bytes if has_opening else 1 << bits)
+
+
+def table_shape(limits: Limits, cell_bytes: int, bits: int, has_opening: bool) -> Shape:
+    """As many warps as there is room for, each with a table."""
+    room, each = limits.shared_bytes - _SHARED_BYTES_BESIDE_TILE, _table_bytes(cell_bytes, bits, has_opening)
+    return Shape(32 * min(room // each, 32 if cell_bytes <= 8 else 16), table_rows(cell_bytes, bits))
+
+
+def carveout(primitive: str, limits: Limits, shape: Shape, block_bytes: int) -> int:
+    """Return the percentage of the first-level cache to give to shared memory."""
+    if primitive != "reduce_segments":
+        return 100
+    needed = shape.blocks_per_multiprocessor * (block_bytes + _SHARED_BYTES_BESIDE_TILE + (1 << 10))
+    return min(100, math.ceil(100 * needed / limits.shared_bytes))
+
+
+def shared_bytes(shape: Shape, work: Work) -> int:
+    if work.table is not None:
+        return shape.threads // 32 * _table_bytes(work.held_bytes, *work.table)
+    return (shape.tile + 1) * work.held_bytes
 
 
 def side_of_turned_tile(held_bytes: int) -> int:

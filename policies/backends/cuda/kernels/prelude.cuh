@@ -56,7 +56,8 @@ INLINE void leave_result(const Launch& launch, const T& result) {
 
 // The thread carries on afterwards, with a stand-in value, because others may be waiting for it.
 // Inline, because ptxas can run out of predicate registers around a real call.
-INLINE void report(int* failure, int* status, int number) {
+INLINE void report(const Launch& launch, int number) {
+  int *failure = (int*)launch.mailbox, *status = (int*)launch.host_mailbox;
   if (*(volatile int*)failure == 0 && atomicCAS(failure, 0, number) == 0) *status = number;
 }
 

@@ -12,6 +12,26 @@ INLINE int nth_set_bit(uint64_t word, int rank) {
   return position;
 }
 
+// Where most elements are heads, it is less work to try each place than to search for each head.
+INLINE void emit_by_place(const Call& call, const Share& share, const Heads& heads, int64_t earlier_runs, int before_own) {
+  constexpr int AT_ONCE = UNROLLED(ROWS);
+#pragma unroll 1
+  for (int first = lane_id(); first < WARP_SHARE; first += 32 * AT_ONCE) {
+    Key keys[AT_ONCE];
+#pragma unroll
+    for (int k = 0; k < AT_ONCE; k++) keys[k] = key_at(call, share.start + min(first + 32 * k, share.count - 1));
+#pragma unroll
+    for (int k = 0; k < AT_ONCE; k++) {
+      const unsigned place = first + 32 * k, owner = place / STRETCH;
+      const uint64_t through = from_lane(heads.bits, owner) << (63 - place % STRETCH);
+      const int64_t run = earlier_runs + (from_lane(before_own, owner) + __popcll(through) - 1);
+      if (int64_t(through) >= 0) continue;
+      emit_key(call, run, keys[k]);
+      if (run > 0) emit_total(call, run - 1, share[place]);
+    }
+  }
+}
+
 // Lanes take the warp's heads in turn, whoever found them, so that neighbouring lanes store side by side.
 INLINE void emit_share(const Call& call, const Share& share, const Heads& heads, int64_t earlier_runs) {
   int through_own = __popcll(heads.bits);
@@ -22,6 +42,7 @@ INLINE void emit_share(const Call& call, const Share& share, const Heads& heads,
   }
   const int count = from_lane(through_own, 31), before_own = through_own - __popcll(heads.bits);
   constexpr int AT_ONCE = UNROLLED(4);
+  if (2 * count > WARP_SHARE) return emit_by_place(call, share, heads, earlier_runs, before_own);
 #pragma unroll 1
   for (int done = 0; done < count; done += 32 * AT_ONCE) {
     int places[AT_ONCE];
@@ -42,7 +63,7 @@ INLINE void emit_share(const Call& call, const Share& share, const Heads& heads,
       if (head >= count) break;
       emit_key(call, earlier_runs + head, keys[k]);
       if (earlier_runs + head == 0) continue;
-      emit_total(call, earlier_runs + head - 1, share.start + places[k], share[places[k]]);
+      emit_total(call, earlier_runs + head - 1, share[places[k]]);
     }
   }
 }
@@ -67,6 +88,6 @@ KERNEL(THREADS, BLOCKS_PER_MULTIPROCESSOR) {
   emit_share(call, share, heads, from_lane(before.started ? before.value.p0 : 0LL, 0));
   if (share.own_count() && share.own_start() + share.own_count() == call.launch.size) {
     before.append(call, own);
-    emit_total(call, before.value.p0 - 1, call.launch.size, item_of(call, before.value));
+    emit_total(call, before.value.p0 - 1, item_of(call, before.value));
   }
 }

@@ -46,7 +46,12 @@ struct Slots {
   __device__ __forceinline__ void publish(int64_t slot, const T& value) const {
     const Words<T> words(value);
 #pragma unroll
-    for (int at = 0; at < WORDS; at++) post(first + slot * WORDS + at, tagged(epoch, words.word[at]));
+    for (int at = 0; at < WORDS; at++) {
+      // A value's padding is undefined, and in plain C++ the compiler may let that spread into the epoch.
+      uint64_t word;
+      asm("mov.b64 %0, {%1, %2};" : "=l"(word) : "r"(words.word[at]), "r"(epoch << (PAYLOAD_BITS - 32)));
+      post(first + slot * WORDS + at, word);
+    }
   }
 
   __device__ __forceinline__ bool try_read(int64_t slot, T& value) const {
