@@ -62,7 +62,7 @@ def of_cupy(array: Any, label: str) -> Buffer:
 @functools.cache
 def numpy_type(torch_type: Any) -> np.dtype[Any] | None:
     try:
-        dtype = dtype_of(torch_type)
+        dtype = dtype_of(str(torch_type).removeprefix("torch."))
     except TypeError:
         return None
     # `ml_dtypes` teaches NumPy names such as float8_e5m2.

@@ -80,7 +80,7 @@ def test_tensors_that_would_lose_something_are_refused(near, torch, on_torch):
     ]
     for tensor, remedy in refused:
         with pytest.raises(TypeError, match=remedy):
-            dpl.reduce(near, tensor)
+            dpl.sorted(near, tensor)
     with pytest.raises(TypeError, match="no memory"):
         torch.vmap(lambda row: dpl.reduce(near, row))(x[None])
     assert dpl.reduce(dpl.par, x.shape) == 2
