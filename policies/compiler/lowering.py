@@ -326,14 +326,16 @@ def _most_rounds(first: Statement, header: _Edge) -> Operand | None:
 
 def _implied(condition: Operand, outcome: bool, definitions: dict[Variable, Instruction]) -> Iterator[Operand]:
     """Yield the flags that must be true if a condition has this outcome."""
-    if outcome:
-        yield condition
-    if isinstance(condition, Variable) and (made := definitions.get(condition)):
-        if made.operation == "xor" and made.operands[1] == Constant("bool", True):
-            yield from _implied(made.operands[0], not outcome, definitions)
-        elif made.operation == "and" and outcome:
-            for operand in made.operands:
-                yield from _implied(operand, True, definitions)
+    pending = [(condition, outcome)]
+    while pending:
+        condition, outcome = pending.pop()
+        if outcome:
+            yield condition
+        if isinstance(condition, Variable) and (made := definitions.get(condition)):
+            if made.operation == "xor" and made.operands[1] == Constant("bool", True):
+                pending.append((made.operands[0], not outcome))
+            elif made.operation == "and" and outcome:
+                pending += [(operand, True) for operand in made.operands]
 
 
 def _narrowed(value: Value, true_flags: set[Operand]) -> Value:
