@@ -43,6 +43,12 @@ def effects_of(function: Callable[..., Any], root: Type, *arguments: Type) -> Ef
     return cached(("effects", Static(function), root, arguments), build)
 
 
+def _refusal_of(kind: Type) -> str | None:
+    """A node that users see may say, as `not_an_element`, why it cannot be stored."""
+    own = getattr(kind.cls, "not_an_element", None) if isinstance(kind, Instance) else None
+    return own or next(filter(None, map(_refusal_of, getattr(kind, "items", ()))), None)
+
+
 @remembered
 def result_of(function: Callable[..., Any], root: Type, *arguments: Type) -> Type:
     """Return the type of `function(root, *arguments)`: an element, None, either of those, or NEVER."""
@@ -51,7 +57,8 @@ def result_of(function: Callable[..., Any], root: Type, *arguments: Type) -> Typ
         result = Program().entry(function, specialise(root, {}), *arguments).result_type
         if result not in (NONE, NEVER) and not is_element(result.items[0] if isinstance(result, Maybe) else result):
             raise TypeError(
-                f"A function returns {result}, which no array can hold. Return a number or a tuple of them."
+                _refusal_of(result)
+                or f"A function returns {result}, which no array can hold. Return a number or a tuple of them."
             )
         return result
 

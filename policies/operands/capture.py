@@ -46,7 +46,7 @@ from ..memory.buffer import Buffer
 from ..support.caches import remembered
 from ..support.dtypes import kind_of
 from ..support.integers import SizedRange, require_int64
-from .nodes import Indexed, Records
+from .nodes import Indexed, IndexedGrid, Records
 from .reading import MISSING, Reading, Stored, is_future, waiting
 
 MOST_CAPTURES = 4096
@@ -263,7 +263,10 @@ class _Walk:
             return Awaited()
         source = view._pydpl_range(f"`{name}`")
         self.leaves += [*source.leaves, source.size]
-        return Indexed.of(source.type, PY_INT)
+        if getattr(view, "ndim", 1) == 1:
+            return Indexed.of(source.type, PY_INT)
+        self.leaves += [0, *source.shape]
+        return IndexedGrid.of(source.type, PY_INT, PY_INT, Tuple((PY_INT,) * len(source.shape)))
 
     def _tuple(self, items: Any, names: tuple[str, ...] | None, name: str, at: str = "") -> Any:
         if len(items) > MOST_FIELDS:
