@@ -16,7 +16,7 @@ DPEX_TESTS ?= tests/backends/dpex tests/docs/test_snippets.py tests/backends/hos
 	$(patsubst %,tests/operands/test_%.py,accumulators bad_input layouts lazy_views) \
 	$(patsubst %,tests/calls/test_%.py,nowait policy_objects recordings) \
 	$(patsubst %,tests/algorithms/test_%.py,finding histograms moves selecting sorted_ranges) \
-	$(patsubst %,tests/compiler/test_%.py,atomics captures generated) \
+	$(patsubst %,tests/compiler/test_%.py,atomics captures generated printing) \
 	tests/compiler/test_operations.py::test_operations_on_one_type -k 'not (unseq or [minimal or [fine)'
 BIN := .venv/bin
 HAS_NVIDIA_DRIVER := $(shell nvidia-smi -L >/dev/null 2>&1 && echo yes)
@@ -24,7 +24,10 @@ HAS_NVIDIA_DRIVER := $(shell nvidia-smi -L >/dev/null 2>&1 && echo yes)
 # A file for each extra marks it as installed, so that a second run starts at once and needs no network.
 installed = $(addprefix .venv/installed-,core $(1))
 
-.PHONY: demo test test-dpex stress bench lint clean
+# pip leaves packages uncompiled, and the tests start hundreds of interpreters, which must not each compile them again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test test-dpex stress bench lint clean install-for-checks
 .NOTPARALLEL:
 .DELETE_ON_ERROR:
 
@@ -36,8 +39,9 @@ test: $(call installed,test test-data sycl cuda mpi)
 	$(BIN)/python -m pytest -n logical --dist worksteal $(ARGS)
 
 # There the tests' "sycl" policy compiles with numba-dpex. Every kernel is slow to build, hence only a cross-section.
+# PYDPL_STRESS=2 runs all of its cases.
 test-dpex: .venv-dpex/installed
-	.venv-dpex/bin/python -m pytest -n logical --dist worksteal --sycl-compiler=dpex --without=mpi $(DPEX_TESTS) $(ARGS)
+	.venv-dpex/bin/python -m pytest -n logical --dist worksteal --sycl-compiler=dpex --without=mpi --one-in=3 $(DPEX_TESTS) $(ARGS)
 
 # The huge tests take up to 14 GiB each, so they run one at a time.
 stress: export PYDPL_STRESS = $(STRESS)
@@ -54,12 +58,17 @@ lint: $(call installed,lint)
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
+# What lint and test need, in one go, which is much faster than one extra at a time.
+install-for-checks: | $(BIN)/pip
+	$(BIN)/pip $(install) ".[lint,test,test-data,sycl,cuda,mpi]"
+	@touch $(call installed,lint test test-data sycl cuda mpi)
+
 clean:
 	rm -rf .venv .venv-dpex build dist *.egg-info .benchmarks .hypothesis .mypy_cache .pytest_cache .ruff_cache
 
 # Debian's Python may lack ensurepip; its own pip can then fill the environment.
 environment = $(1) -m venv $(2) || { $(1) -m venv --without-pip $(2) && $(1) -m pip --python $(2) install pip; }
-install := install --quiet --disable-pip-version-check --editable
+install := install --quiet --disable-pip-version-check --no-compile --editable
 
 $(BIN)/pip:
 	$(if $(PYTHON),,$(error pydpl needs Python 3.11 or later. Name one: make PYTHON=/path/to/python))
@@ -74,5 +83,5 @@ $(BIN)/pip:
 	$(call environment,$(DPEX_PYTHON),.venv-dpex)
 
 .venv-dpex/installed: pyproject.toml | .venv-dpex/bin/pip
-	.venv-dpex/bin/pip $(install) ".[dpex,test]" --no-compile
+	.venv-dpex/bin/pip $(install) ".[dpex,test]"
 	@touch $@

@@ -52,7 +52,7 @@ def poisson(side):
 
 
 def read_matrix(path):
-    matrix = scipy.sparse.csr_array(scipy.io.mmread(path))
+    matrix = scipy.sparse.csr_array(scipy.io.mmread(path, spmatrix=False))
     if matrix.dtype.kind == "c" or matrix.shape[0] != matrix.shape[1] or (matrix != matrix.T).nnz:
         raise SystemExit(f"Conjugate gradients needs a real, symmetric matrix, and {path} holds another kind.")
     return matrix.astype(np.float64)

@@ -3,6 +3,8 @@
 import collections
 import dataclasses
 import functools
+import gc
+import itertools
 import subprocess
 import sys
 import textwrap
@@ -18,15 +20,18 @@ HOST_POLICIES = {"seq": dpl.seq, "unseq": dpl.unseq, "par": dpl.par.with_threads
 
 def pytest_addoption(parser):
     parser.addoption("--sycl-as-gpu", action="store_true", help="hold the SYCL policy under test to a GPU's ways")
+    parser.addoption("--one-in", type=int, default=1, help="run only one in so many tests, unless under stress")
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "one_in(n): slow to compile, so only `make stress` runs all of its cases")
     # The tests use thousands of kernels, and SYCL is slow to load one again.
     caches.MOST_KERNELS = sys.maxsize
+    # The compiler makes many small objects, and each full collection has to walk those of all the kernels so far.
+    gc.set_threshold(50_000, 20, 50)
 
 
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     """Share out the cases of a `one_in` test, so that each target takes other ones. A GPU takes them all."""
     cases = collections.defaultdict(lambda: collections.defaultdict(list))
     for item in items:
@@ -38,6 +43,21 @@ def pytest_collection_modifyitems(items):
             for number, item in enumerate(own, first):
                 if number % n:
                     item.add_marker(only_under_stress)
+    if (n := config.getoption("--one-in")) > 1:
+        _take_a_cross_section(items, n)
+
+
+def _take_a_cross_section(items, n):
+    """Leave most of each target's cases in each file to `make stress`. A back end's own tests all stay."""
+    turns = collections.defaultdict(lambda: itertools.count(FIRST_SEED))
+    for item in items:
+        given = getattr(getattr(item, "callspec", None), "params", {})
+        target = next(
+            (given[name] for name in ("policy", "backend", "device", "implementation") if name in given), None
+        )
+        is_sampled = item.path.parent.name not in ("dpex", "docs") and not item.get_closest_marker("one_in")
+        if is_sampled and next(turns[item.path, str(target)]) % n:
+            item.add_marker(only_under_stress)
 
 
 @functools.cache

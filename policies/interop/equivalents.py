@@ -15,6 +15,12 @@ from ..compiler.types import Builtin, Scalar, Static, Tuple, Type, Unsupported
 
 _CACHED = type(functools.cache(abs))
 _KNOWN = {"datetime": ("datetime", "date", "timedelta"), "pandas": ("Timestamp", "Timedelta")}
+_TORCH_OPERATORS = {
+    **{name: name for name in ("add", "multiply", "maximum", "minimum", "fmax", "fmin", "logaddexp", "gcd", "lcm")},
+    **{f"{kind}_{name}": f"{kind}_{name}" for kind in ("logical", "bitwise") for name in ("and", "or", "xor")},
+    "mul": "multiply",
+}
+"""PyTorch's associative operators, and the NumPy ufuncs that they stand for."""
 _NUMBA_NUMBERS = ("Boolean", "Integer", "Float", "Complex")
 
 
@@ -26,6 +32,8 @@ def plain_equivalent(value: Any) -> Any:
         return Equivalent(Static(value))
     if (name := _known_name(value)) is not None:
         return Equivalent(Builtin(name))
+    if isinstance(value, types.BuiltinFunctionType) and value.__module__ == "torch":
+        return vars(np).get(_TORCH_OPERATORS.get(value.__name__, ""))
     if isinstance(value, staticmethod | _CACHED):
         return value.__wrapped__
     if isinstance(value, np.vectorize):

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import inspect
 import itertools
 import os
 import sys
@@ -10,6 +9,7 @@ import sys
 import numpy as np
 import pytest
 from effort import STRESS
+from interrupting import interrupting
 from samples import is_odd
 
 import pydpl as dpl
@@ -30,6 +30,7 @@ CALLS = {
     "partition": lambda team, x, y: dpl.partition(team, x, is_odd),
     "reverse": lambda team, x, y: dpl.reverse(team, x),
     "rotate": lambda team, x, y: dpl.rotate(team, x, 7),
+    "segmented_sort": lambda team, x, y: dpl.segmented_sort(team, x, [0, 30, N]),
     "swap_ranges": lambda team, x, y: dpl.swap_ranges(team, x, y),
     "collected sort": lambda team, x, y: dpl.sort(dpl.par, x),
     "collected swap_ranges with plain values": lambda team, x, y: dpl.swap_ranges(dpl.par, x, y),
@@ -41,7 +42,6 @@ if STRESS > 1:  # These end as those above do.
         "nth_element": lambda team, x, y: dpl.nth_element(team, x, 9),
         "partial_sort": lambda team, x, y: dpl.partial_sort(team, x, 9),
         "inplace_merge": lambda team, x, y: dpl.inplace_merge(team, x, 9),
-        "segmented_sort": lambda team, x, y: dpl.segmented_sort(team, x, [0, 30, N]),
     }
 
 
@@ -78,35 +78,17 @@ class Rig:
         return self.of_culprit(has_failed)
 
 
-@contextlib.contextmanager
-def interrupting(step, seen):
-    """Raise KeyboardInterrupt at one of the points in a team's code where Python looks for signals."""
-
-    def watch(frame, event, _):
-        # A rank that stops before it has joined the call is, for the others, one that has not made it.
-        has_joined = seen or frame.f_code.co_name in ("take_arguments", "described")
-        # How often a wait polls depends on timing, so only its first points are numbered.
-        is_polling = frame.f_code.co_name == "wait" and [code for code, _ in seen[-3:]] == [frame.f_code] * 3
-        if (
-            has_joined
-            and not is_polling
-            and event in ("call", "c_return")
-            and frame.f_code.co_filename.startswith(_TEAM_FILES)
-        ):
-            seen.append((frame.f_code, frame.f_lineno))
-            if len(seen) > step and not frame.f_code.co_flags & inspect.CO_GENERATOR:  # Closing one drops errors.
-                raise KeyboardInterrupt
-
-    sys.setprofile(watch)
-    try:
-        yield
-    finally:
-        sys.setprofile(None)
+def is_the_teams(frame, seen):
+    # A rank that stops before it has joined the call is, for the others, one that has not made it.
+    has_joined = seen or frame.f_code.co_name in ("take_arguments", "described")
+    # How often a wait polls depends on timing, so only its first points are numbered.
+    is_polling = frame.f_code.co_name == "wait" and [code for code, _ in seen[-3:]] == [frame.f_code] * 3
+    return has_joined and not is_polling and frame.f_code.co_filename.startswith(_TEAM_FILES)
 
 
 def ctrl_c_loses_no_element(team, comm, name):
     rig, points = Rig(team, comm, name), []
-    assert not rig.run(interrupting(sys.maxsize, points), KeyboardInterrupt)
+    assert not rig.run(interrupting(sys.maxsize, points, is_the_teams), KeyboardInterrupt)
     count = rig.of_culprit(len(points))
     # Every step under stress. Otherwise a sample, which is densest at the end, where the elements are written.
     steps = range(count) if STRESS > 1 else {int(count * (1 - share**2)) for share in np.linspace(0.02, 1, 16)}
@@ -114,7 +96,7 @@ def ctrl_c_loses_no_element(team, comm, name):
     for step in sorted(steps):
         seen = []
         try:
-            failures += rig.run(interrupting(step, seen), KeyboardInterrupt)
+            failures += rig.run(interrupting(step, seen, is_the_teams), KeyboardInterrupt)
         except BaseException as error:
             error.add_note(f"interrupted at {seen[-1:]}")
             raise
@@ -123,11 +105,11 @@ def ctrl_c_loses_no_element(team, comm, name):
 
 @contextlib.contextmanager
 def failing_copy(step, reached):
-    """Make the transfer, or the copy of a piece, that is numbered `step` raise."""
+    """Make the transfer, or the copy of a piece, that is numbered `step` raise, and two of those after it."""
     uses = itertools.count()
 
     def use(function, *arguments):
-        if next(uses) == step:
+        if next(uses) - step in (0, 1, 3):
             reached.append(step)
             raise dpl.DeviceError("injected")
         return function(*arguments)

@@ -504,12 +504,12 @@ FLAT_CHECKS = {
 ON_DEVICES = [
     "scan_between_segments_that_do_not_line_up",
     "folds_keep_order",
-    "gather_and_scatter",
     "runs_that_span_segments",
+    "gather_and_scatter",
     "histograms",
     "sort_orders",
-    "ragged",
     "stencils",
+    "ragged",
     "nowait",
 ]
 """Between them these take every path that moves data."""

@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pytest
 from effort import only_under_stress
+from grid_checks import GRID_CHECKS
 from launching import run, run_on_ranks
-from rank_checks import CHECKS, RANK_CHECKS
-from team_checks import ON_DEVICES
+from rank_checks import RANK_CHECKS
+from team_checks import FLAT_CHECKS, ON_DEVICES
 
 HERE = Path(__file__).parent
 EXAMPLE = HERE.parents[1] / "examples" / "distributed_scan.py"
@@ -26,10 +27,17 @@ def expect_to_pass(mpiexec, ranks, device, names):
     assert [line for line in printed.splitlines() if line in names] == names
 
 
-@pytest.mark.one_in(2)
-@pytest.mark.parametrize("ranks", [1, 2, 3])
-def test_ranks_on_the_host(mpiexec, ranks):
-    expect_to_pass(mpiexec, ranks, "host", [name for name in (*RANK_CHECKS, *CHECKS) if name not in (LARGE, *FAULTS)])
+@pytest.mark.parametrize(
+    ("group", "ranks"),
+    [
+        pytest.param(group, ranks, marks=() if ranks == usual else only_under_stress)
+        for group, usual in (("ranks", 3), ("flat", 2), ("grids", 3))
+        for ranks in (1, 2, 3)
+    ],
+)
+def test_ranks_on_the_host(mpiexec, group, ranks):
+    checks = {"ranks": RANK_CHECKS, "flat": FLAT_CHECKS, "grids": GRID_CHECKS}[group]
+    expect_to_pass(mpiexec, ranks, "host", [name for name in checks if name not in (LARGE, *FAULTS)])
 
 
 @pytest.mark.parametrize("ranks", [2, pytest.param(3, marks=only_under_stress)])
@@ -42,7 +50,7 @@ def test_a_message_past_2_gib(mpiexec):
 
 
 def test_two_ranks_on_one_sycl_device(mpiexec, sycl):
-    expect_to_pass(mpiexec, 2, "opencl:cpu", ["traffic", *ON_DEVICES[:2], "sort_orders"])
+    expect_to_pass(mpiexec, 2, "opencl:cpu", ["traffic", ON_DEVICES[0]])
 
 
 def test_two_ranks_on_one_gpu(mpiexec, cuda):

@@ -58,12 +58,12 @@ def test_on_four_sycl_contexts(name, contexts):
 
 
 @pytest.mark.parametrize("name", ON_DEVICES)
-@pytest.mark.one_in(2)
+@pytest.mark.one_in(3)
 def test_on_the_host_with_sycl(name, sycl):
     CHECKS[name](Cutter(dpl.distributed_policy([sycl, dpl.par, sycl])))
 
 
-@pytest.mark.parametrize("name", [*ON_DEVICES, "sorts", "selects", "overlapping_writes", "what_crosses_each_cut"])
+@pytest.mark.parametrize("name", CHECKS)
 def test_on_the_host_with_a_gpu(name, cuda, other_context):
     CHECKS[name](Cutter(dpl.distributed_policy([cuda, dpl.par, other_context])))
 

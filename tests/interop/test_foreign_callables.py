@@ -94,3 +94,12 @@ def test_an_operator_that_cannot_be_compiled_is_named():
     for algorithm in (dpl.reduce, dpl.inclusive_scan, dpl.adjacent_difference):
         with pytest.raises(dpl.CompileError, match="crc32"):
             algorithm(dpl.par, X, zlib.crc32)
+
+
+def test_pytorchs_operators_mean_numpys():
+    torch = pytest.importorskip("torch")
+    x = torch.tensor([3, 9, 4])
+    assert dpl.inclusive_scan(dpl.par, x, torch.maximum).tolist() == [3, 9, 9]
+    assert dpl.reduce(dpl.par, x[:0], torch.mul) == 1
+    with pytest.raises(dpl.CompileError, match="`matmul`"):
+        dpl.reduce(dpl.par, x, torch.matmul)

@@ -152,6 +152,17 @@ def test_kernels_that_are_no_longer_used_are_unloaded(backend, monkeypatch):
     assert step(times=2) == 3 + 3 * 77
 
 
+def test_sycl_never_builds_a_kernel_twice(sycl):
+    """dpctl cannot free one, so each build would take memory for good."""
+    x, built = on(sycl, np.arange(3)), sycl._queue.place.built
+    dpl.transform(sycl, x, lambda v: v + 78)
+    count = len(built)
+    sycl._queue.kernels.clear()
+    sycl._plans.clear()
+    assert dpl.transform(sycl, x, lambda v: v + 78).tolist() == [78, 79, 80]
+    assert len(sycl._queue.kernels) == 1 and len(built) == count
+
+
 def test_a_view_can_be_pickled():
     view = dpl.views.zip(dpl.views.iota(5)[1:], dpl.views.repeat(2, 4))
     check(dpl.copy(dpl.par, pickle.loads(pickle.dumps(view))), (np.arange(1, 5), np.full(4, 2)))

@@ -2,17 +2,16 @@
 
 import contextlib
 import gc
-import inspect
 import itertools
 import os
 import sys
 import threading
-import traceback
 
 import numpy as np
 import pytest
 from effort import STRESS
 from holdings import bytes_in_use
+from interrupting import interrupting
 
 import pydpl as dpl
 from pydpl.policies import primitives
@@ -182,39 +181,20 @@ def test_a_sort_whose_array_cannot_be_reached_again_hands_over_its_copy(device, 
 _OWN_FILES = os.path.dirname(dpl.__file__)
 
 
-@contextlib.contextmanager
-def interrupting(step, seen):
-    """Raise KeyboardInterrupt at one of the points in pydpl's code where Python looks for signals."""
-
-    def watch(frame, event, _):
-        if event in ("call", "c_return") and frame.f_code.co_filename.startswith(_OWN_FILES):
-            seen.append(f"{frame.f_code.co_filename}:{frame.f_lineno}")
-            if len(seen) > step and not _is_finalising(frame):
-                raise KeyboardInterrupt
-
-    sys.setprofile(watch)
-    try:
-        yield
-    finally:
-        sys.setprofile(None)
-
-
-def _is_finalising(frame):
-    """Python drops an exception there, also in closing a generator."""
-    is_generator = frame.f_code.co_flags & inspect.CO_GENERATOR
-    return is_generator or any(each.f_code.co_name == "__del__" for each, _ in traceback.walk_stack(frame))
+def is_pydpls(frame, seen):
+    return frame.f_code.co_filename.startswith(_OWN_FILES)
 
 
 @every_call
 def test_ctrl_c_at_any_point_of_a_call(rig):
     points = []
-    assert not rig.fails(interrupting(sys.maxsize, points), KeyboardInterrupt)
+    assert not rig.fails(interrupting(sys.maxsize, points, is_pydpls), KeyboardInterrupt)
     steps = np.random.default_rng(0).permutation(len(points))[: 20 * STRESS**2].tolist()
     failures = 0
     for step in steps:
         seen = []
         try:
-            failures += rig.fails(interrupting(step, seen), KeyboardInterrupt)
+            failures += rig.fails(interrupting(step, seen, is_pydpls), KeyboardInterrupt)
         except BaseException as error:
             error.add_note(f"interrupted at {seen[-1]}")
             raise

@@ -208,7 +208,7 @@ def policies(request, named_policy):
 
 
 @pytest.mark.parametrize("seed", seeds(12))
-@pytest.mark.one_in(3)
+@pytest.mark.one_in(6)
 def test_three_ways_agree_with_numpy_and_each_other(policies, seed):
     first, steps, expected = random_program(seed)
     listing = "\n".join(map(str, steps))

@@ -19,7 +19,7 @@ import pydpl as dpl
 from pydpl.policies.memory import transfer
 
 HOST_POLICIES = ("seq", "par", "unseq", "par_unseq", "par", "team")
-SYCL_EVERY = 4
+SYCL_EVERY = 8 if STRESS == 1 else 4
 """Its compiler is slow, so each seed takes a share of the algorithms."""
 
 

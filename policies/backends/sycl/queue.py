@@ -86,6 +86,7 @@ class SyclQueue(Queue[Any]):
         # A fold's later launches must not run on what a failed one has left. A GPU reads the status across the bus.
         if self.place.device.kind == "cpu" or (kernel.name != "for_each" and kernel.binary.failures):
             switches += ("STOPS_EARLY",)
+        switches += ("ALONE_IN_GROUP",) * (self.place.device.kind == "cpu")
         text = source.defines(dict.fromkeys(switches, 1)) + kernel.binary.code
         return kernel._replace(native=build_kernel(self.place, text))
 
