@@ -34,6 +34,8 @@ from .policies.operands.capture import Captured, capture
 from .policies.operands.ranges import Range
 from .policies.operands.reading import Reading, is_future, resolved
 from .policies.primitives import converted
+from .policies.support.errors import TrackedTensorError
+from .policies.support.lazy import traceable
 
 __all__ = [
     "ShapedView",
@@ -276,7 +278,10 @@ _SHAPED_ZIP = Kind(lambda label, *xs: ranges.of_tuple(xs, label), read_range)
 def _has_pending(operand: Any) -> bool:
     if not isinstance(operand, tuple | View):
         return is_future(operand)
-    return is_awaiting(read_range(Reading(), "", operand, "x"))
+    try:
+        return is_awaiting(read_range(Reading(), "", operand, "x"))
+    except TrackedTensorError:  # Only a call can read it, so its size is left until then too.
+        return True
 
 
 def _size_of(operand: Any, check: Callable[[Any], Range] = ranges.as_input) -> int | None:
@@ -324,6 +329,7 @@ def _count(n: SupportsIndex) -> int:
     return operator.index(n)
 
 
+@traceable
 def iota(
     start: SupportsIndex, stop: SupportsIndex | None = None, step: SupportsIndex = 1, *, dtype: Any = np.int64
 ) -> View:
@@ -344,6 +350,7 @@ def iota(
     )
 
 
+@traceable
 def repeat(value: Any, n: SupportsIndex) -> View:
     """`value`, `n` times.
 
@@ -356,6 +363,7 @@ def repeat(value: Any, n: SupportsIndex) -> View:
     return View(("repeat", value, size), _REPEAT, (element, size), size)
 
 
+@traceable
 def zip(*xs: Any) -> View:
     """Tuples of the elements at each position. The lengths must agree. Writable if they all are.
 
@@ -373,6 +381,7 @@ def zip(*xs: Any) -> View:
     return View(("zip", *xs), _ZIP, xs, next(iter(known), None), _is_output(*xs))
 
 
+@traceable
 def enumerate(x: Any) -> View:
     """Pairs of each position and its element.
 
@@ -382,6 +391,7 @@ def enumerate(x: Any) -> View:
     return View(("enumerate", x), _ENUMERATE, (x,), _size_of(x))
 
 
+@traceable
 def transform(x: Any, f: Callable[..., Any]) -> View:
     """`f` of each element. It is shaped if `x` is a shaped view, or a tuple with one in it.
 
@@ -394,6 +404,7 @@ def transform(x: Any, f: Callable[..., Any]) -> View:
     return View(("transform", x, f), _TRANSFORM, (x, f), _size_of(x))
 
 
+@traceable
 def reverse(x: Any) -> View:
     """The elements from last to first. Writable if `x` is.
 
@@ -403,6 +414,7 @@ def reverse(x: Any) -> View:
     return View(("reverse", x), _REVERSE, (x,), _size_of(x, _either_way), _is_output(x))
 
 
+@traceable
 def permute(x: Any, indices: Any) -> View:
     """`x[i]` for each `i` of `indices`. A negative one counts from the end. Writable if `x` is.
 
@@ -451,6 +463,7 @@ def _counts(value: Any, name: str) -> tuple[int, ...]:
     return counts
 
 
+@traceable
 def indices(shape: SupportsIndex | Iterable[SupportsIndex]) -> ShapedView:
     """The coordinates `(i, j, ...)` of each cell of `shape`, as int64.
 
@@ -464,6 +477,7 @@ def indices(shape: SupportsIndex | Iterable[SupportsIndex]) -> ShapedView:
     return ShapedView(("indices", extents), _INDICES, (extents,), extents)
 
 
+@traceable
 def broadcast(*xs: Any) -> ShapedView:
     """Tuples with a field from each of `xs`, which are broadcast together as in NumPy. A flat view has one axis.
 
