@@ -16,7 +16,7 @@ Operations, on operands of one machine type unless said:
     copy                   the only way a variable is assigned twice
     call                   of the `Routine` in `detail`; a failure there is the caller's too
     foreign indirect       host only: a call of the C function named by `detail`, or through a pointer
-    prefetch               host only: a hint that the cache line at a pointer will be needed
+    prefetch               host and CUDA: a hint that the cache line at a pointer will be needed
     stack                  host only: the address of `detail` bytes that last as long as the routine
     table                  host only: the address of the constant bytes in `detail`
     shuffle                host only: the lanes of two vectors that `detail` numbers

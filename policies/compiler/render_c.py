@@ -27,6 +27,7 @@ class Dialect:
     atomics: Mapping[tuple[str, str], str]
     """By operation and type, a format for the pointer and the operands."""
     store: str = "*{} = {};"
+    prefetch: str = ";"
     pins_checked_flags: bool = False
     """Intel's CPU compiler crashes on some loops that set a flag on which a failure depends, unless it is volatile."""
     marks_scalar_loops: bool = False
@@ -99,6 +100,8 @@ class Source:
             case "call":
                 call = f"{self.names[detail]}({', '.join([*values, *(f'&{each.name}' for each in results)])})"
                 return f"{{ int failure = {call}; if (failure) return failure; }}" if detail.can_fail else f"{call};"
+            case "prefetch":
+                return self.dialect.prefetch.format(values[0])
             case "require":
                 return f"if (!{values[0]}) return {self.failures[detail]};"
             case "fail":

@@ -25,6 +25,8 @@ from ..execution import binding
 from ..execution.executor import Executor
 from ..execution.jobs import Copy, Job, JobInfo, Reduce, Scan, Update, job_info
 from ..interop.foreign import check_dtype
+from ..memory.buffer import Buffer
+from ..memory.transfer import as_bits
 from ..operands import folds, ranges
 from ..operands.capture import Captured, capture, capture_function
 from ..operands.closures import tabulated
@@ -54,6 +56,9 @@ def copy(policy: Executor, source: Range, sink: Range) -> None:
         (origin,), (target,) = source.leaves, sink.leaves
         if binding.copy_by_route(policy, origin, target):
             return
+        if origin.dtype.itemsize == 2 and type(origin) is type(target) is Buffer:
+            # Kernels hold 16-bit floats in 32 bits, and would convert each one twice.
+            source, sink = ranges.of_buffer(as_bits(origin)), ranges.of_buffer(as_bits(target))
     for_each(policy, source, sink)
 
 
