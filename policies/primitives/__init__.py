@@ -33,11 +33,12 @@ if TYPE_CHECKING:
     from .indexed import fold_by_index
     from .joining import joined
     from .keyed import find_runs, reduce_by_keys, scan_by_keys
+    from .line_ranking import first_of_lines
     from .merging import combine_sets, merge
     from .ragged import reduce_ragged, span_of
     from .ranking import judged_by, partition, place_nth, smallest
     from .replaceable import is_fine_grained
-    from .segment_sorting import sort_rows, sort_segments
+    from .segment_sorting import sort_rows, sort_rows_into, sort_segments
     from .segments import heads_of, reducing, scan_by_heads
     from .selecting import find_first, first_true, select
     from .sorting import sort, sort_into
@@ -53,10 +54,11 @@ else:
             ".indexed": "fold_by_index",
             ".joining": "joined",
             ".keyed": "find_runs reduce_by_keys scan_by_keys",
+            ".line_ranking": "first_of_lines",
             ".merging": "combine_sets merge",
             ".ranking": "judged_by partition place_nth smallest",
             ".replaceable": "is_fine_grained",
-            ".segment_sorting": "sort_rows sort_segments",
+            ".segment_sorting": "sort_rows sort_rows_into sort_segments",
             ".segments": "heads_of reducing scan_by_heads",
             ".ragged": "reduce_ragged span_of",
             ".selecting": "find_first first_true select",

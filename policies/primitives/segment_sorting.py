@@ -15,7 +15,7 @@ from ..operands.order import by_first_field, has_comparison, key_of, lower_bound
 from ..operands.ranges import Range
 from ..support.sizes import divide_up, is_late, possibly, smaller, surely
 from . import workspace
-from .basic import converted
+from .basic import converted, copy
 from .ragged import span_of
 from .replaceable import is_fine_grained, launch, replaceable
 from .restoring import put_back
@@ -137,3 +137,15 @@ def sort_rows(policy: Executor, data: Range, length: int, order: Captured) -> No
     elif length > sort_short_segments(policy, data, ranges.counting(rows + 1, 0, length), Span(0, data.size), order):
         lengths = workspace.scratch_copy(policy, ranges.repeated(Captured(INT64, [length]), rows))
         _sort_together(policy, data, ranges.counting(rows, 0, length), lengths, order)
+
+
+@replaceable
+def sort_rows_into(policy: Executor, source: Range, sink: Range, length: int, order: Captured) -> None:
+    """Store any input, which is not empty, in any output, with each `length` elements sorted."""
+    element = ranges.stored_type(source.element)
+    is_direct = workspace.is_local(policy, sink) and workspace.is_plain(sink.type) and sink.element is element
+    local = sink.flat() if is_direct else workspace.scratch(policy, element, source.size)
+    copy(policy, source, local)
+    sort_rows(policy, local, length, order)
+    if not is_direct:
+        copy(policy, local, sink)

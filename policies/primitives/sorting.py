@@ -255,6 +255,14 @@ def _plan(policy: Executor, passes: Passes, data: Range, spare: Range, may_fail:
             basic.copy(policy, spare.when(is_broken), data.when(is_broken))
 
 
+def take_passes(policy: Executor, passes: Passes, data: Range, spare: Range, may_fail: bool) -> None:
+    """Go back and forth between the two, and end in `data`, also after a failure."""
+    if policy._planner is None:
+        _take_at_once(policy, passes, data, spare)
+    else:
+        _plan(policy, passes, data, spare, may_fail)
+
+
 @replaceable
 def sort(policy: Executor, data: Range, order: Captured) -> None:
     """Sort in place, keeping equal elements in order, with one scratch copy."""
@@ -266,11 +274,7 @@ def sort(policy: Executor, data: Range, order: Captured) -> None:
     spare = workspace.scratch(policy, data.element, data.size)
     passes = radix_passes(policy, data, order, key_bytes) if key_bytes else merge_passes(policy, data, spare, order)
     # Every key has been computed before a pass writes `data`, so a pure one that fails has done so by then.
-    may_fail = has_comparison(order) or may_write(order.type)
-    if policy._planner is None:
-        _take_at_once(policy, passes, data, spare)
-    else:
-        _plan(policy, passes, data, spare, may_fail)
+    take_passes(policy, passes, data, spare, has_comparison(order) or may_write(order.type))
     check_order(policy, data, order)
 
 

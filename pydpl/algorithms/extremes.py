@@ -1,4 +1,7 @@
-"""Extremes, and tests of an order. `key`, `comp` and `reverse` are as for `sort`."""
+"""Extremes, and tests of an order. `key`, `comp` and `reverse` are as for `sort`.
+
+With `axis`, an extreme is sought in each line along it, which gives an int64 array. An empty axis raises ValueError.
+"""
 
 from typing import Any
 
@@ -18,9 +21,11 @@ from ..policies.operands.order import has_comparison, is_unordered, key_of, make
 from ..policies.operands.ranges import Range, stored_type
 from ..policies.primitives import Folding, workspace
 from ..policies.support.sizes import between, larger, smaller, surely
+from . import lines
 from .finding import first_difference, first_pair
-from .operands import Comparison, Key, Operand, Predicate, numbered, twice
-from .signatures import algorithm
+from .lines import OrAlongAxis
+from .operands import Comparison, Key, Operand, Predicate, axis_of, new_like, numbered, twice, with_home
+from .signatures import Count, algorithm
 
 _WORTH_A_SECOND_LAUNCH = 1 << 14
 
@@ -70,68 +75,118 @@ def _suits_two_passes(policy: Executor, source: Range, order: Captured) -> bool:
     return is_real and is_default and workspace.is_local(policy, source)
 
 
-def _extreme(policy: Executor, x: Operand, order: Captured, is_maximum: bool | None, last_maximum: bool = False) -> Any:
-    """With `is_maximum` None, both."""
-    source, nan_wins = ranges.as_input(x), Static(not has_comparison(order))
+def _contest(
+    policy: Executor, source: Range, order: Captured, is_maximum: bool | None, last_maximum: bool = False
+) -> tuple[Range, Folding]:
+    """Return pairs of (key, position), and the fold that picks the extreme one. With `is_maximum` None, both."""
+    candidates, nan_wins = ranges.mapped(numbered(source), closure(_candidate, order)), not has_comparison(order)
+    element = Tuple((stored_type(result_of(key_of, order.type, source.element)), INT64))
+    if is_maximum is not None:
+        better = closure(_better, order, Static(is_maximum), Static(nan_wins), Static(False))
+        return candidates, Folding(policy, element, better).commuting()
+    both_better = closure(_both_better, order, Static(nan_wins), Static(last_maximum))
+    return ranges.mapped(candidates, closure(twice)), Folding(
+        policy, Tuple((element, element)), both_better
+    ).commuting()
+
+
+def _extreme(
+    policy: Executor, source: Range, order: Captured, is_maximum: bool | None, last_maximum: bool = False
+) -> Any:
     if surely(source.size == 0):
         return None
     if is_maximum is not None and _suits_two_passes(policy, source, order):
         extreme = Folding(policy, source.element, np.maximum if is_maximum else np.minimum)
         is_extreme = closure(_equals_or_is_nan, primitives.reduce(policy, source, extreme))
         return primitives.first_true(policy, ranges.mapped(source, is_extreme))
-    candidates = ranges.mapped(numbered(source), closure(_candidate, order))
-    element = Tuple((stored_type(result_of(key_of, order.type, source.element)), INT64))
+    parts = primitives.fold(policy, *_contest(policy, source, order, is_maximum, last_maximum))
     if is_maximum is not None:
-        folding = Folding(
-            policy, element, closure(_better, order, Static(is_maximum), nan_wins, Static(False))
-        ).commuting()
-        return _unless_empty(source, between(primitives.fold(policy, candidates, folding)[-1], 0, source.size))
-    both_better = closure(_both_better, order, nan_wins, Static(last_maximum))
-    folding = Folding(policy, Tuple((element, element)), both_better).commuting()
-    parts = primitives.fold(policy, ranges.mapped(candidates, closure(twice)), folding)
+        return _unless_empty(source, between(parts[-1], 0, source.size))
     return _unless_empty(source, tuple(between(parts[at], 0, source.size) for at in (len(parts) // 2 - 1, -1)))
+
+
+def _places_of(position_along: Any, are_two: bool, best: Any) -> Any:
+    return (position_along(best[0][1]), position_along(best[1][1])) if are_two else position_along(best[1])
+
+
+def _extremes(policy: Executor, x: Operand, order: Captured, is_maximum: bool | None, axis: Any) -> Any:
+    source = ranges.as_input(x)
+    if axis is None:
+        return _extreme(policy, source, order, is_maximum)
+    axis = axis_of(source.shape, axis)
+    primitives.require(policy, source.shape[axis] > 0, ValueError, "An empty axis has no least or greatest element.")
+    if len(source.shape) == 1:
+        return _extreme(policy, source, order, is_maximum)
+    grid, element = lines.grid_of(source.shape, axis), Tuple((INT64, INT64)) if is_maximum is None else INT64
+    output = new_like(policy, with_home(source, order), element, lines.without(source.shape, axis))
+    sink = ranges.mapped_output(
+        output.range, closure(_places_of, lines.position_along(grid), Static(is_maximum is None))
+    )
+    candidates, folding = _contest(policy, source, order, is_maximum)
+    primitives.reduce_axis(policy, candidates, grid, folding, sink)
+    return output.result()
 
 
 @algorithm()
 def min_element(
-    policy: Policy, x: Operand, *, key: Key = None, comp: Comparison = None, reverse: bool = False
-) -> int | None:
+    policy: Policy,
+    x: Operand,
+    *,
+    key: Key = None,
+    comp: Comparison = None,
+    reverse: bool = False,
+    axis: Count | None = None,
+) -> OrAlongAxis[int | None]:
     """Return the position of the least element: the first of ties, or the first NaN; None if empty. Linear work.
 
     >>> min_element(dpl.par, [3, 1, 1])
     1
     """
-    return _extreme(policy, x, make_order(key, comp, reverse), False)
+    return _extremes(policy, x, make_order(key, comp, reverse), False, axis)
 
 
 @algorithm()
 def max_element(
-    policy: Policy, x: Operand, *, key: Key = None, comp: Comparison = None, reverse: bool = False
-) -> int | None:
+    policy: Policy,
+    x: Operand,
+    *,
+    key: Key = None,
+    comp: Comparison = None,
+    reverse: bool = False,
+    axis: Count | None = None,
+) -> OrAlongAxis[int | None]:
     """Return the position of the greatest element: the first of ties, or the first NaN; None if empty. Linear work.
 
     >>> max_element(dpl.par, [3, -5, 5], key=abs)
     1
+    >>> max_element(dpl.par, [[3, 1], [2, 5]], axis=0)
+    array([0, 1])
     """
-    return _extreme(policy, x, make_order(key, comp, reverse), True)
+    return _extremes(policy, x, make_order(key, comp, reverse), True, axis)
 
 
 @algorithm()
 def minmax_element(
-    policy: Policy, x: Operand, *, key: Key = None, comp: Comparison = None, reverse: bool = False
-) -> tuple[int, int] | None:
+    policy: Policy,
+    x: Operand,
+    *,
+    key: Key = None,
+    comp: Comparison = None,
+    reverse: bool = False,
+    axis: Count | None = None,
+) -> OrAlongAxis[tuple[int, int] | None]:
     """Return `min_element` and `max_element`, each the first of ties; None if empty. n reads in all.
 
     >>> minmax_element(dpl.par, [3, 1, 3])
     (1, 0)
     """
-    return _extreme(policy, x, make_order(key, comp, reverse), None)
+    return _extremes(policy, x, make_order(key, comp, reverse), None, axis)
 
 
 @algorithm()
 def first_least_and_last_greatest(policy: Policy, x: Operand, comp: Comparison) -> tuple[int, int] | None:
     """`minmax_element` with C++'s rule for ties."""
-    return _extreme(policy, x, make_order(None, comp), None, last_maximum=True)
+    return _extreme(policy, ranges.as_input(x), make_order(None, comp), None, last_maximum=True)
 
 
 def _descends(order: Any, previous: Any, current: Any) -> bool:

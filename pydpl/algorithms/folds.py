@@ -61,7 +61,7 @@ def _scan(
     exclusive: bool,
 ) -> Any:
     shape, axis = ((source.size,), None) if axis is None else (source.shape, axis_of(source.shape, axis))
-    init, starts = lines.starts_of(init, *(() if axis is None else [shape[:axis] + shape[axis + 1 :]]))
+    init, starts = lines.starts_of(init, *(() if axis is None else [lines.without(shape, axis)]))
     folding, output = folded_output(policy, source, op, init, dtype, out, shape, _with_starts(source, starts))
     sink = output.range
     if reverse:  # This turns every axis round, and the order of the lines does not matter.

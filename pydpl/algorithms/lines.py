@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Annotated, Any, SupportsIndex
+from typing import Annotated, Any, Generic, SupportsIndex, TypeVar
 
 from ..policies import primitives
 from ..policies.calls.future import Future
@@ -10,13 +10,18 @@ from ..policies.compiler import machine
 from ..policies.operands import ranges
 from ..policies.operands.arguments import read_count
 from ..policies.operands.capture import Captured
-from ..policies.operands.closures import tabulated
+from ..policies.operands.closures import closure, tabulated
 from ..policies.operands.ranges import Range, Snapshot
 from ..policies.support.script import NotKnownError
 from .operands import axis_of
 
 Axes = Annotated[SupportsIndex | tuple[SupportsIndex, ...] | Future[Any] | None, read_count]
 Shape = tuple[int, ...]
+Found = TypeVar("Found", covariant=True)
+
+
+class OrAlongAxis(Generic[Found]):
+    """A result that, along an axis, is an array of them."""
 
 
 def axes_of(shape: Shape, axis: Any) -> Sequence[int]:
@@ -31,6 +36,25 @@ def axes_of(shape: Shape, axis: Any) -> Sequence[int]:
 
 def grid_of(shape: Shape, axis: int) -> "primitives.Grid":
     return primitives.Grid(math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :]))
+
+
+def without(shape: Shape, axis: int) -> Shape:
+    return shape[:axis] + shape[axis + 1 :]
+
+
+def among_several(data: Range, axis: Any) -> int | None:
+    """Return the number of the axis, or None if there is at most one line along it, or no axis is given."""
+    axis = None if axis is None else axis_of(data.shape, axis)
+    return None if axis is None or data.shape[axis] == data.size or not data.size else axis
+
+
+def _position_along(length: int, inner: int, i: Any) -> Any:
+    return machine.remainder(i if inner == 1 else machine.divide(i, inner), length)
+
+
+def position_along(grid: "primitives.Grid") -> Captured:
+    """Return the function from an element's position in the grid to that in its line."""
+    return closure(_position_along, grid.length, grid.inner)
 
 
 def grids_of(shape: Shape, axes: Sequence[int]) -> list["primitives.Grid"]:

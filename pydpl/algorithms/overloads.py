@@ -10,7 +10,7 @@ and a real `out` does not match `Out`, which leaves it to the one overload that 
 import array
 import mmap
 from collections.abc import Callable, Sized
-from typing import Any, Concatenate, Protocol, TypeVar, overload
+from typing import Any, Concatenate, Protocol, SupportsIndex, TypeVar, overload
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from ..policies.calls.future import Future
 from ..policies.calls.policy import NowaitPolicy, Policy
 from ..policies.execution.executor import Executor
 from ..policies.memory.buffer import NDArray
+from .lines import OrAlongAxis
 from .signatures import (
     ByInput,
     ByKeys,
@@ -177,7 +178,24 @@ class _Total(Protocol[P]):
     def __call__(self, policy: Executor, x: T, *a: P.args, **k: P.kwargs) -> Any: ...
 
 
+class _OrAlongAxis(Protocol[P, R]):
+    __name__: str
+
+    @overload
+    def __call__(self, policy: _Untyped, *a: Any, **k: Any) -> Any: ...
+    @overload
+    def __call__(self, policy: NowaitPolicy, x: T, *, axis: SupportsIndex, **k: Any) -> Future[Any]: ...
+    @overload
+    def __call__(self, policy: NowaitPolicy, *a: P.args, **k: P.kwargs) -> Future[R]: ...
+    @overload
+    def __call__(self, policy: Executor, x: T, *, axis: SupportsIndex, **k: Any) -> Any: ...
+    @overload
+    def __call__(self, policy: Executor, *a: P.args, **k: P.kwargs) -> R: ...
+
+
 class Decorator(Protocol):
+    @overload
+    def __call__(self, function: Callable[Concatenate[Policy, P], OrAlongAxis[R]]) -> _OrAlongAxis[P, R]: ...
     @overload
     def __call__(
         self,

@@ -9,9 +9,10 @@ from typing import Annotated, Any, NamedTuple
 from ..policies import primitives
 from ..policies.calls import results
 from ..policies.calls.policy import Policy
+from ..policies.compiler import machine
 from ..policies.compiler.comparisons import without_rounding
 from ..policies.compiler.promotion import NoCommonTypeError, join
-from ..policies.compiler.types import INT64, Static, Tuple, Type
+from ..policies.compiler.types import INT64, Node, Static, Tuple, Type
 from ..policies.execution.executor import Executor
 from ..policies.operands import order as orders
 from ..policies.operands import ranges
@@ -24,7 +25,20 @@ from ..policies.operands.order import make_order
 from ..policies.operands.ranges import Range
 from ..policies.primitives import Folding, workspace
 from ..policies.support.sizes import between, is_late
-from .operands import Comparison, Key, Operand, in_place, new_like, position_in, stored, two_inputs, with_home
+from . import lines
+from .operands import (
+    Comparison,
+    Key,
+    Operand,
+    axis_of,
+    in_place,
+    new_like,
+    numbered,
+    position_in,
+    stored,
+    two_inputs,
+    with_home,
+)
 from .selecting import compacted, require_room
 from .signatures import Count, Elements, Numbers, Out, algorithm
 
@@ -231,15 +245,52 @@ def _is_one_key(values: Any, order: Captured, data: Range) -> bool:
     return ranges.is_numbers(values) and not isinstance(values, tuple)
 
 
-def _bisect(policy: Executor, x: Operand, values: Any, search: Any, order: Captured, out: Operand | None) -> Any:
+class _Line(Node):
+    data: Any
+    first: int
+    step: int
+
+    def load(self, i: int) -> Any:
+        return self.data.load(self.first + i * self.step)
+
+
+_LINE = _Line.of()
+
+
+def _in_own_line(search: Any, data: Any, order: Any, length: int, inner: int, count: int, pair: Any) -> Any:
+    plane, column = machine.divide(int(pair[0]), count * inner), machine.remainder(int(pair[0]), inner)
+    return search(machine.instance(_LINE, data, plane * length * inner + column, inner), length, order, pair[1])
+
+
+def _bisect_lines(data: Range, axis: int, values: Any, search: Any, order: Captured) -> Range:
+    grid, others = lines.grid_of(data.shape, axis), lines.without(data.shape, axis)
+    if _is_one_key(values, order, data):
+        wanted, count = ranges.repeated(ranges.as_element(values, "values"), grid.outer * grid.inner), 1
+        wanted.shape = others
+    else:
+        wanted = ranges.as_input(values, "values")
+        if len(wanted.shape) != len(data.shape) or lines.without(wanted.shape, axis) != others:
+            raise ValueError(
+                f"`x` has shape {data.shape} and `values` has {wanted.shape}, but they may differ only along `axis`."
+            )
+        count = wanted.shape[axis]
+    find = closure(_in_own_line, Static(search), data, order, grid.length, grid.inner, count)
+    return ranges.mapped(numbered(wanted), find)
+
+
+def _bisect(policy: Executor, x: Operand, values: Any, search: Any, order: Captured, axis: Any, out: Any) -> Any:
     data = ranges.as_input(x)
+    axis = None if axis is None else axis_of(data.shape, axis)
+    if axis is not None and not (len(data.shape) == 1 and _is_one_key(values, order, data)):
+        found = _bisect_lines(data, axis, values, search, order)
+        return stored(policy, found, with_home(data, found), out)
     find = closure(search, data, data.size, order)
     if out is None and _is_one_key(values, order, data):
         answer = ranges.mapped(ranges.repeated(ranges.as_element(values, "values"), 1), find)
-        found = between(
+        position = between(
             primitives.fold(policy, primitives.converted(answer, INT64), Folding(policy, INT64, max))[0], 0, data.size
         )
-        return as_bool(found != 0) if search is _is_present else found
+        return as_bool(position != 0) if search is _is_present else position
     if type(values) is Captured:
         raise TypeError("A lone key gives a number, so there is no use for `out`. Pass the keys as an array.")
     wanted = ranges.as_input(values, "values")
@@ -255,16 +306,20 @@ def lower_bound(
     key: Key = None,
     comp: Comparison = None,
     reverse: bool = False,
+    axis: Count | None = None,
     out: Out | None = None,
 ) -> Numbers:
     """Return, for each of `values` in turn, the first position of sorted `x` where it could be inserted. log n each.
 
-    As in `bisect`, `key` applies to `x` alone. A lone key gives an `int`.
+    As in `bisect`, `key` applies to `x` alone. A lone key gives an `int`. With `axis`, each line of `values` is
+    sought in the same line of `x`, and a lone key in every line.
 
     >>> lower_bound(dpl.par, [1, 2, 2, 5], [2, 9])
     array([1, 4])
+    >>> lower_bound(dpl.par, [[1, 5], [2, 3]], [[4], [4]], axis=1).tolist()
+    [[1], [2]]
     """
-    return _bisect(policy, x, values, _lower, make_order(key, comp, reverse), out)
+    return _bisect(policy, x, values, _lower, make_order(key, comp, reverse), axis, out)
 
 
 @algorithm()
@@ -276,6 +331,7 @@ def upper_bound(
     key: Key = None,
     comp: Comparison = None,
     reverse: bool = False,
+    axis: Count | None = None,
     out: Out | None = None,
 ) -> Numbers:
     """Return, for each of `values` in turn, the last position of sorted `x` where it could be inserted. log n each.
@@ -283,7 +339,7 @@ def upper_bound(
     >>> upper_bound(dpl.par, [1, 2, 2, 5], [2, 0])
     array([3, 0])
     """
-    return _bisect(policy, x, values, _upper, make_order(key, comp, reverse), out)
+    return _bisect(policy, x, values, _upper, make_order(key, comp, reverse), axis, out)
 
 
 @algorithm()
@@ -295,6 +351,7 @@ def binary_search(
     key: Key = None,
     comp: Comparison = None,
     reverse: bool = False,
+    axis: Count | None = None,
     out: Out | None = None,
 ) -> Numbers:
     """Return, for each of `values` in turn, whether it is in sorted `x`. log n each.
@@ -302,4 +359,4 @@ def binary_search(
     >>> binary_search(dpl.par, [1, 2, 2, 5], [2, 3])
     array([ True, False])
     """
-    return _bisect(policy, x, values, _is_present, make_order(key, comp, reverse), out)
+    return _bisect(policy, x, values, _is_present, make_order(key, comp, reverse), axis, out)

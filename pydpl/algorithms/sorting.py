@@ -18,11 +18,12 @@ from ..policies.execution.executor import Executor
 from ..policies.operands import ranges
 from ..policies.operands.analysis import result_of
 from ..policies.operands.capture import Captured
-from ..policies.operands.closures import closure, field, tabulated
+from ..policies.operands.closures import closure, tabulated
 from ..policies.operands.order import by_first_field, comes_before, key_of, sorting_order
 from ..policies.operands.ranges import Range
 from ..policies.primitives import workspace
 from ..policies.support.sizes import possibly, smaller, surely
+from . import lines
 from .operands import (
     Comparison,
     Key,
@@ -39,28 +40,20 @@ from .operands import (
 from .signatures import Count, Elements, ElementsAndNumbers, Numbers, Out, algorithm, both
 
 
-def _transposed(length: int, inner: int, i: int) -> int:
-    line, step = divmod(i, length)
-    outer, column = divmod(line, inner)
-    return (outer * length + step) * inner + column
-
-
-def _axis_last(data: Range, shape: tuple[int, ...], axis: Count) -> Range:
-    """Return the elements in the order that puts each line along `axis` together."""
-    axis = axis_of(shape, axis)
-    if math.prod(shape[axis + 1 :]) == 1:
-        return data
-    return ranges.permuted(data, tabulated(data.size, _transposed, shape[axis], math.prod(shape[axis + 1 :])))
-
-
-def _sort(policy: Executor, data: Range, order: Captured, shape: tuple[int, ...] = (), axis: Any = None) -> None:
-    order = workspace.within_reach(policy, order, data)
-    lines = data if axis is None else _axis_last(data, shape, axis)
-    with workspace.changed_locally(policy, lines) as local:
-        if axis is None or shape[axis] == data.size or not data.size:
+def _sort(policy: Executor, data: Range, order: Captured, axis: Any = None) -> None:
+    order, axis = workspace.within_reach(policy, order, data), lines.among_several(data, axis)
+    with workspace.changed_locally(policy, data if axis is None else lines.moved_last(data, [axis])) as local:
+        if axis is None:
             primitives.sort(policy, local, order)
         else:
-            primitives.sort_rows(policy, local, shape[axis], order)
+            primitives.sort_rows(policy, local, data.shape[axis], order)
+
+
+def _sort_into(policy: Executor, source: Range, sink: Range, order: Captured, axis: Any) -> None:
+    if (axis := lines.among_several(source, axis)) is None:
+        return primitives.sort_into(policy, source, sink, order)
+    rows, sorted_rows = (lines.moved_last(each, [axis], source.shape) for each in (source, sink))
+    return primitives.sort_rows_into(policy, rows, sorted_rows, source.shape[axis], order)
 
 
 @algorithm("x")
@@ -83,7 +76,7 @@ def stable_sort(
     array([ 1, -1, -2,  2])
     """
     data = in_place(x)
-    _sort(policy, data, sorting_order(key, comp, reverse), data.shape, axis)
+    _sort(policy, data, sorting_order(key, comp, reverse), axis)
 
 
 @algorithm("x")
@@ -164,15 +157,7 @@ def sorted(
     order = workspace.within_reach(policy, order, sink)
     if out is not None:
         workspace.check_output(policy, element, sink)
-    if axis is None:
-        primitives.sort_into(policy, source, sink, order)
-        return output.result()
-    is_direct = workspace.is_local(policy, sink) and workspace.is_plain(sink.type) and sink.element is element
-    local = sink if is_direct else workspace.scratch(policy, element, source.size)
-    primitives.copy(policy, source, local)
-    _sort(policy, local, order, source.shape, axis)
-    if not is_direct:
-        primitives.copy(policy, local, sink)
+    _sort_into(policy, source, sink, order, axis)
     return output.result()
 
 
@@ -186,10 +171,6 @@ def _output(policy: Executor, source: Range, element: Any, axis: Count | None, o
 
 def _position_of(pair: Any) -> Any:
     return np.int64(pair[1])
-
-
-def _position_along(length: int, inner: int, i: Any) -> Any:
-    return machine.remainder(i if inner == 1 else machine.divide(i, inner), length)
 
 
 @algorithm()
@@ -217,18 +198,11 @@ def argsort(
     if keys.element is NEVER:  # The key always raises.
         primitives.visit(policy, keys)
         return output.result()
-    if axis is None:
-        pairs = ranges.zipped([primitives.converted(keys, ranges.stored_type(keys.element)), positions])
-        sink = ranges.mapped_output(output.range, closure(_position_of))
-        primitives.sort_into(policy, pairs, sink, workspace.within_reach(policy, by_key, output.range))
-        return output.result()
-    axis = axis_of(source.shape, axis)
-    positions = ranges.mapped(
-        positions, closure(_position_along, source.shape[axis], math.prod(source.shape[axis + 1 :]))
-    )
-    keys, carried = workspace.scratch_copy(policy, keys), workspace.scratch_copy(policy, positions)
-    _sort(policy, ranges.zipped([keys, carried]), by_key, source.shape, axis)
-    primitives.copy(policy, primitives.converted(carried, INT64), output.range)
+    if (along := lines.among_several(source, axis)) is not None:
+        positions = ranges.mapped(positions, lines.position_along(lines.grid_of(source.shape, along)))
+    pairs = ranges.zipped([primitives.converted(keys, ranges.stored_type(keys.element)), positions])
+    sink = ranges.mapped_output(output.range, closure(_position_of))
+    _sort_into(policy, pairs, sink, workspace.within_reach(policy, by_key, output.range), axis)
     return output.result()
 
 
@@ -299,18 +273,58 @@ def partial_sort_copy(
     return stored(policy, _smallest(policy, source, k, order), with_home(source, order), out)
 
 
+def _at_rank(source: Any, found: Any, length: int, inner: int, k: int, i: int) -> Any:
+    """Return element `i` of the result, and its position."""
+    row, column = machine.divide(i, inner), machine.remainder(i, inner)
+    plane, rank = machine.divide(row, k), machine.remainder(row, k)
+    position = found.load((plane * inner + column) * k + rank)
+    return source.load((plane * length + int(position)) * inner + column), position
+
+
+def _first_of_lines(policy: Executor, source: Range, axis: int, k: int, order: Captured, on_keys: Captured) -> Range:
+    source, order, on_keys = (workspace.within_reach(policy, each) for each in (source, order, on_keys))  # type: ignore[type-var,assignment]
+    grid, keys = lines.grid_of(source.shape, axis), ranges.mapped(source, closure(key_of, order))
+    if keys.element is NEVER:  # The key always raises.
+        primitives.visit(policy, keys)
+    if not source.size or not k or keys.element is NEVER:
+        found = workspace.scratch_copy(policy, ranges.repeated(Captured(INT64, [0]), grid.outer * k * grid.inner))
+    else:
+        keys = primitives.converted(keys, ranges.stored_type(keys.element))
+        found = primitives.first_of_lines(policy, keys, grid, k, on_keys)
+    return tabulated(found.size, _at_rank, source, found, grid.length, grid.inner, k)
+
+
 @algorithm()
 def top_k(
-    policy: Policy, x: Operand, k: Count, *, key: Key = None, comp: Comparison = None, reverse: bool = False
+    policy: Policy,
+    x: Operand,
+    k: Count,
+    *,
+    key: Key = None,
+    comp: Comparison = None,
+    reverse: bool = False,
+    axis: Count | None = None,
 ) -> ElementsAndNumbers:
     """Return the values and the positions of the first `min(k, n)` elements of a stable descending sort.
 
-    Linear expected work, and a sort of about `k`.
+    With `axis`, those of each line along it. Linear expected work, and a sort of about `k`.
 
     >>> top_k(dpl.par, [5, 9, 1, 9], 3)
     (array([9, 9, 5]), array([1, 3, 0]))
+    >>> top_k(dpl.par, [[5, 9, 1], [7, 2, 8]], 2, axis=1)[1].tolist()
+    [[1, 0], [2, 0]]
     """
     source, order = ranges.as_input(x), sorting_order(key, comp, not reverse)
-    placed = ranges.zipped([source, ranges.counting(source.size)])
-    best = _smallest(policy, placed, k, by_first_field(order))
-    return both(*(stored(policy, ranges.mapped(best, field(part)), with_home(source, order)) for part in (0, 1)))
+    shape, k = None, not_negative(k, "k")
+    if axis is not None:
+        axis = axis_of(source.shape, axis)
+        k = smaller(k, source.shape[axis])
+        shape = (*source.shape[:axis], k, *source.shape[axis + 1 :])
+    if axis is None or math.prod(lines.without(source.shape, axis)) == 1:
+        best = _smallest(policy, ranges.zipped([source, ranges.counting(source.size)]), k, by_first_field(order))
+    else:
+        best = _first_of_lines(policy, source, axis, k, order, sorting_order(None, comp, not reverse))
+    home, shape = with_home(source, order), best.shape if shape is None else shape
+    values, positions = (new_like(policy, home, each, shape) for each in (ranges.stored_type(source.element), INT64))
+    primitives.for_each(policy, best, ranges.zipped([values.range, positions.range]))
+    return both(values.result(), positions.result())

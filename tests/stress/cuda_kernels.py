@@ -45,6 +45,7 @@ def run_all(gpu, n, offset=0):
         for axis in (0, 1):
             agree(dpl.reduce(gpu, dpl.asarray(rows, gpu), axis=axis), rows.sum(axis))
             agree(dpl.inclusive_scan(gpu, dpl.asarray(rows, gpu), axis=axis), rows.cumsum(axis))
+            agree(dpl.sorted(gpu, dpl.asarray(rows, gpu), axis=axis), np.sort(rows, axis))
 
 
 if __name__ == "__main__":

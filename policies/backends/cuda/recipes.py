@@ -29,13 +29,19 @@ def _right_shift(job: Any) -> Any:
     return job.right_shift
 
 
+def _tile_start(job: Any, tile: int, size: int) -> int:
+    return tile * size
+
+
 def _item_of(job: Any, judged: Any) -> Any:
     return judged[1]
 
 
 def recipe_for(info: JobInfo) -> Recipe:
     """A job's class may give its own `recipe(info)`."""
-    recipe: Recipe = getattr(info.type.cls, "recipe", _folding if "fold" in info.type.cls.field_names else _other)(info)
+    recipe: Recipe = getattr(
+        info.type.cls, "recipe", _folding if "fold" in info.type.cls.field_names else recipe_without_fold
+    )(info)
     return recipe._replace(types=_SINGLES | recipe.types)
 
 
@@ -142,7 +148,7 @@ def _turning(info: JobInfo) -> Recipe:
     return Recipe(("turn",), types, entries, None, (("SIDE", info.type.field("length").value),))
 
 
-def _other(info: JobInfo) -> Recipe:
+def recipe_without_fold(info: JobInfo) -> Recipe:
     job: Any = info.type.cls
     if info.primitive == "for_each":
         return Recipe(("for_each",), {}, {"run": Entry(job.run, "void", (INDEX,))})
@@ -181,6 +187,8 @@ def _other(info: JobInfo) -> Recipe:
     if info.primitive == "merge":
         entries["from_right"] = Entry(job.from_right, "Item", (INDEX,))
         entries["right_shift"] = Entry(_right_shift, "Large")
+        entries["tile_start"] = Entry(_tile_start, "Large", (INDEX, INDEX))
         entries["bounds"] = Entry(job.bounds, "Bounds", (INDEX,))
     types = {"Item": item, "Bounds": Tuple((INT64,) * 3)}
-    return Recipe(("slots", "tile_merge", info.primitive), types, entries, item, (("HAS_ONE_INPUT", job is MergePass),))
+    files = ("slots", "tile_merge", *["tile_sort"] * (info.primitive != "merge"), info.primitive)
+    return Recipe(files, types, entries, item, (("HAS_ONE_INPUT", issubclass(job, MergePass)),))

@@ -8,6 +8,7 @@ from ...operands.capture import Captured
 from ...operands.ranges import Range
 from ...primitives.single_pass import first_true, partition, run, select
 from .keyed import divide_by_index, fold_chunks, fold_pieces
+from .row_sorting import sort_rows, sort_rows_into
 from .runs import reduce_by_keys, scan_by_heads, scan_by_keys, scan_rows
 from .sorting import merge_passes, radix_passes, smallest, sort, sort_into, sort_short_segments, tally
 from .sweeps import chunk_for, has_sweeps_for_rows, run_sweep
@@ -34,6 +35,8 @@ __all__ = [
     "smallest",
     "sort",
     "sort_into",
+    "sort_rows",
+    "sort_rows_into",
     "sort_short_segments",
 ]
 

@@ -33,22 +33,22 @@ _FEWEST_FOR_A_COPY = 256
 """One block sorts no more than these in place sooner than two launches sort them by ranks and copy them back."""
 
 
-def _bytes_of(element: Type) -> int:
+def bytes_of(element: Type) -> int:
     return ir.packing(element.parts).size
 
 
-def _limits(policy: Executor) -> tuning.Limits:
+def limits_of(policy: Executor) -> tuning.Limits:
     assert isinstance(policy._queue, CudaQueue)
     return policy._queue.limits
 
 
 def _tile_for(policy: Executor, data: Range) -> int:
-    return tuning.sorting_tile(_limits(policy), _bytes_of(data.element))
+    return tuning.sorting_tile(limits_of(policy), bytes_of(data.element))
 
 
 def _small_tile_for(policy: Executor, data: Range) -> int | None:
     """Return the size of the least small tile that holds all of `data`, if one does."""
-    tiles = tuning.small_sorting_tiles(_limits(policy), _bytes_of(data.element))
+    tiles = tuning.small_sorting_tiles(limits_of(policy), bytes_of(data.element))
     return next((tile for tile in tiles if surely(data.size <= tile)), None)
 
 
@@ -77,7 +77,7 @@ def _key_type_for_ranks(policy: Executor, source: Range, order: Captured) -> Typ
     kind = UINT32 if key_bytes is None or key_bytes <= 4 else UINT64
     if key_bytes is None or job_info(RankSort.of(source.type, Discarded.of(), order.type, Static(kind))).loops:
         return None
-    return kind if surely(source.size <= tuning.most_to_rank(_limits(policy), kind.dtype.itemsize)) else None
+    return kind if surely(source.size <= tuning.most_to_rank(limits_of(policy), kind.dtype.itemsize)) else None
 
 
 def sort(policy: Executor, data: Range, order: Captured) -> Any:
@@ -109,11 +109,11 @@ def sort_into(policy: Executor, source: Range, sink: Range, order: Captured) -> 
     if passes is NotImplemented:
         merges = doublings(policy, source.size, _tile_for(policy, source), order, MergePass)
         passes = every_pass([_tile_pass(policy, order), *merges])
-    _take_turns(policy, passes, source, sink)
+    take_turns(policy, passes, source, sink)
     return check_order(policy, sink, order)
 
 
-def _take_turns(policy: Executor, passes: Passes, source: Range, sink: Range) -> None:
+def take_turns(policy: Executor, passes: Passes, source: Range, sink: Range) -> None:
     """Unless `sink` can hold the elements between passes, the last pass is the only one that writes it."""
     last = len(passes.steps) - 1
     odd = workspace.scratch(policy, source.element, source.size if last else 0)
@@ -166,7 +166,7 @@ def _bit_if_varying(counts: Any, size: int, cell: int) -> Any:
 
 def radix_passes(policy: Executor, data: Range, order: Captured, key_bytes: int) -> Passes:
     """One pass counts every digit, and then each digit takes one sweep, unless all the keys share it."""
-    if _bytes_of(data.element) > _WIDEST_FOR_RADIX:
+    if bytes_of(data.element) > _WIDEST_FOR_RADIX:
         return NotImplemented
     counts = workspace.scratch(policy, INT64, key_bytes * DIGITS)
     tally(policy, ranges.mapped(data, closure(_all_digits, order, Literal(key_bytes))), counts)

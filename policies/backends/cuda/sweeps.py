@@ -6,7 +6,6 @@ several chunks, which takes more launches, only where that still leaves too few 
 
 from typing import Any, NamedTuple
 
-from ...compiler import ir
 from ...compiler.types import INT64, Static, Tuple, Type
 from ...execution.c_entries import FOLD_ENTRIES, Entry
 from ...execution.executor import Executor
@@ -17,12 +16,13 @@ from ...primitives.single_pass import run
 from ...primitives.sweeps import Chunks, Sweep
 from ...support.sizes import divide_up, larger, smaller
 from . import tuning
-from .queue import CudaQueue
 from .recipes import INDEX, Recipe
+from .sorting import bytes_of, limits_of
 
 _VECTOR_BYTES = 16
 _MOST_SHARERS = 32
 _MOST_DEPTH = 4
+_MOST_IN_A_COLUMN = 32
 _BYTES_OF_A_VECTOR_OF_VALUES, _BYTES_OF_VALUES = 64, 192
 """What a thread may hold in registers."""
 _THREADS_WANTED = 1024
@@ -31,6 +31,10 @@ _FEWEST_THREADS_TO_FOLD, _FEWEST_THREADS_TO_SCAN = 448, 192
 """For each multiprocessor. With fewer, lines are cut into chunks."""
 _FEWEST_BATCHES = 4
 """In a chunk, for it to be worth another launch."""
+
+
+def _threads_in_a_block(carry: Type) -> int:
+    return tuning.threads_for(2 * bytes_of(carry))
 
 
 class _Sweeping(Chunks):
@@ -66,8 +70,9 @@ class _Sweeping(Chunks):
         flags = [(name.upper(), kind.field(name).value) for name in ("exclusive", "depth", "are_aligned")]
         flags.append(("COMMUTES", kind.field("fold").field("commutes").value))
         files = ("slots", "warp", "rows" if is_rows else "columns", info.primitive)
-        shape = tuning.Shape(tuning.threads_for(_bytes_of(carry)), 1, kind.field("vector").value)
-        return Recipe(files, types, entries, None if is_rows else carry, tuple(flags), shape)
+        shape = tuning.Shape(_threads_in_a_block(carry), 1, kind.field("vector").value)
+        held = None if is_rows else Tuple((carry, carry)) if info.primitive == "scan_columns" else carry
+        return Recipe(files, types, entries, held, tuple(flags), shape)
 
 
 class FoldRows(_Sweeping):
@@ -98,13 +103,9 @@ class _Threads(NamedTuple):
     """What a thread takes of a line at once."""
 
 
-def _bytes_of(element: Type) -> int:
-    return ir.packing(element.parts).size
-
-
 def _threads_of(sweep: Sweep) -> _Threads:
     (outer, _, inner), kind = sweep.grid, sweep.fold.type
-    value_bytes = _bytes_of(kind.field("accumulator").value)  # type: ignore[attr-defined]
+    value_bytes = bytes_of(kind.field("accumulator").value)  # type: ignore[attr-defined]
     operands = [each for each in (sweep.source, sweep.sink) if each is not None]
     arrays = (each.leaves[slot.position] for each in operands for slot in slots_of(each.type) if slot.streamed)
     vector = _VECTOR_BYTES // max((each.dtype.itemsize for each in arrays if isinstance(each, Buffer)), default=4)
@@ -116,17 +117,12 @@ def _threads_of(sweep: Sweep) -> _Threads:
     return _Threads(vector, depth, outer * (inner // vector), depth)
 
 
-def _multiprocessors(policy: Executor) -> int:
-    assert isinstance(policy._queue, CudaQueue)
-    return policy._queue.limits.multiprocessors
-
-
 def has_sweeps_for_rows(policy: Executor) -> bool:
     return True
 
 
 def chunk_for(policy: Executor, sweep: Sweep) -> int:
-    threads, length, multiprocessors = _threads_of(sweep), sweep.grid.length, _multiprocessors(policy)
+    threads, length, multiprocessors = _threads_of(sweep), sweep.grid.length, limits_of(policy).multiprocessors
     fewest = _FEWEST_THREADS_TO_FOLD if sweep.sink is None else _FEWEST_THREADS_TO_SCAN
     batch = threads.batch * _MOST_SHARERS
     if threads.groups * _MOST_SHARERS >= fewest * multiprocessors or length <= 2 * _FEWEST_BATCHES * batch:
@@ -141,7 +137,8 @@ def _sharer_bits(policy: Executor, sweep: Sweep, threads: _Threads) -> int:
     if inner == 1:
         sharers = divide_up(sweep.chunk, threads.vector if sweep.sink is not None else threads.batch)
     else:
-        wanted = divide_up(_THREADS_WANTED * _multiprocessors(policy), threads.groups * chunks)
+        wanted = divide_up(_THREADS_WANTED * limits_of(policy).multiprocessors, threads.groups * chunks)
+        wanted = smaller(wanted, _MOST_IN_A_COLUMN)
         sharers = smaller(larger(wanted, 8 * threads.vector // inner), divide_up(sweep.chunk, threads.batch))
     return (smaller(sharers, _MOST_SHARERS) - 1).bit_length()  # type: ignore[no-any-return]
 
@@ -154,7 +151,7 @@ def run_sweep(policy: Executor, sweep: Sweep) -> None:
     else:
         job, are_aligned = FoldColumns if sweep.sink is None else ScanColumns, True
     bits, carry = _sharer_bits(policy, sweep, threads), sweep.fold.type.field("carry").value  # type: ignore[attr-defined]
-    groups_in_a_block = tuning.threads_for(_bytes_of(carry)) >> bits
+    groups_in_a_block = _threads_in_a_block(carry) >> bits
     blocks = divide_up(threads.groups * sweep.of_chunks.length, groups_in_a_block)
     constants = map(Static, (threads.vector, threads.depth, are_aligned))
     run(policy, sweep.as_node(job, bits, *constants, blocks), sweep.source.size)

@@ -207,6 +207,17 @@ def sorting_tile(limits: Limits, held_bytes: int) -> int:
     return _sorting(limits, held_bytes).tile
 
 
+def merging_tile(limits: Limits, held_bytes: int) -> int:
+    return _shape("merge", limits, Work((), held_bytes, 0, False, False)).tile
+
+
+def for_sorting_rows(limits: Limits, held_bytes: int, length: int) -> Shape:
+    """A thread's work on its own elements is quadratic, so it takes few, unless a row then needs several tiles."""
+    shape = _sorting(limits, held_bytes)
+    brief = Shape(min(shape.threads, 256), min(shape.rows, 5 if length <= 5 else 17))
+    return _resident(brief if length <= brief.tile else shape, limits, held_bytes, 64)
+
+
 def _sorting(limits: Limits, held_bytes: int) -> Shape:
     """As large a tile as leaves room for two, since each doubling of it saves a pass over memory."""
     rows = _odd(min(_MOST_SORTED_ROWS, 4 * _MOST_SORTED_ROWS // held_bytes))

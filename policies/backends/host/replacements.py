@@ -27,9 +27,10 @@ from ...support.sizes import divide_up, surely
 from ...support.threads import run_chunks
 from . import quicksort
 from .queue import host_queue
+from .row_folds import run_sweep
 from .row_sorting import sort_by_packed_keys
 
-__all__ = ["first_true", "partition", "place_nth", "select", "sort", "sort_rows", "sort_short_segments"]
+__all__ = ["first_true", "partition", "place_nth", "run_sweep", "select", "sort", "sort_rows", "sort_short_segments"]
 
 _ONE_THREAD = Executor(host_queue("unseq", None))
 _WORTH_A_CALL = 256

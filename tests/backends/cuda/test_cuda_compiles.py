@@ -31,6 +31,7 @@ CALLS = {
     "fold_rows": lambda p, x: dpl.reduce(p, square(x), axis=1),
     "scan_rows": lambda p, x: dpl.inclusive_scan(p, square(x), axis=1, reverse=True),
     "fold_columns": lambda p, x: dpl.reduce(p, square(x), lambda a, b: (a[0], b[1]), axis=0),
+    "sort_rows": lambda p, x: dpl.sorted(p, square(x), axis=1),
     "scan_columns": lambda p, x: dpl.exclusive_scan(p, square(x), axis=0),
 }
 

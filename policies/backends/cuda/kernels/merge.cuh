@@ -24,7 +24,7 @@ INLINE int64_t cut_at(const Call& call, const Bounds& runs, int64_t position) {
 // A tile ends where the next starts, so a block's last thread only serves its neighbour.
 INLINE void plan_tiles(const Call& call, const Slots<Piece>& pieces) {
   __shared__ int64_t cuts[THREADS];
-  const int64_t tile = int64_t(blockIdx.x) * PLANS_PER_BLOCK + threadIdx.x, position = tile * TILE;
+  const int64_t tile = int64_t(blockIdx.x) * PLANS_PER_BLOCK + threadIdx.x, position = tile_start(call, tile, TILE).p0;
   const bool is_real = position < call.launch.size;
   const Bounds runs = bounds(call, position);
   const int64_t left = cuts[threadIdx.x] = is_real ? cut_at(call, runs, position) : 0;
@@ -60,8 +60,8 @@ KERNEL(THREADS, BLOCKS_PER_MULTIPROCESSOR) {
   if (piece.lefts < 0) {
     if (threadIdx.x == 0) refuse(call);
   } else if (UNROLLS && piece.count == TILE) {
-    merge_piece<true>(call, piece, tile * TILE);
+    merge_piece<true>(call, piece, tile_start(call, tile, TILE).p0);
   } else {
-    merge_piece<false>(call, piece, tile * TILE);
+    merge_piece<false>(call, piece, tile_start(call, tile, TILE).p0);
   }
 }

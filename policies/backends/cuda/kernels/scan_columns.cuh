@@ -1,13 +1,39 @@
 // The threads that share a chunk go down it together. In each round a thread scans a few neighbouring rows in its
-// registers, and the first thread chains their totals and hands each one what comes before its rows.
+// registers, and learns through shared memory what comes before those.
 //
 // A thread reads its elements before it writes them, and no other touches those, so `out` may be the input.
 
+// Of a vector of columns: how many threads have rows in this round, and whether anything comes before the first.
+struct Round {
+  short busy;
+  bool started;
+};
+
+// A thread to a column. Each of its totals is replaced by what comes before it.
+INLINE void chain_totals(const Call& call, int columns, const Round* rounds, Carry* carries, Value* totals) {
+#pragma unroll 1
+  for (int column = threadIdx.x; column < columns; column += THREADS) {
+    const Round round = rounds[column / VECTOR];
+    if (round.busy == 0) continue;
+    const Carry first = widen(call, totals[column]);
+    totals[column] = narrow(call, carries[column]);
+    Carry carry = round.started ? chain(call, carries[column], first) : first;
+#pragma unroll UNROLLED(4)
+    for (int rank = 1; rank < round.busy; rank++) {
+      const Value next = totals[rank * columns + column];
+      totals[rank * columns + column] = narrow(call, carry);
+      carry = chain(call, carry, widen(call, next));
+    }
+    carries[column] = carry;
+  }
+}
+
 KERNEL(THREADS) {
+  __shared__ Round rounds[THREADS];
   const Columns own(call);
-  Values* shared = shared_tile<Values>() + threadIdx.x;
-  Pack<Carry, VECTOR> carries = {};
-  bool started = own.start(call, carries);
+  Pack<Carry, VECTOR>* carries = shared_tile<Pack<Carry, VECTOR>>() + threadIdx.x;
+  Values* shared = (Values*)(shared_tile<Pack<Carry, VECTOR>>() + THREADS) + threadIdx.x;
+  bool started = own.start(call, *carries);
 
 #pragma unroll 1
   for (int64_t round = 0; round < own.longest; round += STEPS << own.sharer_bits) {
@@ -24,24 +50,16 @@ KERNEL(THREADS) {
       values[row] = total;
     }
     *shared = total;
-    if (own.sharers > 1) __syncthreads();
+    if (own.rank == 0) {
+      const int busy = (clamped(own.rows - round, STEPS << own.sharer_bits) + STEPS - 1) / STEPS;
+      rounds[threadIdx.x] = {short(busy), started};
+    }
+    __syncthreads();
+    chain_totals(call, own.across * VECTOR, rounds, (Carry*)(carries - threadIdx.x), (Value*)(shared - threadIdx.x));
+    __syncthreads();
 
     const bool has_before = started || own.rank > 0;
-    const int busy = own.rank ? 0 : (clamped(own.rows - round, STEPS << own.sharer_bits) + STEPS - 1) / STEPS;
-#pragma unroll UNROLLED(4)
-    for (int rank = 0; rank < busy; rank++) {
-      const Values next = shared[rank * own.across];
-      Values before;
-#pragma unroll
-      for (int k = 0; k < VECTOR; k++) {
-        before.item[k] = narrow(call, carries.item[k]);
-        carries.item[k] = started ? chain(call, carries.item[k], widen(call, next.item[k])) : widen(call, next.item[k]);
-      }
-      shared[rank * own.across] = before;
-      started = true;
-    }
-    if (own.sharers > 1) __syncthreads();
-
+    started = true;
     const Values before = *shared;
 #pragma unroll
     for (int row = 0; row < STEPS; row++) {
@@ -56,5 +74,5 @@ KERNEL(THREADS) {
       put(call, at + row * own.inner, outputs);
     }
   }
-  own.finish(call, carries);
+  own.finish(call, *carries);
 }
