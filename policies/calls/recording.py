@@ -28,6 +28,8 @@ class _RecordedCall:
     """`given` are the arguments as the body passed them, and `arguments` are those, frozen."""
 
     pending_result, has_result, error = None, False, None
+    tape: Any = None
+    """What a team keeps, to make the call again."""
 
     def __init__(self, algorithm: Algorithm, given: Arguments, policy: Policy, choose: Any) -> None:
         self.algorithm, self.given, self.policy = algorithm, given, policy
@@ -142,10 +144,13 @@ def _with_values(value: Any, value_of_recorded: Callable[[Any], Any]) -> Any:
 def _replay(calls: list[tuple[_RecordedCall, Arguments]], returned: Any, times: int) -> Any:
     """Make the calls one by one, for a body that no round can hold."""
     values: dict[Any, Any] = {}
-    for _ in range(times):
-        for call, arguments in calls:
-            reading = Reading(lambda future: _value_of(future._pydpl_call, values.__getitem__))
-            values[call] = call.algorithm.call(call.policy, **call.algorithm.frozen(reading, arguments))
+    read = functools.partial(Reading, lambda future: _value_of(future._pydpl_call, values.__getitem__))
+    if len({call.policy for call, _ in calls}) == 1 and (queue := calls[0][0].policy._queue).is_team:
+        queue.repeat(calls, times, values, read)  # type: ignore[attr-defined]
+    else:
+        for _ in range(times):
+            for call, arguments in calls:
+                values[call] = call.algorithm.call(call.policy, **call.algorithm.frozen(read(), arguments))
     return _with_values(returned, values.__getitem__)
 
 

@@ -152,7 +152,7 @@ class DistributedArray(HostCopies):
         if first is None:
             raise IndexError("A distributed array is cut along its first axis, so no axis can be put before that.")
         view, is_one_row = self._twin(), not isinstance(first, slice)
-        view._positions = self._positions[first:][:1] if is_one_row else self._positions[first]
+        view._positions = self._positions[first] if isinstance(first, slice) else self._positions[first:][:1]
         if any(each is not Ellipsis and each != slice(None) for each in rest):
             view._keys = (*self._keys, tuple(rest))
             view._row_shape = np.broadcast_to(False, self.shape)[(slice(0), *rest)].shape[1:]

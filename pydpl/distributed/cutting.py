@@ -64,10 +64,10 @@ def over_rows(kind: Any, leaves: Sequence[Any]) -> OverRows | None:
         if not shape:
             return None
         radius, mode = grid.field("radius").items[0].value, grid.field("mode")
-        reach = (0, 2 * radius) if mode is NONE else (radius, radius)
+        before, after = (0, 2 * radius) if mode is NONE else (radius, radius)
         width = math.prod(leaves[shape.start + 1 : shape.stop])
         centres = leaves_of_field(kind, "centres")
-        return OverRows(centres, base, grid.field("base"), width, *reach, shape.start, mode.value == "wrap")
+        return OverRows(centres, base, grid.field("base"), width, before, after, shape.start, mode.value == "wrap")
     if cls is Stretched and (steps := leaves_of_field(kind, "steps")) and leaves[steps.start]:
         coordinates, base = (leaves_of_field(kind, name) for name in ("coordinates", "base"))
         return OverRows(coordinates, base, kind.field("base"), leaves[steps.start])

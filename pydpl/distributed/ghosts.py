@@ -102,7 +102,7 @@ def tables_with_ghosts(
         policy, own = team.local(member), owners[largest[member]]
         found = keys[member] = _distinct_distant(policy, key_type, wanted.get(member, ()), own, size)
         cuts = ranges.mapped(edges, closure(_first_from, found, found.size, ascending))
-        return workspace.downloaded(workspace.scratch_copy(Executor(policy._queue), cuts)).tolist()  # type: ignore[no-any-return]
+        return workspace.downloaded(workspace.scratch_copy(Executor(policy._queue), cuts)).tolist()
 
     everyones = team.shared("the numbers of requests", team.each_member(ask))
     requests = [

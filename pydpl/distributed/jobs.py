@@ -4,19 +4,27 @@ Order: each piece is folded on its own, the first from the job's seed, and the t
 So the carry is always on the left, and `init` is applied once.
 """
 
+import contextvars
+import functools
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
 from ..policies import primitives
+from ..policies.calls.dispatch import Algorithm
 from ..policies.calls.policy import seq
 from ..policies.compiler import ir
-from ..policies.compiler.types import PY_BOOL, Static, Stream, Type, scalars
+from ..policies.compiler.types import FLOAT64, PY_BOOL, Builtin, Static, Stream, Type, scalars
 from ..policies.execution import binding
+from ..policies.execution.executor import Executor
 from ..policies.execution.jobs import Copy, Job, JobInfo, Reduce, Scan, job_info
 from ..policies.memory.buffer import Buffer
-from ..policies.memory.copies import require_writable
+from ..policies.memory.copies import deliver, require_writable
 from ..policies.operands import folds, ranges
+from ..policies.operands.arguments import Operand
 from ..policies.operands.capture import capture
+from ..policies.operands.forms import after_wait
+from ..policies.operands.ranges import Range
 from ..policies.primitives import workspace
 from ..policies.primitives.segments import OfCarries
 from .cutting import cut, guides_in, leaf_count, members_of
@@ -27,7 +35,10 @@ from .spread import Part, Spread
 from .team import Piece, Team
 from .transport import Move
 
+_ADDITION = folds.as_operator(Builtin("np.add"))
 Carry = Sequence[Any]
+noted_work: contextvars.ContextVar[list["Work"] | None] = contextvars.ContextVar("work", default=None)
+"""Where the jobs of a call that is being taped are listed."""
 
 
 def run_job(team: Team, job: Job, strict: bool) -> Any:
@@ -36,10 +47,12 @@ def run_job(team: Team, job: Job, strict: bool) -> Any:
         _require_writable(job.leaves[slot.position])
     if not job.size:
         return None
-    if _is_plain_copy(job):
+    if _is_plain_copy(job) and noted_work.get() is None:
         source, target = with_inputs_read_first(job)
         return _copy(team, source, target, strict)
-    work = _Work(team, job, strict)
+    work = Work(team, job, strict)
+    if (noted := noted_work.get()) is not None:
+        noted.append(work)
     return getattr(work, job.info.primitive)()
 
 
@@ -87,7 +100,7 @@ def _copy(team: Team, source: Buffer, target: Spread, strict: bool) -> None:
     team.each(near, copy_near)
 
 
-class _Work:
+class Work:
     def __init__(self, team: Team, job: Job, strict: bool) -> None:
         self.team, self.given, self.strict = team, job, strict
         info, leaves = job.info, with_inputs_read_first(job)
@@ -105,13 +118,51 @@ class _Work:
         reads = (info.reads | info.writes) - info.overwritten
         self.placement = Placement(team, info.type, leaves, self.pieces, strict, reads, info.writes)
         self.info = job_info(self.placement.type)
+        self._snapshots = [
+            (original, copy)
+            for slot in info.used
+            for original, copy in zip(job.leaves[slot.position].held(), leaves[slot.position].held(), strict=True)
+            if copy is not original
+        ]
+        self._planned: dict[int, Algorithm] | None = None
 
     def _run(self, info: JobInfo, number: int, leaves: list[Any]) -> Any:
-        policy = self.team.local(self.pieces[number].member, self.strict)
-        return binding.run(policy, Job(info, leaves, self.pieces[number].size))
+        member, size = self.pieces[number].member, self.pieces[number].size
+        if self._planned is None:
+            return binding.run(self.team.local(member, self.strict), Job(info, leaves, size))
+        policy = self.team.policies[member]
+        return self._planned[number].call(
+            policy.strict if self.strict else policy, Range(info.type, leaves, size, (size,), None)
+        )
+
+    @property
+    def is_repeatable(self) -> bool:
+        """Whether `again` would see what has been written to the operands since."""
+        is_ready = self.placement.traffic.is_repeatable and not any(copy.repeats for _, copy in self._snapshots)
+        return is_ready and self.info.primitive != "scan" and not self.info.prints
+
+    def replace(self, first: int, new: list[Any]) -> None:
+        for leaves in (self.given.leaves, *self.placement.leaves.values()):
+            leaves[first : first + len(new)] = new
+
+    def again(self) -> Any:
+        """The ranks have agreed on this work before. They meet only to exchange something, or if it can fail."""
+        self._planned = self._planned or {number: Algorithm(_whole_job, (), False) for number in self.placement.leaves}
+        for pair in self._snapshots:
+            deliver(*pair)
+        self.placement.traffic.fetch_again()
+        if self.info.primitive == "reduce":
+            return self.reduce()
+        self._map()
+        if self.info.can_fail:
+            self.team.agree(self.step)
+        return None
 
     def for_each(self) -> None:
         self.team.agree(self.step)
+        self._map()
+
+    def _map(self) -> None:
         self.team.each(self.pieces, lambda number: self._run(self.info, number, self.placement.leaves[number]))
         self.placement.traffic.send_back()
 
@@ -133,8 +184,13 @@ class _Work:
         return self._shared({last: carries[last]} if last in carries else {})[0]
 
     def _shared(self, carries: dict[int, Carry]) -> list[Carry]:
+        step, nbytes = self._sharing
+        return self.team.shared(step, carries, nbytes)
+
+    @functools.cached_property
+    def _sharing(self) -> tuple[str, int]:
         carry = self.info.fold_type("carry")
-        return self.team.shared(f"{self.step}, in {carry}", carries, sum(map(ir.size_of, carry.parts)))
+        return f"{self.step}, in {carry}", sum(map(ir.size_of, carry.parts))
 
     def _prefixes(self, pieces: Sequence[Piece]) -> list[Carry]:
         """Return the carry after each piece."""
@@ -150,10 +206,19 @@ class _Work:
         return _chained(totals, fold, info.fold_type("carry"), self.given.leaves[first : first + leaf_count(fold)])
 
 
+def _whole_job(policy: Executor, job: Operand) -> Any:
+    """A job, passed as if it were a range, so that it gets a plan."""
+    whole = ranges.contents_of(job)
+    carry = binding.run(policy, Job(job_info(whole.type), whole.leaves, whole.size))
+    return carry and after_wait(tuple, tuple(carry))
+
+
 def _chained(totals: list[Carry], fold: Type, carry: Type, captured: list[Any]) -> list[Carry]:
     """Scan the totals on the host. Every process does, with the same bits."""
     if len(totals) < 2:
         return totals
+    if fold.field("op") is _ADDITION and carry is FLOAT64:  # type: ignore[attr-defined]
+        return [(total,) for total in itertools.accumulate(total for (total,) in totals)]
     table, readers = workspace.scratch(seq, carry, len(totals)), [iter(total) for total in totals]
     columns = [leaf.owner for leaf in table.leaves]
     for column, field in zip(columns, scalars(carry), strict=True):

@@ -73,6 +73,9 @@ class Traffic:
 
     def __init__(self, team: Team) -> None:
         self._team = team
+        self.is_repeatable = True
+        """Whether every copy that the pieces read is filled by `fetch`."""
+        self._fetched: list[list[Move]] = []
         self._outward: list[Move] | None = None
         self._homeward: list[Move] | None = None
         self._unpackings: list[tuple[Spread, Spread]] = []
@@ -84,9 +87,11 @@ class Traffic:
         if not isinstance(array, Spread):
             if is_written and team.transport.spans_processes:
                 self._plain_outputs.append((array, pieces))
-            return {k: _stretch(array, piece) for k, piece in enumerate(pieces) if piece.member in team.policies}
+            views = {k: _stretch(array, piece) for k, piece in enumerate(pieces) if piece.member in team.policies}
+            self.is_repeatable &= all(each.owner is array.owner for each in views.values())
+            return views
         if array.width > 1 and any(piece.start % array.width or piece.stop % array.width for piece in pieces):
-            original, array = array, packed(array)
+            original, array, self.is_repeatable = array, packed(array), False
             self._unpackings += [(array, original)] * is_written
         numbers: Sequence[int] = range(len(pieces))
         has_moves, found, moves = False, {}, list[Move]()
@@ -119,6 +124,11 @@ class Traffic:
         """Fill the stand-ins that have been asked for since the last time."""
         if self._outward is not None:
             moves, self._outward = self._outward, None
+            self._fetched.append(moves)
+            self._team.transport.move(moves)
+
+    def fetch_again(self) -> None:
+        for moves in self._fetched:
             self._team.transport.move(moves)
 
     @property

@@ -21,6 +21,11 @@ _DECIDE_CONTROL_FLOW = frozenset(
 name_of = functools.lru_cache(maxsize=64)(str)
 
 
+def bodies_of(module: Any, names: str) -> set[Callable[..., Any]]:
+    """Return the functions behind some public algorithms."""
+    return {getattr(module, name).__wrapped__ for name in names.split()}
+
+
 def arrays_of(operand: Range | Captured) -> Iterator[tuple[Slot, Buffer]]:
     for slot in slots_of(operand.type):
         if isinstance(leaf := operand.leaves[slot.position], Buffer):

@@ -62,11 +62,15 @@ class Placement:
         return [number for number, piece in enumerate(pieces) if piece.member in self._team.policies]
 
     def _whole(self, kind: Type, first: int, pieces: Sequence[Piece]) -> _Local:
+        return kind, dict.fromkeys(self._own(pieces), self._whole_but(kind, first, range(0)))
+
+    def _whole_but(self, kind: Type, first: int, spared: range) -> list[Any]:
         leaves = self._given[first : first + leaf_count(kind)]
         for slot in slots_of(kind):
-            if isinstance(leaf := leaves[slot.position], Spread):
+            if slot.position not in spared and isinstance(leaf := leaves[slot.position], Spread):
                 leaves[slot.position] = _collected_as(slot.type, leaf, self._strict)
-        return kind, dict.fromkeys(self._own(pieces), leaves)
+                self.traffic.is_repeatable = False
+        return leaves
 
     def _streamed(self, kind: Any, first: int, pieces: Sequence[Piece]) -> _Local:
         if isinstance(kind, Stream):
@@ -113,13 +117,6 @@ class Placement:
             local[view.base.start : view.base.stop] = base
         return _with_base(kind, base_type), found
 
-    def _whole_but(self, kind: Type, first: int, spared: range) -> list[Any]:
-        leaves = self._given[first : first + leaf_count(kind)]
-        for slot in slots_of(kind):
-            if slot.position not in spared and isinstance(leaf := leaves[slot.position], Spread):
-                leaves[slot.position] = _collected_as(slot.type, leaf, self._strict)
-        return leaves
-
     def _permuted(self, kind: Instance, first: int, pieces: Sequence[Piece]) -> _Local | None:
         team, (base_type, _, indices_type), count = self._team, kind.items, leaf_count(kind.items[0])
         *base, size = self._given[first : first + count + 1]
@@ -135,6 +132,7 @@ class Placement:
             self._streamed(base_type, first, owners),
         )
         self.traffic.fetch()
+        self.traffic.is_repeatable = False
         wanted: dict[int, list[Range]] = {}
         for number, part in _ranges(indices, pieces).items():
             wanted.setdefault(pieces[number].member, []).append(part)

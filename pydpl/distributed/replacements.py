@@ -11,9 +11,10 @@ from .cutting import pieces_of
 from .jobs import run_job
 from .overlap import isolated
 from .placement import brought, local_policy, scratch_like
+from .tapes import repeat
 from .team import team_of
 
-__all__ = ["first_true", "isolated", "run_job", "scan_by_keys"]
+__all__ = ["first_true", "isolated", "repeat", "run_job", "scan_by_keys"]
 
 _FIRST_WINDOW = 1 << 20
 _WINDOW_GROWTH = 8

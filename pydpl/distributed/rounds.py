@@ -14,6 +14,7 @@ import itertools
 import operator
 import os
 import pickle
+import struct
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -29,9 +30,9 @@ MESSAGE_BYTES = 1 << 30
 """Before MPI 4 a count or a displacement is a 32-bit integer."""
 SETTLING_THREAD = "pydpl-mpi"
 _END = "its end"
-_SLOT_BYTES = 256
-_LENGTH_BYTES = 8
-_ROOM = _SLOT_BYTES - _LENGTH_BYTES
+_ROOM = 248
+_SLOT = struct.Struct(f"Q{_ROOM}s")
+"""A value's length, and as much of it as there is room for."""
 _SPIN_SECONDS = 0.001
 _NAP_SECONDS = 0.00005
 
@@ -68,17 +69,19 @@ class _Gather:
     """One collective, unless some value is too long for its slot."""
 
     def __init__(self, comm: MPI.Intracomm, value: Any) -> None:
-        self._comm, self._own = comm, pickle.dumps(value)
-        slot = (len(self._own).to_bytes(_LENGTH_BYTES) + self._own[:_ROOM]).ljust(_SLOT_BYTES)
-        self._slots = np.empty((comm.size, _SLOT_BYTES), np.uint8)
+        self._comm, self._value, self._own = comm, value, pickle.dumps(value)
+        self._slot = slot = _SLOT.pack(len(self._own), self._own)
+        self._slots = bytearray(comm.size * _SLOT.size)
         self._short = Requests([(comm.Iallgather, [slot, MPI.BYTE], [self._slots, MPI.BYTE])])
         self._long: Requests | None = None
 
     def values(self) -> list[Any]:
         self._short.wait()
-        lengths = [int.from_bytes(row[:_LENGTH_BYTES].tobytes()) for row in self._slots]
+        if len(self._own) <= _ROOM and self._slots == self._slot * self._comm.size:  # As when the ranks only agree.
+            return [self._value] * self._comm.size
+        lengths, rests = zip(*_SLOT.iter_unpack(self._slots), strict=True)
         if max(lengths) <= _ROOM:
-            return [pickle.loads(row[_LENGTH_BYTES:].data) for row in self._slots]
+            return list(map(pickle.loads, rests))
         starts = list(itertools.accumulate(lengths, initial=0))
         if self._long is None:
             self._joined = np.empty(starts[-1], np.uint8)

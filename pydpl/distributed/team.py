@@ -9,12 +9,13 @@ from ..policies.execution.executor import Executor
 from ..policies.execution.jobs import Job
 from ..policies.memory.place import HOST
 from ..policies.operands.ranges import Range
-from ..policies.support.lazy import imported
+from ..policies.support.lazy import LazyModule
 from ..policies.support.threads import run_together
 from .spread import Part, Spread
 from .transport import Transport
 
 T = TypeVar("T")
+_replacements = LazyModule(f"{__package__}.replacements")
 
 
 class Piece(NamedTuple):
@@ -95,7 +96,10 @@ class Team:
                     errors[number] = error
                     return
 
-        run_together([functools.partial(work, own) for own in numbers.values()])
+        if len(numbers) == 1:
+            work(*numbers.values())
+        else:
+            run_together([functools.partial(work, own) for own in numbers.values()])
         if errors:
             raise errors[min(errors)]
         return outcomes
@@ -115,10 +119,13 @@ class Team:
         self.transport.finish(step)
 
     def run_job(self, job: Job, strict: bool) -> Any:
-        return imported(self.replacements).run_job(self, job, strict)
+        return _replacements.run_job(self, job, strict)
+
+    def repeat(self, *recording: Any) -> None:
+        _replacements.repeat(self, *recording)
 
     def isolated(self, operand: Any, outputs: Sequence[Range]) -> Any:
-        return imported(self.replacements).isolated(operand, outputs)
+        return _replacements.isolated(operand, outputs)
 
 
 def team_of(policy: Executor) -> Team:

@@ -1,16 +1,19 @@
 """How a team's members talk. Every process runs the same control flow, and does the work of its own members."""
 
+import ctypes
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from ..policies.calls.policy import seq
 from ..policies.execution.stream import Stream
+from ..policies.memory import ordering
 from ..policies.memory.buffer import Buffer
 from ..policies.memory.copies import deliver
 from ..policies.memory.place import HOST
 from ..policies.primitives import restoring
 
 T = TypeVar("T")
+_FEW_BYTES = 1 << 20
 
 
 class Move(NamedTuple):
@@ -65,4 +68,13 @@ class Transport:
         """Make the moves. Every process lists at least those that it takes part in, in one order."""
         for move in moves:
             if move.source is not None and move.target is not None:
-                deliver(move.source, move.target)
+                _deliver(move.source, move.target)
+
+
+def _deliver(source: Buffer, target: Buffer) -> None:
+    """A halo on the host is copied in much less time than it takes to choose a route."""
+    is_plain = source.place is target.place is HOST and not (ordering.busy or source.pending or target.pending)
+    if is_plain and source.nbytes <= _FEW_BYTES and source.dtype.names is None and source.is_dense and target.is_dense:
+        ctypes.memmove(target.address, source.address, source.nbytes)
+    else:
+        deliver(source, target)

@@ -1,5 +1,6 @@
 """Distributed arrays of several axes. The checks are run as those of team_checks.py are."""
 
+import functools
 import itertools
 import operator
 
@@ -82,6 +83,41 @@ def check_stencils(cut):
     assert dpl.transform_reduce(team, views.stencil(v, 1), cross) == np.sum(
         dpl.transform(team, views.stencil(v, 1), cross)
     )
+
+
+def check_recordings_see_what_has_changed(cut):
+    team, scale = cut.team, [1]
+
+    def iteration(p, u, v, table):
+        dpl.transform(p, views.stencil(u, 1, boundary="wrap"), cross, out=v)
+        total = dpl.reduce(p, v)
+        dpl.transform(p, v, lambda each: (each + total) * scale[0] % 101, out=u)
+        if table is not None:
+            dpl.transform(p, u, lambda each: table[each % 7, 0], out=v)
+            dpl.copy(p, v, out=u)
+        return total
+
+    for is_captured in (False, True):
+        a, b = cut.random.integers(100, size=(2, 7, 4))
+        u, v = cut(a), cut(b)
+        step = dpl.record(team, functools.partial(iteration, u=u, v=v, table=v if is_captured else None))
+        for times, scale[0] in ((1, 1), (3, 1), (3, 2)):
+            u[0] = a[0] = times
+            assert step(times) == [iteration(dpl.seq, a, b, b if is_captured else None) for _ in range(times)][-1]
+            same(u, a)
+
+    def count_down(left):
+        if left == 0:
+            raise ValueError("none left")
+        return left - 1
+
+    x = cut(np.array([9, 9, 9, 3]))
+    step = dpl.record(team, lambda p: dpl.transform(p, x, count_down, out=x))
+    with pytest.raises(ValueError, match="none left"):
+        step(times=8)
+    assert min(x[:3]) >= 5
+    x[:] = 9
+    same(step(times=4), [5] * 4)
 
 
 def check_coordinates_and_broadcasts(cut):

@@ -20,6 +20,7 @@ from ...algorithms import (
     sorting,
     windows,
 )
+from ..operands import bodies_of
 from . import (
     by_index,
     by_offsets,
@@ -72,5 +73,5 @@ TEAM_VERSIONS: dict[Callable[..., Any], Callable[..., Any]] = {
     for (plain, version), names in ({(each, each): names for each, names in _UNCHANGED.items()} | _REWRITTEN).items()
     for name in names.split()
 }
-IN_ONE_PASS = {getattr(plain, name).__wrapped__ for plain in (maps, folds) for name in _UNCHANGED[plain].split()}
+IN_ONE_PASS = bodies_of(maps, _UNCHANGED[maps]) | bodies_of(folds, _UNCHANGED[folds])
 """These never take a part of their output, so it may have several strides."""

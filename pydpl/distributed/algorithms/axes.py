@@ -19,13 +19,13 @@ from ...policies.operands import ranges
 from ...policies.operands.ranges import Range, Snapshot
 from ...policies.primitives import Folding, workspace
 from ..cutting import rows_of
-from ..operands import Arguments, ranges_among, with_each
+from ..operands import Arguments, bodies_of, ranges_among, with_each
 from ..placement import whole
 from ..team import Piece, team_of
 from .locally import as_dtype, assembled, on_pieces
 from .sampling import columns_of, table_of
 
-_REDUCES = {each.__wrapped__ for each in (folds.reduce, folds.transform_reduce)}  # type: ignore[attr-defined]
+_REDUCES = bodies_of(folds, "reduce transform_reduce")
 _SCANS = {
     getattr(folds, f"{prefix}{kind}_scan").__wrapped__: getattr(folds, f"{kind}_scan")
     for prefix in ("", "transform_")
@@ -121,7 +121,7 @@ def _reduce_down(
     shape = tuple(1 if at in axes else extent for at, extent in enumerate(source.shape)) if keepdims else others
     start, starts = lines.starts_of(init := _on_the_host(policy, init), others, shape)
     if not others and starts is None:
-        return folds.reduce(policy, source, op, init=init, dtype=dtype, keepdims=keepdims, out=out)  # type: ignore[call-overload]
+        return folds.reduce(policy, source, op, init=init, dtype=dtype, keepdims=keepdims, out=out)
     folding, output = folded_output(policy, source, op, start, dtype, out, shape, source)
     workspace.check_output(policy, result := folding.types.result, output.range)
     totals = _totals(policy, source, [each for each in rows_of(policy, source) if each.size], axes, op, folding)

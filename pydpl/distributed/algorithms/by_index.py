@@ -17,6 +17,7 @@ from ...policies.operands.closures import closure, field
 from ...policies.operands.order import by_first_field, make_order
 from ...policies.operands.ranges import Range
 from ...policies.primitives import Folding, workspace
+from ...policies.primitives.indexed import checked_index
 from ..cutting import segments_of
 from ..placement import brought, joined, local_policy, scratch_like
 from ..replacements import run_boundaries
@@ -77,7 +78,7 @@ def reduce_by_index(
     folding, output = folded_output(policy, items, op, init, dtype, out, (bins,), given)
     types = folding.types
     workspace.check_output(policy, types.result, output.range)
-    pairs = ranges.zipped([ranges.mapped(labels, closure(grouping._checked_index, bins)), items.flat()])
+    pairs = ranges.zipped([ranges.mapped(labels, closure(checked_index, bins)), items.flat()])
     if 0 < bins * team_of(policy).size <= pairs.size:
         pairs = _folded_by_members(
             policy, pairs, bins, Folding(policy, items.element, op, None, as_dtype(types.result))
@@ -94,7 +95,9 @@ def reduce_by_index(
     if totals.size < bins:
         seed = folding.seed if folding.has_init else None if types.identity is None else folding.identity()
         if seed is None:
-            grouping._total_or(None, (False, None))
+            raise ValueError(
+                "No value has one of the indices. That needs `init`, unless `op` is the built-in add or multiply."
+            )
         primitives.for_each(
             policy, primitives.converted(ranges.repeated(Captured(types.accumulator, seed), bins), types.result), sink
         )

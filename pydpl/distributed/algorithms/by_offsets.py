@@ -70,7 +70,7 @@ def _divided(
     (_, _, first), *inner, (_, last, _) = _rows_from(
         policy, offsets, [_LEAST, *(each.start for each in owners[1:]), _GREATEST]
     )
-    share, blocks, long_rows = divide_up(source.size, team_of(policy).size), [], []
+    share, blocks, long_rows = divide_up(source.size, team_of(policy).size), list[_Block](), list[_Block]()
     row, start = 0, first
     for owner, (end_row, before, end) in zip(owners, [*inner, (rows, last, last)], strict=True):
         end_row, end = (rows, last) if end_row > rows else (end_row, end)
@@ -86,7 +86,7 @@ def _divided(
             blocks.append(_Block(Piece(owner.member, row, end_row), Piece(owner.member, start, end)))
         row, start = end_row, end
     is_odd = any(not first <= each.elements.start <= each.elements.stop <= last for each in blocks + long_rows)
-    if is_odd or first > last or ((long_rows or not is_checked_later) and not extremes.is_sorted(policy, offsets)):  # type: ignore[call-overload]
+    if is_odd or first > last or ((long_rows or not is_checked_later) and not extremes.is_sorted(policy, offsets)):
         raise ValueError("`offsets` must ascend, but one is less than the one before it.")
     if first < 0 or last > source.size:
         raise ValueError("`offsets` must be from 0 to the length of `x`.")
@@ -126,7 +126,7 @@ def segmented_reduce(
     workspace.check_output(policy, folding.types.result, sink := output.range)
     blocks, long_rows = _divided(policy, source, bounds, True)
     fold = {"op": op, "init": init, "dtype": as_dtype(folding.types.result)}
-    totals = [folds.reduce(policy, source[start:stop], **fold) for _, (_, start, stop) in long_rows]  # type: ignore[call-overload]
+    totals = [folds.reduce(policy, source[start:stop], **fold) for _, (_, start, stop) in long_rows]
     _on_blocks(policy, ragged.segmented_reduce, blocks, {"x": source, "offsets": bounds, "out": sink, **fold})
     for ((_, start, stop), _), total in zip(long_rows, totals, strict=True):
         primitives.fill(policy, sink[start:stop], total)

@@ -85,7 +85,7 @@ def join(policy: Executor, left: Operand, right: Operand, how: str = "inner") ->
 
     def work(k: int) -> Range:
         local, halves = local_policy(policy, pieces[0][k]), (lefts.pop(k), rights.pop(k))
-        pairs = expanding.join(local, *(ranges.mapped(each, field(0)) for each in halves), how=how)  # type: ignore[call-overload]
+        pairs = expanding.join(local, *(ranges.mapped(each, field(0)) for each in halves), how=how)
         renumbered = closure(_original_positions, *(ranges.mapped(each, field(1)) for each in halves))
         return workspace.scratch_copy(local, ranges.mapped(ranges.as_input(pairs), renumbered))
 

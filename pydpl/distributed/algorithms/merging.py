@@ -44,7 +44,7 @@ def _cuts(policy: Executor, sides: tuple[Range, Range], order: Captured, pairs_e
             across = high if own else low
         cuts += zip(*((across, starts) if own else (starts, across)), strict=True)
     # Both ascend already, unless the ranges are not sorted.
-    return np.maximum.accumulate(sorted(set(cuts)), axis=0).tolist()  # type: ignore[no-any-return]
+    return np.maximum.accumulate(sorted(set(cuts)), axis=0).tolist()
 
 
 def _combined(
