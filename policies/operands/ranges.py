@@ -82,7 +82,7 @@ class Range:
                 leaves[slot.position] = integers(size, first, leaf.step * positions.step)
             elif len(leaf.shape) == 1:
                 leaves[slot.position] = leaf.sliced(positions or range(0))
-            elif surely(size == self.size) and positions.step == -1:
+            elif surely(size == self.size) and positions.step == -1 and type(leaf) is Buffer:
                 last = sum((extent - 1) * stride for extent, stride in zip(leaf.shape, leaf.strides, strict=True))
                 leaves[slot.position] = leaf.view(last, leaf.shape, tuple(-stride for stride in leaf.strides))
             elif not (surely(size == self.size) and (positions.step == 1 or surely(size < 2))):

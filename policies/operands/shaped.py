@@ -46,6 +46,8 @@ def coordinates_in(kind: Type) -> tuple[tuple[int, int], ...]:
 
 def unflattened(buffer: Buffer, shape: Shape) -> Buffer | None:
     """Return a buffer's elements in a shape of the same size, or None if no strides describe that."""
+    if type(buffer) is not Buffer:  # A distributed array has no strides.
+        return buffer if buffer.shape == shape else None
     if len(buffer.shape) == 1:
         return buffer.view(0, shape, dense_strides(shape, buffer.strides[0]))
     axes, covered, strides = list(zip(buffer.shape, buffer.strides, strict=True)), 1, []
