@@ -302,7 +302,7 @@ def _shape_of(operand: Any, check: Callable[[Any], Range] = ranges.as_input) -> 
     """As `_size_of`."""
     cls = type(operand)
     if cls is ShapedView and not (operand._is_output or check is ranges.as_output):
-        return operand._shape  # type: ignore[no-any-return]
+        return operand._shape
     if (cls is np.ndarray and operand.dtype.char in _PLAIN_TYPES) or (is_used_in_place(cls) and hasattr(cls, "shape")):
         return tuple(operand.shape)
     is_of_arrays = cls is tuple and all(hasattr(type(each), "shape") and not _is_number(each) for each in operand)
@@ -508,7 +508,8 @@ def stencil(x: Any, radius: SupportsIndex | Iterable[SupportsIndex], *, boundary
     reach: Any = radius if type(radius) is int and radius >= 0 else _counts(radius, "radius")
     if type(reach) is tuple and not np.iterable(radius):
         (reach,) = reach
-    mode, constant = boundary, None
+    mode = boundary
+    constant: Any = None
     if isinstance(boundary, str):
         if boundary not in windows.MODES:
             raise ValueError(f"`boundary` is {boundary!r}. Pass a constant, or one of {windows.MODES}.")

@@ -1,6 +1,7 @@
 """Stencils, transposes and broadcasts, in wall time."""
 
 import math
+import time
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from pydpl.policies.support.settings import thread_count
 from ..clocks import CupyWall, Wall
 
 RATE = np.float32(0.125)
-HEAT_STEPS = 10
+HEAT_STEPS = 20
 
 
 def five_points(w):
@@ -79,6 +80,14 @@ def test_gpu_broadcast(compare, gpu, cupy, shape, axis):
     assert cupy.array_equal(out, expected)
 
 
+class AfterRest(Wall):
+    """Numba's OpenMP threads spin for milliseconds after a loop, on the cores that the other side needs."""
+
+    def measure(self):
+        time.sleep(0.05)
+        return super().measure()
+
+
 def numba_step(rank):
     numba = pytest.importorskip("numba")
     four, six = np.float32(4), np.float32(6)
@@ -111,7 +120,7 @@ def test_cpu_heat_equation(compare, shape):
                 step(grids[number % 2], grids[1 - number % 2])
             return grids[0]
 
-        return Wall(run)
+        return AfterRest(run)
 
     ours = steps_of(lambda u, v: dpl.transform(dpl.par, views.stencil(u, 1), POINTS[len(shape)], out=v[inside]))
     theirs = steps_of(numba_step(len(shape)))
@@ -131,7 +140,7 @@ def test_cpu_transpose(compare):
 
 def costly(seed):
     x = 0.5 + seed * 1e-4
-    for _ in range(20_000):
+    for _ in range(100_000):
         x = math.sqrt(x * x + 1e-3) * 0.999
     return x
 

@@ -15,14 +15,16 @@ from typing import Any, NamedTuple
 from ..compiler import machine
 from ..compiler.builder import Builder, Intrinsic, index
 from ..compiler.ir import Value
-from ..compiler.types import Literal, Node, Stream
+from ..compiler.types import Instance, Literal, Node, Stream, Tuple, Type
 from ..memory.buffer import Buffer
 from ..operands import shaped, windows
 from ..operands.capture import Captured
 from ..operands.closures import node
 from ..operands.coordinates import as_tuple
 from ..operands.lines import along, interior, moved, on_line
+from ..operands.nodes import Discarded, Repeated
 from ..operands.shaped import Shape
+from ..support.caches import remembered
 from ..support.sizes import divide_up, is_late
 from .jobs import Copy, Job, job_info
 
@@ -32,7 +34,6 @@ _ITEM_BITS = 31
 _SHORT_ROW = 16
 _CPU_LINE, _CPU_LINES = 64, 64
 _GPU_LINE, _GPU_LINE_WITH_LOOPS, _WARP = 8, 4, 32
-_GPU_LINES = 1
 
 
 class Walk(NamedTuple):
@@ -127,6 +128,17 @@ def _run_unrolled(job: Any, i: int, stop: int) -> None:
             job.sink.store(i, value)
 
 
+@remembered
+def _looks_at_its_index(kind: Type) -> bool:
+    """A node with no streamed field has nothing to move, so a line that counts from 0 would mislead it."""
+    if isinstance(kind, Tuple):
+        return any(map(_looks_at_its_index, kind.items))
+    if not isinstance(kind, Instance) or kind.cls in (Repeated, Discarded):
+        return False
+    streamed = [kind.field(name) for name in kind.cls.field_names if name in kind.cls.streamed]
+    return not streamed or any(map(_looks_at_its_index, streamed))
+
+
 def _several_strides(job: Job) -> list[Buffer]:
     leaves = (job.leaves[slot.position] for slot in job.info.memory if slot.streamed)
     return [leaf for leaf in leaves if len(leaf.shape) > 1]
@@ -204,46 +216,45 @@ def _walk_of(job: Job, shape: Shape) -> Walk:
     return Walk(job, shape, inner, across, across is not None and all(axis == across for axis in axes))
 
 
-def tiled(cls: type[Tiles], walk: Walk, tile: dict[int, int]) -> Job | None:
+def tiled(cls: type[Tiles], walk: Walk, tile: dict[int, int], *more: Any) -> Job:
     """`tile` has the extents along its lines and beside them. Neighbouring items follow the output's inner axis."""
     job, shape = walk.job, walk.shape
     order = sorted(range(len(shape)), key=lambda axis: (axis != walk.inner, -axis))
     steps = [tile.get(axis, 1) for axis in order]
     counts = [divide_up(shape[axis], step) for axis, step in zip(order, steps, strict=True)]
     if math.prod(counts) >= 2**_ITEM_BITS:
-        return None
+        return job
     kind, leaves = node(
         cls,
         *(Captured(job.info.type, job.leaves), shape, tuple(map(_divisor, counts[:-1]))),
         *(tuple(map(Literal, each)) for each in (order, steps)),
         *(Literal(number) for pair in tile.items() for number in pair),
+        *more,
     )
+    assert isinstance(kind, Instance)
     return Job(job_info(kind), leaves, math.prod(counts), job.error)
 
 
-def _for_cpu(walk: Walk) -> Job | None:
+def _tile_for_cpu(walk: Walk) -> dict[int, int] | None:
     shape, inner = walk.shape, walk.inner
     others = [axis for axis in range(len(shape)) if axis != inner and shape[axis] >= _SHORT_ROW]
     if shape[inner] < _SHORT_ROW and others:
         down = walk.across if walk.across in others else others[-1]
-        return tiled(Tiles, walk, {down: _CPU_LINE * _CPU_LINES // _SHORT_ROW, inner: _SHORT_ROW})
+        return {down: _CPU_LINE * _CPU_LINES // _SHORT_ROW, inner: _SHORT_ROW}
     if walk.across is not None:
-        return tiled(Tiles, walk, {inner: _CPU_LINE, walk.across: _CPU_LINES})
+        return {inner: _CPU_LINE, walk.across: _CPU_LINES}
     if inner != len(shape) - 1 and others:
-        return tiled(Tiles, walk, {inner: _CPU_LINE * _CPU_LINES, others[-1]: 4})
+        return {inner: _CPU_LINE * _CPU_LINES, others[-1]: 4}
     return None
 
 
-def _for_gpu(walk: Walk) -> Job | None:
+def tile_for_gpu(walk: Walk) -> dict[int, int] | None:
     shape, inner, info = walk.shape, walk.inner, walk.job.info
     length = _GPU_LINE_WITH_LOOPS if info.loops else _GPU_LINE
     others = [axis for axis in range(len(shape)) if axis != inner and shape[axis] >= length]
-    has_windows = windows.has_windows(info.type)
-    if shape[inner] < _WARP or not others or (info.loops and not has_windows):
+    if shape[inner] < _WARP or not others or (info.loops and not windows.has_windows(info.type)):
         return None
-    axis = walk.across if walk.across in others else others[0]
-    beside = next((each for each in others[::-1] if each != axis), inner)
-    return tiled(UnrolledTiles, walk, {axis: length, beside: _GPU_LINES if has_windows and beside != inner else 1})
+    return {walk.across if walk.across in others else others[0]: length, inner: 1}
 
 
 def walk_of(job: Job) -> Job | Walk:
@@ -251,7 +262,7 @@ def walk_of(job: Job) -> Job | Walk:
     kind = job.info.type
     if not issubclass(kind.cls, Copy) or not (shaped.coordinates_in(kind) or _several_strides(job)):
         return job
-    if is_late(job.size) or job.size < FEWEST_TO_REORDER:
+    if _looks_at_its_index(kind) or is_late(job.size) or job.size < FEWEST_TO_REORDER:
         return job
     job = _in_order_of_output(job)
     found = _conformed(job)
@@ -259,4 +270,5 @@ def walk_of(job: Job) -> Job | Walk:
 
 
 def in_tiles(walk: Walk, is_gpu: bool) -> Job:
-    return (_for_gpu if is_gpu else _for_cpu)(walk) or walk.job
+    tile = tile_for_gpu(walk) if is_gpu else _tile_for_cpu(walk)
+    return tiled(UnrolledTiles if is_gpu else Tiles, walk, tile) if tile else walk.job

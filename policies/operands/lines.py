@@ -4,7 +4,6 @@ Along a line every array has one stride, and a kernel knows when that is 0 or th
 split into its ends and its interior, where no window reaches past the line and so nothing is checked.
 """
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -99,7 +98,9 @@ def row_from(builder: Builder, operand: Value, start: Value, stop: Value) -> Val
 def along(builder: Builder, operand: Value, shape: Value, origin: Value, axis: Value) -> Value:
     """Return the line of an operand that starts at `origin`. The operand must have been `conformed` to the shape."""
     compute, flat = builder.compute, ravelled(builder, origin.parts, shape.parts)
-    step = functools.reduce(functools.partial(compute, "mul"), shape.parts[axis.known + 1 :], index(1))
+    step: Operand = index(1)
+    for extent in shape.parts[axis.known + 1 :]:
+        step = compute("mul", step, extent)
 
     def straighten(leaf: Value) -> Value:
         if is_a(leaf.type, Coordinates):

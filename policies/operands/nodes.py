@@ -197,7 +197,7 @@ class IndexedGrid(Indexed):
         self.base.store(_only_position(_part_of(self, _keys_of(key))), value)
 
     def __len__(self) -> int:
-        return self.extents[0]  # type: ignore[no-any-return]
+        return self.extents[0]
 
     @property
     def shape(self) -> Any:

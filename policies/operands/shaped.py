@@ -77,7 +77,7 @@ def conformed(kind: Type, leaves: list[Any], shape: Shape) -> list[Any] | None:
 
 
 def broadcast_shape(shapes: Sequence[Shape]) -> Shape:
-    common = list(max(shapes, key=len))
+    common = [1] * max(map(len, shapes))
     for shape in shapes:
         for axis, extent in enumerate(shape, len(common) - len(shape)):
             if extent != common[axis] and extent != 1:

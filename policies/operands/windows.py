@@ -6,12 +6,12 @@ from typing import Any
 from ..compiler import machine
 from ..compiler.builder import Builder, Intrinsic, index
 from ..compiler.constants import literal
-from ..compiler.conversion import as_index, present
+from ..compiler.conversion import as_index, convert, present
 from ..compiler.diagnostics import RefusalError
 from ..compiler.ir import Constant, Operand, Value
 from ..compiler.objects import attribute, python_bool, python_int
 from ..compiler.promotion import can_store
-from ..compiler.types import NONE, Composite, Literal, Node, Scalar, Static, Tuple, Type, scalars
+from ..compiler.types import NONE, Composite, Literal, Node, Scalar, Static, Tuple, Type, scalars, strong
 from ..support.caches import remembered
 from ..support.sizes import computed, larger, possibly
 from . import folds, shaped
@@ -71,8 +71,8 @@ def _neighbour(builder: Builder, grid: Value, centre: Value, key: Value) -> Valu
     value = builder.call(attribute(builder, source, "load"), python_int(ravelled(builder, position, shape.parts)))
     if constant.type is NONE:
         return value
-    stored = builder.call(folds.convert, value, Value(Static(constant.type)))
-    return builder.call(machine.select, python_bool(is_inside), stored, constant)
+    choices = (convert(builder, each, strong(value.type)) for each in (value, constant))
+    return builder.call(machine.select, python_bool(is_inside), *choices)
 
 
 class Grid(Node):
@@ -150,6 +150,8 @@ def _cast(constant: Captured, element: Type) -> Captured:
     given, leaves = constant
     if not _can_pad(given, element):
         raise TypeError(f"`boundary` is {given}, which cannot stand for an element of {element}.")
+    if isinstance(element, Scalar) and element.kind in "bfc":
+        return constant  # That cast cannot fail, and costs a kernel less than it would cost each call here.
     if isinstance(given, Scalar) and given.kind == "f" and any(each.kind in "iu" for each in scalars(element)):
         leaves = [computed(_finite, *leaves)]
     return Captured(element, folds.encode(Captured(given, leaves), element))

@@ -120,6 +120,17 @@ def test_a_window_may_hold_records_and_a_constant_is_cast():
     assert np.array_equal(found, np.pad(GRID > 20, 1)[2:, 1:-1] * np.pad(GRID, 1)[1:-1, :-2])
 
 
+def test_a_captured_shaped_view_is_indexed_as_an_array():
+    table = views.transform(views.broadcast(GRID[:, :1], GRID[0]), lambda a, b: a - b)
+
+    found = dpl.transform(dpl.par, views.indices((4, 3)), lambda j, i: table[i, j] + table[-1][j] * table.shape[1])
+
+    expected = GRID[:, :1] - GRID[0]
+    assert np.array_equal(found, (expected + 4 * expected[-1]).T)
+    with pytest.raises(IndexError):
+        dpl.transform(dpl.par, [4], lambda j: table[0, j])
+
+
 def test_an_offset_past_the_radius_raises(backend):
     for offset in (2, -2, -(2**63)):
         with pytest.raises(IndexError, match="radius of 1"):
@@ -141,6 +152,8 @@ def test_an_offset_past_the_radius_raises(backend):
         (ValueError, "one shape", lambda: views.zip(views.indices((4, 3)), GRID)),
         (ValueError, "one shape", lambda: dpl.copy(dpl.par, (views.indices((4, 3)), GRID))),
         (ValueError, "broadcast", lambda: dpl.fill(dpl.par, views.broadcast(GRID.copy(), np.ones(4)), 0)),
+        (TypeError, "cannot stand", lambda: dpl.transform(dpl.par, views.stencil(GRID, 1, boundary=(1, 2)), laplacian)),
+        (ValueError, "inf", lambda: dpl.transform(dpl.par, views.stencil([[1]], 1, boundary=-np.inf), laplacian)),
         (TypeError, "window", lambda: dpl.copy(dpl.par, views.stencil(GRID, 1))),
         (dpl.CompileError, "for each", lambda: dpl.transform(dpl.par, views.stencil(GRID, 1), lambda w: w[0])),
     ],

@@ -18,12 +18,11 @@ from ...operands.slots import Slot, words_of
 from ...support.errors import CompileError
 from ...support.sizes import at_most, divide_up, is_late, larger, smaller, surely
 from ...support.threads import Worker
-from . import driver, source, waiting
+from . import driver, source, tiles, waiting
 from .driver import check
 from .place import CudaPlace
 from .stream import CONFIGURATION_PARTS, CudaStream
 from .tuning import MOST_SHARED_BINS, Shape, carveout
-from .turning import turned
 
 _unloader = Worker("pydpl-unloader")
 _VECTORED = Layout(vector=True)
@@ -82,7 +81,7 @@ class CudaQueue(Queue[_Kernel]):
         return super().layout(buffer, slot)
 
     def in_tiles(self, walk: Walk) -> Job:
-        return turned(walk) or super().in_tiles(walk)
+        return tiles.in_tiles(walk, self.limits)
 
     def build(self, info: JobInfo, kind: Instance, prologue: Instance | None) -> _Kernel:
         limits = self.limits

@@ -132,28 +132,10 @@ def _within_runs(info: JobInfo, types: dict[str, Type]) -> Recipe:
     return Recipe(files, types | {"Item": value.items[1], "Key": key}, entries, value.items[1], tuple(flags))
 
 
-def _turning(info: JobInfo) -> Recipe:
-    job: Any = info.type.cls
-    types = {
-        "Item": element_of(info.type.field("job").field("source")),
-        "Corner": Tuple((INT64,) * len(info.type.field("shape").items)),
-        "Extents": Tuple((INT64, INT64)),
-    }
-    entries = {
-        "corner_of": Entry(job.corner, "Corner", (INDEX,)),
-        "extents_of": Entry(job.extents, "Extents", ("Corner",)),
-        "take": Entry(job.take, "Item", ("Corner", INDEX, INDEX)),
-        "give": Entry(job.give, "void", ("Corner", INDEX, INDEX, "Item")),
-    }
-    return Recipe(("turn",), types, entries, None, (("SIDE", info.type.field("length").value),))
-
-
 def recipe_without_fold(info: JobInfo) -> Recipe:
     job: Any = info.type.cls
     if info.primitive == "for_each":
         return Recipe(("for_each",), {}, {"run": Entry(job.run, "void", (INDEX,))})
-    if info.primitive == "turn":
-        return _turning(info)
     if info.primitive == "find_first":
         return Recipe(("slots", "find_first"), {}, {"load": Entry(job.load, "Flag", (INDEX,))})
     if info.primitive == "tally":

@@ -61,7 +61,6 @@ class Shape(NamedTuple):
 _SMALL_SORTS = (Shape(256, 5), Shape(512, 9), Shape(1024, 11))
 MOST_FOR_SMALL_TILES = 1 << 20
 RANKING_WARPS = 16
-TURNING_THREADS = 256
 
 
 class Work(NamedTuple):
@@ -113,8 +112,6 @@ def _shape(primitive: str, limits: Limits, work: Work) -> Shape:
             return _resident(shape, limits, held_bytes, 64)
         shape = shape._replace(threads=min(shape.threads, 256))
         return _resident(shape, limits, held_bytes, 64, _MERGE_BYTES_BESIDE_TILE)
-    if primitive == "turn":
-        return Shape(TURNING_THREADS, 1, unrolls=not is_heavy)
     if primitive == "rank_sort":
         return Shape(32 * RANKING_WARPS, 1)
     if primitive == "radix_pass":
@@ -184,11 +181,6 @@ def shared_bytes(shape: Shape, work: Work) -> int:
     if work.table is not None:
         return shape.threads // 32 * _table_bytes(work.held_bytes, *work.table)
     return (shape.tile + 1) * work.held_bytes
-
-
-def side_of_turned_tile(held_bytes: int) -> int:
-    """Return 0 for elements so large that each fills a sector of memory by itself."""
-    return 64 if held_bytes <= 4 else 32 if held_bytes < 32 else 0
 
 
 def most_to_rank(limits: Limits, key_bytes: int) -> int:

@@ -70,7 +70,7 @@ def blocks_in_turn(
     `pace` is a pair: whether the output is larger than the cache, and the patience of `carry_before`.
     """
     for each in range(block, block + count):
-        if each * constants[0].block_size < size:
+        if each * constants[0].block_for(size) < size:
             kernel(job, size, memory, workers, pace, *constants, team, each, worker)
         elif each == 0 and job.primitive != "find_first":  # The size was late, and is 0.
             publish(memory, job.fold.carry, job.seed, 0)
@@ -132,7 +132,7 @@ def _fold_block(job: Any, start: int, stop: int, block_size: int) -> Any:
 def reduce_block(
     job: Any, size: int, memory: Any, workers: int, pace: Any, tuning: Any, team: Any, block: int, worker: int
 ) -> None:
-    fold, block_size = job.fold, tuning.block_size
+    fold, block_size = job.fold, tuning.block_for(size)
     start = block * block_size
     stop = min(start + block_size, size)
     if tuning.loops:  # Lanes could not be vectorised, and would copy the loops many times over.

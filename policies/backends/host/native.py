@@ -37,6 +37,12 @@ def release(builder: Builder, memory: Value, word: Value, value: Value) -> None:
 
 
 @Intrinsic
+def stack_words(builder: Builder, count: Value) -> Value:
+    """Return memory that lasts until the calling function returns."""
+    return Value(ADDRESS, (builder.emit("stack", POINTER, detail=8 * count.known),))
+
+
+@Intrinsic
 def as_address(builder: Builder, number: Value) -> Value:
     return Value(ADDRESS, (builder.emit("cast", POINTER, number.parts[0]),))
 

@@ -33,6 +33,13 @@ class Tuning(Node):
     """The most blocks that one call does, so that Ctrl-C is noticed."""
     independent: bool
     loops: bool
+    fewest_blocks: int
+    """If not 0, a small job has shorter blocks, so that there are about this many to share out."""
+
+    def block_for(self, size: int) -> int:
+        if not self.fewest_blocks:
+            return self.block_size
+        return min(self.block_size, (size + self.fewest_blocks - 1) // self.fewest_blocks)
 
 
 def run_pipeline(

@@ -19,7 +19,7 @@ from ...operands.slots import Slot, words_of
 from ...support import settings
 from ...support.caches import Table, remembered
 from ...support.sizes import at_most
-from . import jit
+from . import jit, thread_pool
 from .interruption import interruptible
 from .recipes import divide, recipe_for
 from .stream import HostStream
@@ -36,6 +36,8 @@ class _Kernel(NamedTuple):
     address: int
     alone: Any
     """The kernel, to be called with its arguments, and null words for the team, the block and the worker."""
+    run_blocks: Callable[..., int]
+    is_unordered: bool
     pack: Callable[..., bytes]
     memory: Any
     """Its code is unloaded once nothing refers to this."""
@@ -85,7 +87,11 @@ class HostQueue(Queue[_Kernel]):
             jit.load(binary),
             _parts(kind, recipe.parameters) + (prologue.parts if prologue else ()),
         )
-        return _Kernel(info.primitive, binary, address, _KernelFunction(address), ir.packing(parts).pack, memory)
+        run = thread_pool.Pace().run_blocks if recipe.fewest_blocks else thread_pool.run_blocks
+        is_unordered = info.primitive == "for_each" and info.independent
+        return _Kernel(
+            info.primitive, binary, address, _KernelFunction(address), run, is_unordered, ir.packing(parts).pack, memory
+        )
 
     def workers(self, most: int) -> int:
         return min(most, self.threads or settings.thread_count()) if self.is_parallel and most > 1 else 1

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from ...compiler import ir
 from ...compiler.types import ADDRESS, INT32, INT64, PY_BOOL, PY_INT, Instance, Literal, Static, Tuple, Type
 from ...execution.jobs import JobInfo
+from ...operands.windows import has_windows
 from ...support import settings
 from ...support.caches import remembered
 from ...support.sizes import computed, divide_up, size_of
@@ -24,8 +25,12 @@ _TURNS = 16
 LARGE_BYTES = 16 << 20
 """An output of this size would not stay in the cache."""
 _SLOW_BLOCK = 512
+_FEWEST_SLOW_BLOCKS = 256
+"""Of a reduce whose elements may take any time. It decides the bits, so it ignores the number of threads."""
 _LONGEST_MAP_GRAIN = 1 << 18
 """Prefetching starts afresh in each block."""
+_SLOW_GRAIN, _SLOW_STENCIL_GRAIN = 64, 1 << 14
+"""The loops of a stencil are over its window, and its rows must be long enough to vectorise."""
 _NANOSECONDS_PER_THREAD = 50_000
 """Less work than this is done sooner than a thread wakes."""
 _SPINS_PER_NANOSECOND_OF_WORK = 8
@@ -41,6 +46,7 @@ class Recipe(NamedTuple):
     block_size: int
     result: Type | None
     """What the kernel leaves in its first cell."""
+    fewest_blocks: int = 0
 
 
 class Division(NamedTuple):
@@ -53,20 +59,22 @@ class Division(NamedTuple):
     """Whether it is over sooner than another thread could take it on."""
 
 
-def _tuning(info: JobInfo, width: int) -> Instance:
+def _tuning(info: JobInfo, width: int, fewest_blocks: int = 0) -> Instance:
     """It depends on the job's type alone, and so do the bits of a fold. `width` is an element's, in bytes."""
     doublings = (max(width, 1) - 1).bit_length()
     block_size = _SLOW_BLOCK if info.loops else max(_SLOW_BLOCK, _BLOCK_BYTES >> max(2, doublings))
     chunk_bytes = _MAP_CHUNK_BYTES if info.primitive == "for_each" else _CHUNK_BYTES
     chunk = min(block_size, max(_SHORTEST_CHUNK, chunk_bytes >> doublings))
     lead, turns = max(chunk, _LEAD_BYTES >> doublings), 1 if info.loops else _TURNS
-    return Tuning.of(*map(Literal, (block_size, chunk, lead, turns)), Static(info.independent), Static(info.loops))
+    flags = Static(info.independent), Static(info.loops)
+    return Tuning.of(*map(Literal, (block_size, chunk, lead, turns)), *flags, Literal(fewest_blocks))
 
 
 def _with_cells(function: Any, info: JobInfo, element: Type, result: Type, *constants: Type) -> Recipe:
-    tuning = _tuning(info, sum(map(ir.size_of, element.parts)))
+    fewest_blocks = _FEWEST_SLOW_BLOCKS if info.loops and function is kernels.reduce_block else 0
+    tuning = _tuning(info, sum(map(ir.size_of, element.parts)), fewest_blocks)
     parameters = (ADDRESS, PY_INT, PY_INT, Tuple((PY_BOOL, PY_INT)), Static(function), Tuple((tuning, *constants)))
-    return Recipe(kernels.blocks_in_turn, parameters, tuning.field("block_size").value, result)
+    return Recipe(kernels.blocks_in_turn, parameters, tuning.field("block_size").value, result, fewest_blocks)
 
 
 def _bytes_written(info: JobInfo) -> int:
@@ -107,18 +115,18 @@ def divide(info: JobInfo, recipe: Recipe, size: int, threads: int | None) -> Div
     if not info.loops and size <= min(_NEVER_SHARED, recipe.block_size):
         return Division(1, 1, 3, (size, False) if recipe.result is None else (1, 1, False, 0), True)
     may_be_shared = size >= 2 * _elements_per_thread(info)
-    division = computed(_division, info, recipe.block_size, size, threads if may_be_shared else 1)
+    division = computed(_division, info, recipe.block_size, recipe.fewest_blocks, size, threads if may_be_shared else 1)
     fields = [computed(operator.getitem, division, k) for k in range(5 if recipe.result is None else 7)]
     blocks, workers, cells, *arguments = (each if isinstance(each, int) else size_of(each) for each in fields)
     return Division(blocks, workers, cells, tuple(arguments))
 
 
-def _division(info: JobInfo, block_size: int, size: int, threads: int | None) -> tuple[int, ...]:
-    return _division_among(info, block_size, size, threads or settings.thread_count())
+def _division(info: JobInfo, block_size: int, fewest_blocks: int, size: int, threads: int | None) -> tuple[int, ...]:
+    return _division_among(info, block_size, fewest_blocks, size, threads or settings.thread_count())
 
 
 @functools.lru_cache(maxsize=256)
-def _division_among(info: JobInfo, block_size: int, size: int, threads: int) -> tuple[int, ...]:
+def _division_among(info: JobInfo, block_size: int, fewest_blocks: int, size: int, threads: int) -> tuple[int, ...]:
     """Return the fields of a `Division` in a row."""
     share = _elements_per_thread(info)
     is_large = not info.loops and size * _bytes_written(info) >= LARGE_BYTES
@@ -127,17 +135,18 @@ def _division_among(info: JobInfo, block_size: int, size: int, threads: int) -> 
         workers = max(1, min(threads, size // share))
         if info.loops:
             # Where an element may take any time, small blocks keep threads evenly loaded and Ctrl-C prompt.
-            grain = max(1, min(size // (256 * workers), 64))
+            parts, most = (16, _SLOW_STENCIL_GRAIN) if has_windows(info.type) else (256, _SLOW_GRAIN)
+            grain = max(1, min(size // (parts * workers), most))
         elif is_brief:
             grain = size
         else:
             grain = min(size // (8 * workers), 2 * share, block_size)
             grain = max(1, grain // _SHORTEST_CHUNK) * _SHORTEST_CHUNK
         return divide_up(size, grain), workers, 0, grain, is_large
-    blocks = divide_up(size, block_size)
+    blocks = max(divide_up(size, block_size), min(size, fewest_blocks))
     workers = max(1, min(threads, blocks, size // share))
     if info.primitive == "find_first":
         return blocks, workers, 1, workers, 1, False, 0
     patience = _patience(info, block_size) if workers > 1 else 0
-    in_turn = blocks if is_brief else 1
+    in_turn = blocks if is_brief or (workers == 1 and size <= block_size) else 1
     return blocks // in_turn, workers, 1 + workers + blocks, workers, in_turn, is_large, patience

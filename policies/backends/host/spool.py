@@ -19,6 +19,8 @@ from .jit import has_feature
 from .native import CACHE_LINE, call_c, dense_streams, replace_streams
 
 _LINE = f"uint64x{CACHE_LINE // 8}"
+_MOST_ARRAYS = 8
+"""A core combines the stores of only a few lines at a time, and each array makes a kernel slower to compile."""
 _WRITTEN_FIELDS = ("base", "ranges")
 """Those by which a sink reaches the arrays that it writes, and not its indices or guides."""
 
@@ -97,7 +99,7 @@ def spool_for(builder: Builder, sink: Value, source: Value, chunk: Value, is_wan
     """Return a `Spool` that lasts until the calling function returns. A chunk has at least 64 elements."""
     arrays = dense_streams(sink, _WRITTEN_FIELDS)
     # Other processors notice by themselves when whole lines are overwritten.
-    if not arrays or is_wanted.known is False or not has_feature("sse2"):
+    if not 0 < len(arrays) <= _MOST_ARRAYS or is_wanted.known is False or not has_feature("sse2"):
         return compose(Spool.of(), [sink, tuple_of([]), literal(False)])
     is_on: Operand = is_wanted.parts[0]
     # Work in place has read its lines anyway.

@@ -24,7 +24,7 @@ class HostStream(Stream):
         if blocks == 1:
             status: int = kernel.alone(arguments, None, None, None)
         else:
-            status = thread_pool.run_blocks(kernel.address, arguments, blocks, workers)
+            status = kernel.run_blocks(kernel.address, arguments, blocks, workers, kernel.is_unordered)
         if began:
             tracing.record_kernel(kernel.name, HOST.device, time.perf_counter() - began)
         return status
@@ -75,7 +75,9 @@ class _Listing:
 
     def launch(self, kernel: Any, arguments: bytes, blocks: int, workers: int, cells: Any) -> int:
         zeroed = np.frombuffer(b"" if cells is None else cells, np.uint8)
-        self.launches.add(kernel.address, arguments, blocks, workers, address_of(zeroed), len(zeroed))
+        self.launches.add(
+            kernel.address, arguments, blocks, workers, kernel.is_unordered, (address_of(zeroed), len(zeroed))
+        )
         return 0
 
 
