@@ -52,6 +52,7 @@ CUDA = render_c.Dialect(
     },
     float32_suffix="f",
     atomics=_atomics(),
+    prefetch='asm volatile("prefetch.global.L2 [%0];" ::"l"({}));',
 )
 
 

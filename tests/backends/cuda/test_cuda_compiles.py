@@ -53,3 +53,17 @@ def test_the_kernel_builds_and_its_tile_fits(gpu, primitive):
     assert has_prologue or not is_late
     assert machine_code.startswith(b"\x7fELF")
     assert kernel.shared_bytes * kernel.shape.blocks_per_multiprocessor <= GPUS[gpu].shared_bytes
+
+
+@pytest.mark.parametrize("gpu", GPUS)
+def test_the_tiled_maps_build(gpu):
+    policy = pretend_gpu(gpu, compiles=True)
+    grid = dpl.empty((512, 512), np.float32, policy)
+
+    dpl.copy(policy, grid.T)
+    dpl.transform(policy, dpl.views.stencil(grid, 1, boundary="wrap"), lambda w: w[-1, 0] + w[0, 1])
+
+    (turn, *_), (_, _, stencil, machine_code) = policy._queue.built
+    assert turn == "turn"
+    assert "prefetch.global.L2" in stencil.text.partition('#line 1 "generated"')[2]
+    assert machine_code.startswith(b"\x7fELF")
