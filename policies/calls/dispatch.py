@@ -21,7 +21,7 @@ from ..operands.ranges import Snapshot
 from ..operands.reading import Reading, UnusualError
 from ..operands.transcript import Transcript
 from ..support import lazy
-from ..support.errors import DistributedOperandError
+from ..support.errors import DistributedOperandError, TrackedTensorError
 from ..support.script import NotKnownError, function_of, indented
 
 P = ParamSpec("P")
@@ -30,6 +30,7 @@ Arguments = dict[str, Any]
 Reader = Callable[[tuple[Any, ...], Arguments, Any], Any]
 
 UNUSUAL = Miss()
+_pytorch = lazy.LazyModule("pydpl.pytorch.calls")
 _MOST_ENTRIES = 4096
 _MOST_ALIKE = 32
 """Of the readers that share a hint, and of the plans that share a signature."""
@@ -117,6 +118,10 @@ class Algorithm:
             team = error.team
         return team.public._run_collected(executor, self, arguments)
 
+    def hand_to_pytorch(self, policy: Any, args: tuple[Any, ...], kwargs: Arguments, tensor: Any, label: str) -> Any:
+        """Make a call that has met a tensor which PyTorch differentiates, traces or captures."""
+        return _pytorch.take(self, policy, self.bound(args, kwargs), tensor, label)
+
     def start(self, policy: Any, args: tuple[Any, ...], kwargs: Arguments) -> Any:
         """Hand the call's plan to `policy._run`, or return the `Miss` that says why it has none."""
         table = policy._plans
@@ -135,12 +140,19 @@ class Algorithm:
         where = {name: f"kwargs[{name!r}]" if name in kwargs else f"args[{k}]" for k, name in enumerate(given, 1)}
         transcript.require("args", f"len({{0}}) == {len(args)} and len(kwargs) == {len(kwargs)}")
         starts: list[Callable[..., Any]] = []
+        tracked: tuple[Any, ...] = ()
         try:
             arguments = frozen(
                 transcript, self.roles, self.written, {name: (where[name], given[name]) for name in given}
             )
         except UnusualError:
             arguments, ending = None, [f"return {transcript.script.source(UNUSUAL)}"]
+        except TrackedTensorError as met:
+            if met.at is None:
+                raise
+            arguments, tracked = None, (met.tensor, met.label)
+            handing_over = transcript.script.source(self.hand_to_pytorch)
+            ending = [f"return {handing_over}(policy, args, kwargs, {met.at}, {met.label!r})"]
         signature = (self, *transcript.lines, *transcript.facts)
         if arguments is not None:
             starts = policy._plans.setdefault(signature, starts)
@@ -162,7 +174,7 @@ class Algorithm:
             readers[identity] = reader = function_of(["args", "kwargs", "policy"], lines, constants)
             reader.following = reader  # type: ignore[attr-defined]
         if arguments is None:
-            return UNUSUAL
+            return self.hand_to_pytorch(policy, args, kwargs, *tracked) if tracked else UNUSUAL
         examples = [each.example for each in transcript.values.values()]
         for start in tuple(starts):
             if (result := start(policy, *examples)) is not MISSED:

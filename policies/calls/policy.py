@@ -104,7 +104,7 @@ class Policy(Executor):
         except TrackedTensorError as met:
             error = met.with_traceback(None)
         if isinstance(error, TrackedTensorError):
-            return lazy.imported("pydpl.pytorch.calls").take(algorithm, self, args, kwargs, error)
+            return algorithm.hand_to_pytorch(self, args, kwargs, error.tensor, error.label)
         if self._is_nowait:
             return Future(self._stream.failed(error), self)
         raise error

@@ -14,6 +14,7 @@ from ..interop.foreign import as_buffer, is_used_in_place
 from ..memory.buffer import CONTIGUOUS, WRITABLE, Buffer, dense_strides, header_at
 from ..memory.mappings import aliases, is_alias, shift_of
 from ..memory.place import HOST
+from ..support.errors import TrackedTensorError
 from ..support.integers import integers
 from ..support.script import ARGUMENT, Script, Variable
 from ..support.sizes import ALL_MEMORY, address_in, cell, size_of
@@ -126,7 +127,12 @@ class Transcript(Reading):
         cls = type(array)
         if cls is not np.ndarray and not is_used_in_place(cls):
             raise UnusualError
-        like = as_buffer(array, label)
+        try:
+            like = as_buffer(array, label)
+        except TrackedTensorError as met:
+            self.require(at, "type({0}) is {1} and {2}({0})", cls, tensors.is_tracked)
+            met.at = at
+            raise
         self.require(at, "type({0}) is {1}", cls)
         if cls is np.ndarray:
             return self._numpy_array(at, like)

@@ -31,6 +31,9 @@ class ReadOnlyError(ValueError):
 class TrackedTensorError(Exception):
     """A tensor was met that PyTorch keeps track of. A policy hands the call to `pydpl.pytorch`, if it can."""
 
+    at: str | None = None
+    """Where a transcript finds the tensor."""
+
     def __init__(self, message: str, tensor: Any = None, label: str = "") -> None:
         super().__init__(message)
         self.tensor, self.label = tensor, label

@@ -5,6 +5,7 @@ is run now, so that the forward pass has nothing to keep.
 """
 
 import dataclasses
+import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
@@ -20,6 +21,7 @@ from .memory import Tensor
 from .recipes import Field, Recipe, Snapshot, Values
 from .running import forward, launch, start_of
 
+_DENSE = torch.contiguous_format
 _WIDER = {torch.float16: torch.float32, torch.bfloat16: torch.float32}
 
 
@@ -30,7 +32,7 @@ class Found(NamedTuple):
     of_init: Sequence[Tensor | None] = ()
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass
 class Backward:
     recipe: Recipe
     values: Values
@@ -75,14 +77,16 @@ class Backward:
         if guide is not None:
             tensors[recipe.of_source.stop] = guide
         values = Values(tensors, [*integers, *shape], reals)
-        return dataclasses.replace(self, recipe=dataclasses.replace(recipe, rank=len(shape), **options), values=values)  # type: ignore[arg-type]
+        return dataclasses.replace(self, recipe=recipe.changed(rank=len(shape), **options), values=values)
 
     def _prepared(self) -> tuple[Values, list[Tensor]]:
         """Return the values, and room for the gradients. A row is made dense, so that it is laid out as its own is."""
         tensors, out = list(self.values.tensors), []
         for at, field in itertools.compress(enumerate(self.recipe.inputs, self.recipe.of_source.start), self.wanted):
             tensor = tensors[at] = tensors[at].contiguous() if field.row else tensors[at]
-            out.append(_wide_zeros(tensor, tensor.shape) if field.row else tensor.new_empty(tensor.shape))
+            out.append(
+                _wide_zeros(tensor, tensor.shape) if field.row else torch.empty_like(tensor, memory_format=_DENSE)
+            )
         return self.values._replace(tensors=tensors), out
 
     def _for_all_fields(self, seeds: list[Tensor]) -> list[Tensor | None]:
@@ -192,6 +196,7 @@ class Backward:
         return found
 
 
+@functools.cache
 def _summing_by_index(policy: object, dtype: np.dtype[Any]) -> Recipe:
     addition = Snapshot(Builtin("np.add"), ())
     return Recipe("reduce_by_index", policy, (), Field(dtype), 1, addition, result=scalar_type(dtype))

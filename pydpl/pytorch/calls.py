@@ -157,19 +157,20 @@ def _stored(result: Any, out: Any) -> Any:
 
 def run(name: str, policy: Policy, arguments: Arguments, device: Any) -> Any:
     """`device` is that of some tensor that the call reads."""
-    given = [tensor for key, each in arguments.items() if key not in ("init", "out") for tensor in tensors_in(each)]
+    inputs = (tensor for key, each in arguments.items() if key not in ("init", "out") for tensor in tensors_in(each))
+    first = next(inputs, None)
     if (out := arguments.get("out")) is not None:
         refusals.refuse_writing(name, arguments)
-    result = getattr(_Algorithms(policy, given[0].device if given else device), name)(**arguments)
+    result = getattr(_Algorithms(policy, device if first is None else first.device), name)(**arguments)
     return result if out is None else _stored(result, out)
 
 
-def take(algorithm: Algorithm, policy: Policy, args: tuple[Any, ...], kwargs: Arguments, met: Any) -> Any:
-    """`met` is the error that the tensor caused."""
-    name, arguments = algorithm.body.__name__, algorithm.bound(args, kwargs)
+def take(algorithm: Algorithm, policy: Policy, arguments: Arguments, tensor: Tensor, label: str) -> Any:
+    """`tensor` is the one that was met, and `label` names it."""
+    name = algorithm.body.__name__
     if name not in ALGORITHMS:
-        refusals.require_no_values(algorithm, arguments, met)
+        refusals.require_no_values(algorithm, arguments, tensor, label)
         with torch.no_grad():
             return algorithm.call(policy, **arguments)
-    result = run(name, policy, arguments, met.tensor.device)
+    result = run(name, policy, arguments, tensor.device)
     return Future(policy._stream.succeeded(result), policy) if policy._is_nowait else result

@@ -174,7 +174,7 @@ class _Pass:
         A flag comes last, because an element cannot be an empty tuple.
         """
         builder, targets, shadows, spans, start = self.builder, iter(here.shadows.items), {}, [], 0
-        for element, is_wanted in zip(here.elements.items, self.settings.wanted, strict=True):
+        for element, is_wanted in zip(here.elements.items, self.settings.wanted, strict=False):
             if is_wanted and isinstance(element.type, Array):
                 target = next(targets)
                 builder.routine.reads.update(target.type.slots)
@@ -220,7 +220,7 @@ def as_accumulator(builder: Builder, kernel: Value, element: Value) -> Value:
 def require_derivatives(builder: Builder, kernel: Value, elements: Value) -> None:
     reader, op, settings = kernel.items
     accumulator, _, wanted, *_ = settings.type.value
-    flags = (is_wanted for each, is_wanted in zip(elements.items, wanted, strict=True) for _ in each.parts)
+    flags = (is_wanted for each, is_wanted in zip(elements.items, wanted, strict=False) for _ in each.parts)
     Derivative(builder, reader, [elements], accumulator).require(at for at, flag in enumerate(flags) if flag)
     if op.type is not NONE:
         pair = [builder.fresh(accumulator)] * 2

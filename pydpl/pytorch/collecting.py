@@ -1,7 +1,7 @@
 """Takes the tensors and numbers out of a call's functions and `init`, and makes a recipe of what is left."""
 
-import dataclasses
 import functools
+import types
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +12,8 @@ from ..algorithms.maps import copy
 from ..policies.calls.auto import auto
 from ..policies.calls.policy import Policy, par
 from ..policies.calls.results import user_array
-from ..policies.compiler.types import Scalar, Tuple, Type, scalar_type
+from ..policies.compiler.code import code_of
+from ..policies.compiler.types import Function, Scalar, Tuple, Type, scalar_type
 from ..policies.interop import tensors
 from ..policies.interop.containers import refuse_gradients
 from ..policies.interop.foreign import is_array
@@ -32,9 +33,9 @@ from .recipes import (
     Field,
     Recipe,
     Snapshot,
+    Values,
     fields_of,
     is_one_field,
-    name_of,
     nested,
 )
 
@@ -66,18 +67,24 @@ def _has_arrays(init: Any) -> bool:
 
 
 @functools.cache
-def _completed(recipe: Recipe, init: Type | None, out: Type | None) -> Recipe:
-    return dataclasses.replace(recipe, result=kernels.result_type(recipe, init, out))
+def _recipe(init_type: Type | None, out_type: Type | None, *fields: Any, **options: Any) -> Recipe:
+    untyped = Recipe(*fields, **options)
+    return untyped.changed(result=kernels.result_type(untyped, init_type, out_type))
+
+
+def _policy_for(policy: Policy, device: Any) -> Policy | None:
+    """Return the blocking policy that runs the kernels, or None for the current stream of the tensors' GPU."""
+    if policy._follows_data:
+        return None if device.type == "cuda" else par
+    is_own = not policy._queue.is_team and policy._queue.place.name == str(device)
+    return None if is_own else policy._variant(policy._is_strict, False)
 
 
 class Collector:
     """Gathers what one call needs, on the device where it runs."""
 
     def __init__(self, policy: Policy, device: Any) -> None:
-        self.device, self._is_strict = device, policy._is_strict
-        is_own = policy._follows_data or (not policy._queue.is_team and policy._queue.place.name == str(device))
-        elsewhere = par if policy._follows_data else policy._variant(policy._is_strict, False)
-        self._policy = None if is_own and device.type == "cuda" else elsewhere
+        self.device, self._is_strict, self._policy = device, policy._is_strict, _policy_for(policy, device)
         self._captured: list[Tensor] = []
         self._integers: list[int] = []
         self._reals: list[float] = []
@@ -87,6 +94,10 @@ class Collector:
         return Snapshot(kind, tuple(self._reference(leaf, reading) for leaf in leaves))
 
     def function(self, value: Any, name: str) -> Snapshot:
+        if type(value) is types.FunctionType and not (value.__closure__ or value.__defaults__ or value.__kwdefaults__):
+            code = code_of(value.__code__)
+            if not (code.globals or code.raises_values):
+                return Snapshot(Function((), (), code), ())
         if not callable(value) and type(value) is not Captured:
             raise TypeError(f"`{name}` must be a function, not {type(value).__name__}.")
         return self.snapshot(value, name)
@@ -179,22 +190,22 @@ class Collector:
     ) -> Any:
         """Call the operator. `guides` are indices or offsets, and an `init` may have the shape `lines` or `kept`."""
         op, init = None if op is None else self.function(op, "op"), resolved(init)
-        starts = self._as_tensors(init) if _has_arrays(init) else None
+        starts = self._as_tensors(init) if init is not None and _has_arrays(init) else None
         if isinstance(init, torch.SymInt):
             init = Captured(self._type_of(init), [init])
         numbers = None if init is None or starts is not None else self.snapshot(init, "init")
         captured = tuple((numpy_type(each), each.dim()) for each in self._captured)
-        recipe = Recipe(algorithm, self._policy, captured, source.tree, len(source.shape), op, numbers, **options)
         init_type = numbers.type if numbers else None if starts is None else self._type_of(starts)
-        recipe = _completed(recipe, init_type, None if out is None else self._type_of(out))
+        fields = algorithm, self._policy, captured, source.tree, len(source.shape), op, numbers
+        recipe = _recipe(init_type, None if out is None else self._type_of(out), *fields, **options)
         given = [*self._captured, *source.tensors, *guides]
         if starts is not None:
-            fields = list(self._starts(starts, recipe.result, lines, kept))
-            is_per_line = any(tensor.dim() > len(field.row) for tensor, field in fields)
-            given += [tensor.expand((*lines * is_per_line, *field.row)) for tensor, field in fields]
-            recipe = dataclasses.replace(recipe, init="per line" if is_per_line else "tensors")
-        if torch.is_grad_enabled() and any(wanted := tuple(each.requires_grad for each in given)):
-            operators.require_differentiable(name_of(recipe), wanted)
+            by_field = list(self._starts(starts, recipe.result, lines, kept))
+            is_per_line = any(tensor.dim() > len(field.row) for tensor, field in by_field)
+            for tensor, field in by_field:
+                shape = *lines * is_per_line, *field.row
+                given.append(tensor if same_shape(tensor.shape, shape) else tensor.expand(shape))
+            recipe = recipe.changed(init="per line" if is_per_line else "tensors")
         integers = [*self._integers, *[size] * (size is not None), *source.shape]
-        anchor = given or [torch.empty(0, device=self.device)]
-        return nested(recipe.result, iter(operators.run(name_of(recipe), anchor, integers, self._reals)))
+        values = Values(given or [torch.empty(0, device=self.device)], integers, self._reals)
+        return nested(recipe.result, iter(operators.run(recipe, values)))

@@ -18,7 +18,8 @@ from ..policies.compiler.types import NONE, Composite, Literal, Node, Static, Tu
 from ..policies.execution.executor import Executor
 from ..policies.memory.buffer import Buffer
 from ..policies.operands import ranges
-from ..policies.operands.capture import Captured
+from ..policies.operands.analysis import element_of
+from ..policies.operands.capture import Captured, capture
 from ..policies.operands.closures import closure, guided, node, tabulated
 from ..policies.operands.folds import as_operator, encode
 from ..policies.operands.ranges import Range
@@ -61,14 +62,18 @@ class _Scan(_Functions):
             return chain_rule.as_accumulator(self, self.starts.load(self.lines.load(i))) if is_first else previous
         return previous if self.start is None else machine.select(is_first, self.start, previous)
 
-    def state(self, i: int, marks: Any, here: Any) -> Any:
-        return chain_rule.state_of(self, here, self.before(i, marks[0]), marks[1])
+    def state(self, i: int, marks: Any, before: Any, here: Any) -> Any:
+        return chain_rule.state_of(self, here, before, marks[1])
 
-    def gradients(self, i: int, marks: Any, here: Any, state: Any) -> Any:
-        of_source, of_start = chain_rule.through_op(self, here, self.before(i, marks[0]), marks[1], state)
+    def gradients(self, i: int, marks: Any, before: Any, here: Any, state: Any) -> Any:
+        of_source, of_start = chain_rule.through_op(self, here, before, marks[1], state)
         if self.of_starts is not None and marks[0] and not marks[1]:
             self.of_starts.store(self.lines.load(i), of_start)
         return of_source
+
+
+def _before(scan: Any, position: Any) -> Any:
+    return scan.before(position[0], position[1][0])
 
 
 def _state(scan: Any, position: Any) -> Any:
@@ -167,7 +172,8 @@ def _functions(recipe: Recipe, values: Values, settings: Settings) -> tuple[Any,
 
 
 def _together(parts: Sequence[Range], size: int) -> Range:
-    return ranges.zipped(parts) if parts else ranges.repeated(Captured(Tuple(()), []), size)
+    """With none, it is a tuple of a flag that nothing reads, because an element cannot be an empty tuple."""
+    return ranges.zipped(parts or [ranges.repeated(capture(False), size)])
 
 
 def _elements(recipe: Recipe, values: Values, size: int) -> Range:
@@ -187,6 +193,14 @@ def _operands(
     return here, ranges.zipped([*sinks, ranges.discarded(size)])
 
 
+def _starts(recipe: Recipe, values: Values, start: list[Any], accumulator: Type) -> tuple[Any, Any]:
+    """Return the `start` and the `starts` of a `_Scan`."""
+    if recipe.init == "per line":
+        return NONE, kernels.results_of(recipe, values.tensors[recipe.of_init])
+    init = kernels.init_of(recipe, values, start)
+    return NONE if init is None else Captured(accumulator, encode(init, accumulator)), NONE
+
+
 def _checked(functions: Any, elements: Any) -> None:
     chain_rule.require_derivatives(functions, elements)
 
@@ -203,7 +217,7 @@ def require_derivatives(recipe: Recipe, wanted: Flags) -> None:
     """Raise CompileError now, if the backward pass would."""
     values = kernels.example_values(recipe)
     functions = node(_Functions, *_functions(recipe, values, settings_of(recipe, (), wanted)))
-    assert ranges.mapped(_elements(recipe, values, 1), closure(_checked, functions)).element
+    element_of(ranges.mapped(_elements(recipe, values, 1), closure(_checked, functions)).type)
 
 
 @functools.cache
@@ -246,22 +260,15 @@ def of_scan(recipe: Recipe, given: Flags, wanted: Flags, is_small: bool) -> Call
             is_first = Static(_first_by_fraction if is_small else _first_by_division)
             marks = tabulated(size, _marks, is_first, tuple(layout), Static(bool(recipe.init) or recipe.is_exclusive))
             lines, step = tabulated(size, _line_of, *layout[1:3]), -layout[2] if recipe.is_reversed else layout[2]
-        init: Any = kernels.init_of(recipe, values, start)
-        starts = NONE, NONE
-        if recipe.init == "per line":
-            starts = NONE, kernels.results_of(recipe, tensors[recipe.of_init])  # type: ignore[assignment]
-        elif init is not None:
-            starts = Captured(settings.accumulator, encode(init, settings.accumulator)), NONE  # type: ignore[assignment]
-        functions = _functions(recipe, values, settings)
+        functions, starts = _functions(recipe, values, settings), _starts(recipe, values, start, settings.accumulator)
         scan = node(
             _Scan, *functions, kernels.results_of(recipe, results), step, *starts, lines,
             kernels.results_of(recipe, of_starts) if of_starts else NONE, Static(recipe.is_exclusive),
         )  # fmt: skip
-        positions = ranges.zipped([ranges.counting(size), marks, here])
-        source, sink = (
-            ranges.mapped(positions, closure(_state, scan)),
-            guided(sink, positions, closure(_gradients, scan)),
-        )
+        before = ranges.mapped(ranges.zipped([ranges.counting(size), marks]), closure(_before, scan))
+        positions = ranges.zipped([ranges.counting(size), marks, before, here])
+        source = ranges.mapped(positions, closure(_state, scan))
+        sink = guided(sink, positions, closure(_gradients, scan))
         op = np.add if settings.is_sum else closure(_combined, node(_Functions, *functions))
         nothing = Captured(source.element, [0] * len(source.element.parts))
         if is_segmented:

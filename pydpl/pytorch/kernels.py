@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Annotated, Any
 
 import numpy as np
+import torch
 
 from ..algorithms import folds, grouping, maps, moves, ragged
 from ..policies import primitives
@@ -18,6 +19,7 @@ from ..policies.operands.capture import Captured, read_leaves
 from ..policies.operands.folds import FoldTypes, fold_types
 from ..policies.operands.ranges import Range, Snapshot
 from ..policies.operands.reading import Reading
+from .memory import read_tensor
 from .recipes import Field, Map, Recipe, Tree, Values, Zip, is_one_field, nested
 
 _ALGORITHMS: dict[str, Any] = {
@@ -31,11 +33,16 @@ _ALGORITHMS: dict[str, Any] = {
 
 def _read_list(reading: Reading, at: str, value: list[Any], name: str) -> list[Any]:
     reading.require(at, "len({0}) == {1}", len(value))
-    return read_leaves(reading, at, value)
+    return [
+        read_tensor(reading, reading.follow(at, f"{{}}[{k}]"), leaf)
+        if isinstance(leaf, torch.Tensor)
+        else read_leaves(reading, reading.follow(at, f"{{}}[{k}:{k + 1}]"), [leaf])[0]
+        for k, leaf in enumerate(value)
+    ]
 
 
 Leaves = Annotated[list[Any], _read_list]
-"""Buffers and numbers."""
+"""Tensors and numbers. A body finds buffers in place of the tensors."""
 
 
 def planned(body: Callable[..., None]) -> Callable[..., None]:

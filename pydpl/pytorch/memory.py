@@ -7,8 +7,9 @@ import numpy as np
 import torch
 
 from ..policies.interop import tensors
-from ..policies.memory.buffer import Buffer, NDArray
-from ..policies.memory.place import Place
+from ..policies.memory.buffer import Buffer, NDArray, dense_strides
+from ..policies.memory.place import HOST
+from ..policies.support import lazy
 from ..policies.support.dtypes import is_bfloat16
 from .recipes import Field
 
@@ -29,7 +30,7 @@ def torch_type(dtype: np.dtype[Any]) -> Any:
 
 
 def empty(shape: Shape, field: Field, device: Any) -> Tensor:
-    return torch.empty((*shape, *field.row), dtype=torch_type(field.dtype), device=device)
+    return torch.empty(shape + field.row, dtype=torch_type(field.dtype), device=device)
 
 
 def from_numpy(array: NDArray) -> Tensor:
@@ -42,10 +43,18 @@ def numpy_type(tensor: Tensor) -> np.dtype[Any]:
     return cast("np.dtype[Any]", tensors.numpy_type(tensor.dtype))
 
 
-def on_own_stream(tensor: Tensor, place: Place) -> Buffer:
-    """Describe a tensor for kernels on PyTorch's current stream, in whose order its memory is written and reused."""
-    dtype = numpy_type(tensor)
-    strides = tuple(map(dtype.itemsize.__mul__, tensor.stride()))
-    return Buffer(
-        tensor.data_ptr(), tuple(tensor.shape), strides, dtype, None, True, "a tensor", place, "device", "pydpl"
-    )
+def read_tensor(reading: Any, at: str, tensor: Tensor) -> Buffer:
+    """Read one for kernels that are in order with PyTorch's own work on it, and so need not wait for it or hold it."""
+    dtype, shape = numpy_type(tensor), tuple(tensor.shape)
+    place = lazy.backend("cuda").primary_place(tensor.get_device()) if tensor.is_cuda else HOST
+    strides, kind = tuple(dtype.itemsize * each for each in tensor.stride()), "device" if tensor.is_cuda else "host"
+    like = Buffer(tensor.data_ptr(), shape, strides, dtype, None, True, "a tensor", place, kind, "pydpl")
+    if not reading.is_transcribed:
+        return like
+    reading.require(at, "{0}.dtype is {1} and {0}.is_contiguous() is {2}", tensor.dtype, tensor.is_contiguous())
+    shape = reading._sizes(f"{at}.shape", shape)
+    if tensor.is_contiguous():
+        strides = dense_strides(shape, dtype.itemsize)
+    else:
+        strides = reading._strides(f"{at}.stride()", like, shape, dtype.itemsize)
+    return reading._like(like, reading.follow(at, "{}.data_ptr()"), shape, strides, "(None)", None)

@@ -13,6 +13,7 @@ import numpy as np
 
 from ..policies.compiler.types import Scalar, Tuple, Type
 from ..policies.operands.capture import Captured
+from ..policies.support.dtypes import kind_of
 from ..policies.support.integers import integers
 
 TENSOR, INTEGER, REAL, RANGE, CONSTANT = "tensor", "integer", "real", "range", "constant"
@@ -52,7 +53,7 @@ class Field(NamedTuple):
 
     @property
     def is_inexact(self) -> bool:
-        return Scalar(self.dtype.name).kind in "fc"
+        return kind_of(self.dtype) in "fc"
 
 
 class Zip(NamedTuple):
@@ -93,9 +94,12 @@ def nested(element: Any, fields: Iterator[Any]) -> Any:
     return next(fields) if is_one_field(element) else tuple(nested(item, fields) for item in element.items)
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Recipe:
-    """The tensors are the captured ones, then the source's, then any indices or offsets, then those of `init`."""
+    """The tensors are the captured ones, then the source's, then any indices or offsets, then those of `init`.
+
+    Those that are run come from `interned`, so that equal ones are one object.
+    """
 
     algorithm: str
     policy: Any
@@ -113,6 +117,17 @@ class Recipe:
     is_exclusive: bool = False
     result: Any = None
     """The type of its elements."""
+
+    @functools.cached_property
+    def name(self) -> str:
+        """It is the same in every process, because PyTorch keeps compiled graphs on disk."""
+        name = f"{self.algorithm} {hashlib.sha256(repr(self).encode()).hexdigest()[:16]}"
+        while _by_name.setdefault(name, self) is not self:  # Two policies or classes may look alike.
+            name += "+"
+        return name
+
+    def changed(self, **changes: Any) -> "Recipe":
+        return interned(*({each.name: getattr(self, each.name) for each in _FIELDS} | changes).values())
 
     @functools.cached_property
     def inputs(self) -> list[Field]:
@@ -149,16 +164,9 @@ class Recipe:
         return shape
 
 
+_FIELDS = dataclasses.fields(Recipe)
 _by_name: dict[str, Recipe] = {}
-
-
-@functools.cache
-def name_of(recipe: Recipe) -> str:
-    """It is the same in every process, because PyTorch keeps compiled graphs on disk."""
-    name = f"{recipe.algorithm} {hashlib.sha256(repr(recipe).encode()).hexdigest()[:16]}"
-    while _by_name.setdefault(name, recipe) != recipe:  # Two policies or classes may look alike.
-        name += "+"
-    return name
+interned = functools.cache(Recipe)
 
 
 def recipe_named(name: str) -> Recipe:

@@ -1,7 +1,5 @@
 """What is refused so that no gradient is dropped, and what no graph can hold."""
 
-from typing import Any
-
 import torch
 
 from ..policies.calls.dispatch import Algorithm, Arguments
@@ -9,7 +7,6 @@ from ..policies.interop import tensors
 from ..policies.operands.arguments import read_function
 from ..policies.operands.capture import walk
 from ..policies.operands.reading import Reading
-from ..policies.support.errors import GradientError
 from .memory import Tensor
 from .sources import tensors_in
 
@@ -41,10 +38,10 @@ def require_waiting(algorithm: str, tensor: Tensor, advice: str) -> None:
         raise RuntimeError(f"The length of {algorithm}'s result is not known to a graph that PyTorch makes. {advice}")
 
 
-def require_no_values(algorithm: Algorithm, arguments: Arguments, met: Any) -> None:
+def require_no_values(algorithm: Algorithm, arguments: Arguments, tensor: Tensor, label: str) -> None:
     """Raise unless an algorithm that has no gradient can run without dropping one."""
     name = algorithm.body.__name__.lstrip("_")
-    if not isinstance(met, GradientError):
+    if tensors.is_in_graph(tensor):
         raise RuntimeError(
             f"PyTorch cannot trace or capture {name}, as it can maps, reductions and scans. Call it outside the graph."
         )
@@ -56,7 +53,7 @@ def require_no_values(algorithm: Algorithm, arguments: Arguments, met: Any) -> N
         )
     if name not in _GIVING_POSITIONS or "weights" in needing:
         raise TypeError(
-            f"{met.label} requires gradients, and {name} has none. Find positions, as with argsort or indices_if, and "
+            f"{label} requires gradients, and {name} has none. Find positions, as with argsort or indices_if, and "
             f"gather the values, {_WAY_OUT}."
         )
     for parameter, argument in arguments.items():  # They are read here, while grad mode still refuses their captures.

@@ -7,11 +7,14 @@ import torch
 
 from ..policies.compiler.ir import code_of_machine
 from ..policies.interop.foreign import as_buffer
+from ..policies.memory.place import HOST
 from ..policies.operands.reading import Stored
 from ..policies.support import lazy
 from . import kernels
 from .memory import Tensor, empty
 from .recipes import Recipe, Values
+
+_streams = lazy.LazyModule(f"{__package__}.streams")
 
 
 class _Start(list[Any]):
@@ -22,8 +25,10 @@ class _Start(list[Any]):
 
 def start_of(recipe: Recipe, values: Values) -> list[Any]:
     """Return the parts of an `init` that is one element in tensors. On a GPU that waits for nothing."""
+    if recipe.init != "tensors":
+        return []
     parts, machines = _Start(), iter(recipe.result.parts)
-    for tensor in values.tensors[recipe.of_init] if recipe.init == "tensors" else ():
+    for tensor in values.tensors[recipe.of_init]:
         flat = (torch.view_as_real(tensor) if tensor.is_complex() else tensor).reshape(-1).contiguous()
         flat = flat.float() if flat.is_floating_point() and flat.itemsize == 2 else flat
         if recipe.policy is None:
@@ -38,13 +43,15 @@ def start_of(recipe: Recipe, values: Values) -> list[Any]:
 def launch(kernel: Callable[..., None], recipe: Recipe, *lists: Sequence[Any]) -> None:
     """Call a kernel with lists of tensors or of numbers. The first has tensors."""
     if recipe.policy is None:
-        return lazy.imported(f"{__package__}.streams").launch(kernel, lists)
-    with torch.no_grad():
-        described = [
-            [as_buffer(each, "a tensor") if isinstance(each, torch.Tensor) else each for each in items]
-            for items in lists
-        ]
-    kernel(recipe.policy, *described)
+        return _streams.launch(kernel, lists)
+    if recipe.policy._queue.place is not HOST or not lists[0][0].is_cpu:
+        with torch.no_grad():
+            lists = tuple([[_with_its_stream(each) for each in items] for items in lists])
+    kernel(recipe.policy, *lists)
+
+
+def _with_its_stream(leaf: Any) -> Any:
+    return as_buffer(leaf, "a tensor") if isinstance(leaf, torch.Tensor) else leaf
 
 
 def new_results(recipe: Recipe, values: Values) -> list[Tensor]:

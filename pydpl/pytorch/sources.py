@@ -145,6 +145,8 @@ class Sources(Collector):
 
     def _together(self, operands: Sequence[Any], label: str, names: Any = None) -> Source:
         parts = [self.source(each, label) for each in operands]
+        if all(part.kind == "array" and part.shape == parts[0].shape for part in parts):
+            return zipped(parts, parts[0].shape, "array", names)
         shaped = [part for part in parts if part.kind != "flat"] or parts
         shape = shaped[0].shape
         sizes_agree = all(math.prod(part.shape) == math.prod(shape) for part in parts)

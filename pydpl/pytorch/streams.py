@@ -23,10 +23,14 @@ from ..policies.backends.cuda.stream import BYTES_BEFORE_SLOTS, CudaStream
 from ..policies.calls.policy import Policy
 from ..policies.interop import tensors
 from ..policies.memory.buffer import Buffer
-from .memory import on_own_stream
 
 _BYTE = np.dtype(np.uint8)
 _MOST_ERRORS = 64
+_current_handle = tensors.stream_finder("torch")
+
+
+def _is_captured(handle: int) -> bool:
+    return handle > LEGACY_STREAM and tensors.is_capturing()
 
 
 class _Unwaited:
@@ -74,7 +78,7 @@ def _unwaited(place: CudaPlace) -> _Unwaited:
 
 class _Stream(CudaStream):
     def scratch(self, nbytes: int) -> Buffer:
-        memory = torch.empty(nbytes, dtype=torch.uint8, device=self.place.name)
+        memory = torch.empty(nbytes, dtype=torch.uint8, device=self.place.ordinal)
         return Buffer(memory.data_ptr(), (nbytes,), (1,), _BYTE, memory, place=self.place, kind="device")
 
     def _new_slots(self, nbytes: int) -> Any:
@@ -87,8 +91,8 @@ class _Stream(CudaStream):
         self._slots = slots
         return slots
 
-    def enqueue(self, work: Any, state: tuple[Any, ...], is_captured: bool) -> None:
-        unwaited = _unwaited(self.place)
+    def enqueue(self, work: Any, state: tuple[Any, ...]) -> None:
+        unwaited, is_captured = _unwaited(self.place), _is_captured(self._number)
         if not is_captured and not self._is_free_for(work, state):
             self.wait_for_turn(work, state)
         with self.lock:
@@ -118,7 +122,7 @@ class _Policy(Policy):
     _stream: _Stream
 
     def _run(self, work: Any, state: tuple[Any, ...]) -> None:
-        self._stream.within(self._stream.enqueue, work, state, tensors.is_capturing())
+        self._stream.within(self._stream.enqueue, work, state)
 
     def _call_frozen(self, *arguments: Any) -> Any:
         if tensors.is_capturing():
@@ -147,10 +151,9 @@ def _relaxed(api: Any) -> Iterator[None]:
 
 def launch(kernel: Callable[..., None], lists: Sequence[Sequence[Any]]) -> None:
     ordinal = lists[0][0].get_device()
-    policy = _policy_on(ordinal, tensors.stream_finder("torch")(ordinal))
-    place: Any = policy._queue.place
-    described = [
-        [on_own_stream(each, place) if isinstance(each, torch.Tensor) else each for each in items] for items in lists
-    ]
-    with _relaxed(place.api) if tensors.is_capturing() else contextlib.nullcontext():
-        kernel(policy, *described)
+    handle = _current_handle(ordinal)
+    policy = _policy_on(ordinal, handle)
+    if not _is_captured(handle):
+        return kernel(policy, *lists)
+    with _relaxed(policy._stream.place.api):
+        kernel(policy, *lists)
