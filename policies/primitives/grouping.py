@@ -9,10 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from ..compiler import machine
 from ..compiler.types import BOOL, INT64, Node, Scalar, Tuple
 from ..execution.executor import Executor
 from ..operands import ranges
-from ..operands.closures import closure, node
+from ..operands.capture import capture
+from ..operands.closures import closure, node, tabulated
 from ..operands.order import by_first_field, make_order, precedes
 from ..operands.ranges import Range
 from ..support.sizes import between, divide_up, possibly, surely
@@ -28,6 +30,7 @@ _FEWEST_ON_A_CPU, _FEWEST_ON_A_GPU = 1 << 13, 1 << 22
 """Fewer keys than this are sorted sooner than they are surveyed."""
 _SPANS_ON_A_GPU = (1 << 7, 1 << 20)
 _SLOT_BITS, _MOST_IN_A_TABLE = 17, 1 << 15
+_SAMPLED_ONE_IN, _FEWEST_TO_A_KEY = 32, 10
 _SHORTEST_CHUNK, _MOST_CHUNKS = 1 << 18, 32
 
 
@@ -127,10 +130,21 @@ def _sorted(policy: Executor, entries: tuple[Range, Range], order: Any) -> tuple
     return keys, values
 
 
+def _sampled(keys: Any, stride: int, i: Any) -> Any:
+    return keys.load(i * stride + machine.remainder(np.int64(key_codes.hash_of(i) >> 1), stride))
+
+
 def _by_hashing(policy: Executor, entries: tuple[Range, Range], folding: Folding) -> tuple[Range, Range]:
     """Return entries with the same fold for each key, and as few as tables that fit the cache can make them."""
-    chunks = 1 if policy._queue.folds_in_order else divide_up(entries[0].size, _SHORTEST_CHUNK)
-    shorter = _condensed(policy, entries, folding, min(chunks, _MOST_CHUNKS))
+    size, count = entries[0].size, min(_MOST_IN_A_TABLE, entries[0].size // _SAMPLED_ONE_IN)
+    sample = tabulated(count, _sampled, entries[0], size // count), ranges.repeated(capture(False), count)
+    found = _condensed(policy, sample, Folding(policy, BOOL, max), 1)
+    repeats = count - found[0].size if found else 0
+    if 2 * repeats * size < _FEWEST_TO_A_KEY * count**2:
+        return entries  # Among d distinct keys, a sample of s has about s * s / 2d repeats.
+    chunks = 1 if policy._queue.folds_in_order else divide_up(size, _SHORTEST_CHUNK)
+    may_fit = 3 * (count - repeats) < 2 * _MOST_IN_A_TABLE
+    shorter = may_fit and _condensed(policy, entries, folding, min(chunks, _MOST_CHUNKS))
     if chunks == 1:
         return shorter or entries
     if shorter:

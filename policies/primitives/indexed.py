@@ -33,6 +33,7 @@ _MOST_FOR_A_THREAD, _FEWEST_THREADS = 512, 2048
 _PADDING = 128
 """Keeps two threads' tables out of each other's cache lines."""
 _MOST_MOVED_PARTS = 4
+_TURN = 1 << 16
 _CELLS_AT_ONCE = 2048
 
 
@@ -51,7 +52,7 @@ class Division(NamedTuple):
 class Tables(Node):
     """`source` has pairs of (index, value), and `bounds` says where each bucket starts among them.
 
-    Every cell starts as `seed` if the constant `seeded` is true, and else as not `seen`.
+    Every cell starts as `seed`. Unless the constant `seeded` is true, that means nothing until the cell is `seen`.
     """
 
     seeded: Any
@@ -85,7 +86,7 @@ class Tables(Node):
     def run(self, i: int) -> None:
         """Does all that a kernel does, for the compiler to see which arrays that touches."""
         index, value = self.load(i)
-        self.append(self.row_for(i, index)[0], self.fold.widen(value))
+        self.append(self.row_for(i, index)[0], True, self.fold.widen(value))
 
     def bucket_at(self, position: int) -> int:
         return machine.shift_right(int(self.source.load(position)[0]), self.bits)
@@ -106,33 +107,41 @@ class Tables(Node):
         if not self.seeded:
             self.seen.store(cell, bool(is_seen))
 
-    def append(self, cell: int, carry: Any) -> None:
-        if self.seeded or self.seen.load(cell):
-            self.totals.store(cell, self.fold.chain(self.totals.load(cell), carry))
-        else:
-            self.put(cell, True, carry)
+    def append(self, cell: int, is_seen: bool, carry: Any) -> None:
+        has_total, total = self.get(cell)
+        if self.fold.commutes:
+            # Such an operator is plain arithmetic, so nobody can tell that it saw a blank. That saves the branches.
+            longer = machine.select(has_total, self.fold.chain(total, carry), carry)
+            self.put(cell, has_total | is_seen, machine.select(is_seen, longer, total))
+        elif is_seen:
+            self.put(cell, True, self.fold.chain(total, carry) if has_total else carry)
 
     def append_row(self, target: int, source: int, count: int) -> None:
         for column in range(count):
-            is_seen, carry = self.get(source + column)
-            if is_seen:
-                self.append(target + column, carry)
+            self.append(target + column, *self.get(source + column))
 
 
-def _fold_chunk(tables: Any, chunk: int) -> None:
+def _fold_into_row(tables: Any, chunk: int, start: int, stop: int, is_new: bool) -> int:
+    """Fold the entries from `start` on that are in one bucket. Return where that ends."""
+    row, width, end = tables.row_for(chunk, tables.load(start)[0])
+    for cell in range(row, row + width * is_new):
+        tables.put(cell, False, tables.seed)
+    row -= tables.first_index(tables.bucket_at(start))
+    for i in range(start, min(stop, end)):
+        index, value = tables.load(i)
+        tables.append(row + int(index), True, tables.fold.widen(value))
+    return end
+
+
+def _fold_chunk(tables: Any, chunk: Any) -> None:
     start, stop = tables.extent_of(int(chunk))
     while start < stop:
-        row, width, end = tables.row_for(int(chunk), tables.load(start)[0])
-        for cell in range(row, row + width):
-            if tables.seeded:
-                tables.totals.store(cell, tables.seed)
-            else:
-                tables.seen.store(cell, False)
-        row -= tables.first_index(tables.bucket_at(start))
-        for i in range(start, min(stop, end)):
-            index, value = tables.load(i)
-            tables.append(row + int(index), tables.fold.widen(value))
-        start = end
+        start = _fold_into_row(tables, int(chunk), start, stop, True)
+
+
+def _fold_in_turn(tables: Any, turn: Any) -> None:
+    """One thread fills one table. It takes turns, because Ctrl-C is noticed between them."""
+    _fold_into_row(tables, 0, int(turn) * _TURN, int(turn) * _TURN + _TURN, bool(turn == 0))
 
 
 def _merge_group(tables: Any, level: int, width: int, item: int) -> None:
@@ -284,7 +293,10 @@ def fold_by_index(policy: Executor, indices: Range, values: Range, bins: int, fo
     rows = workspace.scratch(policy, carry, cells), workspace.scratch(policy, BOOL, cells * (not has_opening))
     layout = (size, bins, bits, grain, stride, NONE if shared is None else Static(shared))
     tables = node(Tables, Static(has_opening), opening, entries, folding.operator, bounds, *rows, *layout)
-    fold_chunks(policy, tables, chunks)
+    if in_order:
+        launch(policy, divide_up(size, _TURN), _fold_in_turn, tables)
+    else:
+        fold_chunks(policy, tables, chunks)
     is_merged, level = is_fine_grained(policy), 0
     while is_merged and at_most(chunks) >> (level + _FAN_BITS):
         launch(policy, (at_most(chunks) >> (level + _FAN_BITS)) * stride, _merge_group, tables, level, stride)

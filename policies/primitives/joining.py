@@ -14,7 +14,7 @@ from ..compiler.types import INT32, INT64, NONE, Static, Type
 from ..execution.executor import Executor
 from ..operands import ranges
 from ..operands.capture import Captured
-from ..operands.closures import closure, field
+from ..operands.closures import closure
 from ..operands.order import by_first_field, lower_bound, make_order, upper_bound
 from ..operands.ranges import Range
 from . import basic, key_codes, workspace
@@ -39,20 +39,39 @@ def _bucket_as(kind: Any, bucket_of: Any, entry: Any) -> Any:
     return machine.cast(bucket_of(entry[0]), kind)
 
 
-def _matches(bucket_of: Any, directory: Any, keys: Any, ascending: Any, keeps_lone: bool, key: Any) -> Any:
-    """Return where a key's partners start, or -1 if it has none, and the number of its pairs."""
+def _bucket_ends(bucket_of: Any, directory: Any, key: Any) -> Any:
     bucket = bucket_of(key)
-    start, stop = int(directory.load(bucket)), int(directory.load(bucket + 1))
-    if keys is not None:
-        start = lower_bound(keys, start, stop, ascending, key)
-        stop = upper_bound(keys, start, stop, ascending, key)
-    found = machine.select(start < stop, (start, stop - start), (-1, int(keeps_lone)))
-    return machine.cast(found[0], directory.load(0)), machine.cast(found[1], directory.load(0))
+    return directory.load(bucket), directory.load(bucket + 1)
+
+
+def _narrowed(keys: Any, last: int, key: Any, ends: Any) -> Any:
+    """Most buckets hold few keys. With no branch on those, a processor overlaps the loads of many."""
+    start, stop = ends
+    one, other = keys.load(min(int(start), last)), keys.load(min(int(start) + 1, last))
+    first, second = (start < stop) & key_codes.are_equal(one, key), (start + 1 < stop) & key_codes.are_equal(other, key)
+    return start + ~first, start + ~first + first + second
+
+
+def _bisected(keys: Any, ascending: Any, key: Any, ends: Any) -> Any:
+    start = lower_bound(keys, int(ends[0]), int(ends[1]), ascending, key)
+    stop = upper_bound(keys, start, int(ends[1]), ascending, key)
+    return machine.cast(start, ends[0]), machine.cast(stop, ends[0])
+
+
+def _partners(keys: Any, last: int, ascending: Any, is_hashed: bool, entry: Any) -> Any:
+    key, ends = entry
+    if is_hashed and ends[1] - ends[0] <= 2:
+        return _narrowed(keys, last, key, ends)
+    return _bisected(keys, ascending, key, ends)
+
+
+def _count_of_pairs(fewest: int, ends: Any) -> Any:
+    return np.maximum(ends[1] - ends[0], fewest)
 
 
 def _pair(positions: Any, match: Any, j: Any) -> Any:
-    i, start = match
-    return i, np.int64(-1) if start < 0 else np.int64(positions.load(start + j))
+    i, (start, stop) = match
+    return i, np.int64(positions.load(start + j)) if start < stop else np.int64(-1)
 
 
 def _sorted_copy(policy: Executor, entries: Range, key: Type, position: Type, order: Captured) -> tuple[Range, Range]:
@@ -69,16 +88,17 @@ def _buckets(policy: Executor, left: Range, right: Range) -> tuple[Captured, int
         codes = key_codes.survey(policy, right)
         if codes.span <= _CODES_TO_A_KEY * right.size + _FEW_CODES:
             return closure(key_codes.code_or, codes.span, codes.scales), codes.span + 1, True
-    bits = right.size.bit_length()
+    bits = right.size.bit_length() + 1
     return closure(_hashed, 64 - bits), 1 << bits, False
 
 
 def joined(policy: Executor, left: Range, right: Range, keeps_lone: bool) -> Expansion:
     """Return the pairs, to be stored. With `keeps_lone`, a left key with no partner is paired with -1."""
     policy._refuse_planning()
-    right, key = workspace.within_reach(policy, right.flat()), ranges.stored_type(right.element)
+    left, right = (workspace.within_reach(policy, each.flat()) for each in (left, right))
+    key = ranges.stored_type(right.element)
     bucket_of, count, is_exact = _buckets(policy, left, right)
-    number, narrow = INT32 if right.size < 2**31 else INT64, unsigned_for(count)
+    number, narrow = INT32 if right.size < 2**31 - 1 else INT64, unsigned_for(count)
     positions, ascending = basic.converted(ranges.counting(right.size), number), make_order()
     keys: Any = NONE
     if is_exact:
@@ -97,7 +117,9 @@ def joined(policy: Executor, left: Range, right: Range, keeps_lone: bool) -> Exp
     histogram(policy, basic.converted(ranges.mapped(right, bucket_of), INT64), None, starts)
     offsets_in_place(policy, starts, right.size)
     directory = workspace.scratch_copy(policy, basic.converted(starts, number))
-    probe = closure(_matches, bucket_of, directory, keys, ascending, keeps_lone)
-    matches = workspace.scratch_copy(policy, ranges.mapped(left.flat(), probe))
-    source = ranges.zipped([ranges.counting(left.size), ranges.mapped(matches, field(0))])
-    return Expansion(policy, source, ranges.mapped(matches, field(1)), closure(_pair, positions))
+    matches = workspace.scratch_copy(policy, ranges.mapped(left, closure(_bucket_ends, bucket_of, directory)))
+    if not is_exact:
+        search = closure(_partners, keys, right.size - 1, ascending, Static(count > 1))
+        basic.for_each(policy, ranges.mapped(ranges.zipped([left, matches]), search), matches)
+    counts = ranges.mapped(matches, closure(_count_of_pairs, int(keeps_lone)))
+    return Expansion(policy, ranges.zipped([ranges.counting(left.size), matches]), counts, closure(_pair, positions))

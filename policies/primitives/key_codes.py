@@ -140,11 +140,25 @@ class Codes(NamedTuple):
         return ranges.mapped(codes, closure(_key_of, self.scales, Static(self.key)))
 
 
+def _extremes_of(policy: Executor, keys: Range) -> Captured:
+    extremes = ranges.mapped(keys, closure(_extremes))
+    widening = Folding(policy, extremes.element, closure(_wider)).commuting()
+    return Captured(extremes.element, list(basic.fold(policy, extremes, widening)))
+
+
+def varying_bits(policy: Executor, keys: Range) -> list[tuple[int, int, int]]:
+    """Wait for each field's least `scalar_bits`, the low bits that all keys share, and the bits above those."""
+    words, fields = _extremes_of(policy, keys).leaves, []
+    for least, greatest, in_any, in_all in zip(*[iter(words)] * 4, strict=True):
+        varying = in_any ^ in_all
+        shift = max((varying & -varying).bit_length() - 1, 0)
+        fields.append((least, shift, (greatest - least >> shift).bit_length()))
+    return fields
+
+
 def survey(policy: Executor, keys: Range) -> Codes:
     """Find the codes of whole keys, in one pass. Low bits that all keys share, as multiples of 2^32 do, take none."""
-    extremes = ranges.mapped(keys, closure(_extremes))
-    found = basic.fold(policy, extremes, Folding(policy, extremes.element, closure(_wider)).commuting())
-    scales = Tuple((Tuple((UINT64,) * 3),) * (len(found) // 4))
-    worked_out = tabulated(1, _scales, Captured(extremes.element, list(found)))
+    extremes = _extremes_of(policy, keys)
+    scales, worked_out = Tuple((Tuple((UINT64,) * 3),) * (len(extremes.leaves) // 4)), tabulated(1, _scales, extremes)
     span, *parts = basic.fold(policy, worked_out, Folding(policy, Tuple((INT64, scales)), max))
     return Codes(between(span, 1, TOO_WIDE), Captured(scales, parts), ranges.stored_type(keys.element))

@@ -278,11 +278,23 @@ def sort(policy: Executor, data: Range, order: Captured) -> None:
     check_order(policy, data, order)
 
 
+def _in_one_pass(policy: Executor, source: Range, sink: Range, order: Captured) -> bool:
+    """Keys of one byte need no copy. Return whether they were such."""
+    is_plain = workspace.is_plain(source.type) and workspace.is_local(policy, source) and not may_write(order.type)
+    if not is_plain or bytes_to_sort_by(source, order) != 1:
+        return False
+    source = workspace.within_reach(policy, source.flat(), sink)
+    radix_passes(policy, source, order, 1).steps[0](source, sink.flat(), 1)
+    return True
+
+
 @replaceable
 def sort_into(policy: Executor, source: Range, sink: Range, order: Captured) -> None:
     """Store any input, sorted, in any output."""
     element = ranges.stored_type(source.element)
     is_direct = workspace.is_local(policy, sink) and workspace.is_plain(sink.type) and sink.element is element
+    if is_direct and policy._planner is None and _in_one_pass(policy, source, sink, order):
+        return
     local = sink.flat() if is_direct else workspace.scratch(policy, element, source.size)
     basic.copy(policy, source, local)
     sort(policy, local, order)

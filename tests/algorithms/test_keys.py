@@ -188,3 +188,14 @@ def test_tables_give_back_keys_of_any_type():
     for keys in (pairs.view(np.ndarray).astype(pairs.dtype.descr), times[integers(n, 3)], awkward(n, "f4")):
         _, firsts, counts = np.unique(keys, return_index=True, return_counts=True)
         check(dpl.reduce_by_key(dpl.par, keys, np.ones(n, int)), (keys[firsts], counts))
+
+
+def test_sorted_copies_by_keys_of_several_columns():
+    n = 20_000
+    columns = integers(n, 9) - 4, awkward(n, "f8"), integers(n, 3) << 40
+    check(dpl.argsort(dpl.par, columns), np.lexsort(columns[::-1]))
+    falling = dpl.argsort(dpl.par, columns, reverse=True)
+    check(falling, n - 1 - np.lexsort([each[::-1] for each in columns[::-1]])[::-1])
+    few_ties = integers(n, n // 3) << 40, integers(n, 2**62)
+    check(dpl.argsort(dpl.par, few_ties), np.lexsort(few_ties[::-1]))
+    check(dpl.argsort(dpl.par, (columns[0] * 0,) * 3), np.arange(n))

@@ -1,14 +1,14 @@
 """The host's own derived primitives. The generic merge, radix passes and histogram already suit a CPU.
 
-Where equal elements are identical, stability means nothing, so plain numbers go to quicksort.py. Short rows of
-anything else go to row_sorting.py.
+Where equal elements are identical, stability means nothing, so plain numbers go to quicksort.py. Sorted copies
+of anything else go to packed_sorting.py, and short rows to row_sorting.py.
 """
 
 from typing import Any
 
 import numpy as np
 
-from ...compiler.types import NONE, Instance, Stream
+from ...compiler.types import NONE, Instance, Scalar, Stream
 from ...execution.executor import Executor
 from ...memory import ordering
 from ...memory.buffer import NDArray
@@ -25,18 +25,28 @@ from ...primitives.single_pass import first_true, partition, select
 from ...primitives.sorting import is_in_order
 from ...support.sizes import divide_up, surely
 from ...support.threads import run_chunks
-from . import quicksort
+from . import packed_sorting, quicksort
 from .queue import host_queue
 from .row_folds import run_sweep
 from .row_sorting import sort_by_packed_keys
 
-__all__ = ["first_true", "partition", "place_nth", "run_sweep", "select", "sort", "sort_rows", "sort_short_segments"]
+__all__ = [
+    "first_true",
+    "partition",
+    "place_nth",
+    "run_sweep",
+    "select",
+    "sort",
+    "sort_into",
+    "sort_rows",
+    "sort_short_segments",
+]
 
 _ONE_THREAD = Executor(host_queue("unseq", None))
 _WORTH_A_CALL = 256
 """The average length of segment at which a call of NumPy for each pays off."""
 _WORTH_A_KERNEL = 1 << 14
-_SHORTEST_TO_PACK = 8
+_SHORTEST_TO_PACK, _FEWEST_TO_PACK = 8, 1 << 12
 _BATCH = 1 << 18
 """The elements of short rows or segments that a thread takes at once."""
 
@@ -53,10 +63,16 @@ def _has_peculiar(policy: Executor, data: Range) -> bool:
     )
 
 
+def _are_own_keys(data: Range, order: Captured) -> bool:
+    """Whether they are real numbers or times, in their own order or its reverse."""
+    assert isinstance(order.type, Instance)
+    is_real = isinstance(data.element, Scalar) and data.element.kind != "c"
+    return is_real and order.type.cls is Order and order.type.items[:2] == (NONE, NONE)
+
+
 def _are_numbers(data: Range, order: Captured) -> bool:
     """Whether they are numbers that NumPy sorts with SIMD, in their own order or its reverse."""
-    assert isinstance(order.type, Instance)
-    if order.type.cls is not Order or order.type.items[:2] != (NONE, NONE) or not isinstance(data.type, Stream):
+    if not _are_own_keys(data, order) or not isinstance(data.type, Stream):
         return False
     (buffer,) = data.leaves
     dtype = buffer.dtype
@@ -113,6 +129,16 @@ def sort(policy: Executor, data: Range, order: Captured) -> Any:
         starts, stops = np.array(extents).T
         quicksort.sort_pieces(policy, numbers, starts, stops, _descends(order))
     return None
+
+
+def sort_into(policy: Executor, source: Range, sink: Range, order: Captured) -> Any:
+    is_stored = source.element is ranges.stored_type(source.element)
+    if surely(source.size < _FEWEST_TO_PACK) or not is_stored or _are_own_keys(source, order):
+        return NotImplemented
+    if not packed_sorting.suits(source, order):
+        return NotImplemented
+    policy._refuse_planning()
+    return packed_sorting.sort_into(policy, source, sink, order)
 
 
 def sort_rows(policy: Executor, data: Range, length: int, order: Captured) -> Any:
