@@ -8,6 +8,8 @@ import numpy as np
 from .types import AWARE, NAIVE
 
 CLASSES = (datetime.date, datetime.timedelta)
+NOT_A_TIME = np.datetime64("NaT", "Y")
+"""In the coarsest unit, so that it takes the unit of whatever it meets."""
 _SECOND, _MICROSECOND = datetime.timedelta(seconds=1), datetime.timedelta(microseconds=1)
 
 
@@ -20,7 +22,7 @@ class Time(NamedTuple):
 
 def in_numpy(time: Any) -> Time:
     if time != time:  # pandas' NaT has no unit of its own, and goes with any zone.
-        return Time(np.datetime64("NaT"), "")
+        return Time(NOT_A_TIME, "")
     offset = time.utcoffset() if isinstance(time, datetime.datetime) else None
     zone = NAIVE if offset is None else AWARE
     if hasattr(time, "asm8"):  # pandas has nanoseconds.

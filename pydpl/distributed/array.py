@@ -1,5 +1,6 @@
 """`dpl.DistributedArray`."""
 
+import contextvars
 import math
 import operator
 from collections.abc import Iterator, Sequence
@@ -28,6 +29,10 @@ if TYPE_CHECKING:
     from .policy import TeamPolicy
 
 _Key = tuple[Any, ...]
+noted_packings: contextvars.ContextVar[list[tuple[Buffer, Buffer]] | None] = contextvars.ContextVar(
+    "packings", default=None
+)
+"""Where `ravel` lists the copies that it makes, during a call whose outputs are put back only afterwards."""
 
 
 class DistributedArray(HostCopies):
@@ -136,8 +141,12 @@ class DistributedArray(HostCopies):
         """Return the elements along one axis: a view if their layout allows, and otherwise a copy. Nothing is sent."""
         if self.ndim == 1:
             return self
-        spread = self._spread().flat()
-        return of_spread(packed(spread) if len(spread.shape) > 1 else spread)
+        if len((spread := self._spread().flat()).shape) == 1:
+            return of_spread(spread)
+        copy = packed(spread)
+        if (packings := noted_packings.get()) is not None:
+            packings += zip(spread.held(), copy.held(), strict=True)
+        return of_spread(copy)
 
     def _view(self, key: Any) -> tuple["DistributedArray", bool]:
         """Return a view, and whether the key took a single row, whose axis the view has kept."""

@@ -15,6 +15,7 @@ from ..policies.memory.copies import deliver, snapshot
 from ..policies.operands.ranges import Range
 from ..policies.operands.slots import Slot
 from ..policies.primitives.restoring import finish
+from .array import noted_packings
 from .moving import collected, cut_like
 from .operands import Arguments, changed, ranges_among, snapshots_in, streamed_spreads
 from .spread import Spread
@@ -67,7 +68,11 @@ def run_collected(
                 each.home = None
         return argument
 
-    result = function(policy, **{name: whole(name, argument) for name, argument in arguments.items()})
+    token = noted_packings.set(packings := list[tuple[Buffer, Buffer]]())
+    try:
+        result = function(policy, **{name: whole(name, argument) for name, argument in arguments.items()})
+    finally:
+        noted_packings.reset(token)
     if outputs:
         team = outputs[0][1].team
 
@@ -79,5 +84,7 @@ def run_collected(
                 deliver(copy, plain)
 
         finish(team.policy(), put_all_back)
+        for pair in packings:  # The filled part of an output with several strides is a copy.
+            deliver(*pair)
     is_new = all(arguments.get(name) is None for name in written)
     return _distributed(result, home) if home is not None and is_new else result

@@ -58,7 +58,8 @@ def check_flat_calls_on_grids(cut):
         same(mapped, a // 10)
         same(dpl.inclusive_scan(team, x[:, 1:], reverse=True), np.cumsum(a[:, 1:].ravel()[::-1])[::-1])
         same(dpl.copy_if(team, x, is_odd), a[a % 2 == 1])
-        same(dpl.remove_if(team, cut(a), is_odd), a[a % 2 == 0])
+        for key in np.s_[:, (slice(None), slice(1, None))]:
+            same(dpl.remove_if(team, cut(a)[key], is_odd), a[key][a[key] % 2 == 0])
         same(dpl.transform(team, cut(np.arange(len(a))), lambda i, x=x: x[i, 1]), a[:, 1])
         dpl.copy(team, cut(a[:, 1:].ravel()), out=x[:, :-1])
         same(x, np.c_[a[:, 1:], a[:, -1:]])
@@ -80,8 +81,8 @@ def check_stencils(cut):
     for _ in range(2):
         a[1:-1, 1:-1] = a[:-2, 1:-1] + 2 * a[2:, 1:-1] + 3 * a[1:-1, :-2] + 4 * a[1:-1, 2:]
     same(u, a)
-    assert dpl.transform_reduce(team, views.stencil(v, 1), cross) == np.sum(
-        dpl.transform(team, views.stencil(v, 1), cross)
+    assert dpl.transform_reduce(team, views.stencil(v[:, 1:], 1), cross) == np.sum(
+        dpl.transform(dpl.seq, views.stencil(np.asarray(v)[:, 1:], 1), cross)
     )
 
 

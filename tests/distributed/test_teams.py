@@ -22,6 +22,7 @@ HOSTS = [dpl.par, dpl.seq, dpl.par.with_threads(2), dpl.unseq]
 COLLECTING = {
     "gather_and_scatter": "scatter",
     "sorted_ranges": "lower_bound upper_bound binary_search",
+    "flat_calls_on_grids": "remove_if",
     "lines": "sorted",
     "views_and_iterators": "copy",
     "plain_and_distributed_together": "reduce sort inclusive_scan copy",

@@ -41,7 +41,7 @@ OVERFLOWS = {
     "constant": lambda p: dpl.count_if(p, DAYS, lambda t: t < np.datetime64("9999-01-01", "ns")),
     "init": lambda p: dpl.reduce(p, DAYS, min, init=LAST),
     "fill": lambda p: dpl.fill(p, DAYS.copy(), np.datetime64("9999")),
-    "list": lambda p: dpl.copy(p, [LAST, DAYS[0] + 1]),
+    "list": lambda p: dpl.copy(p, [LAST, DAYS[0] + np.timedelta64(1, "ns")]),
     "asarray": lambda p: dpl.asarray([LAST], p, dtype="M8[ns]"),
     "merge": lambda p: dpl.merge(p, DAYS, [LAST]),
 }
