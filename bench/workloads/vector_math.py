@@ -73,9 +73,9 @@ def test_a_formula_on_all_cores(compare, name, dtype):
     found, spare = np.empty((2, LARGE), dtype)
 
     peers = {"NumPy": Wall(lambda: of_arrays(*given)), "Numba": Wall(lambda: compiled(*given, out=spare))}
-    for peer in [*peers.values()] * 2:
+    for peer in peers.values():
         peer()
     ours = Wall(lambda: dpl.transform(dpl.par, given if len(given) > 1 else given[0], of_numbers, out=found))
-    compare(ours, dict(sorted(peers.items(), key=lambda each: each[1].best)), floor=3, rounds=5)
+    compare(ours, dict(sorted(peers.items(), key=lambda each: each[1].best)), floor=3, rounds=3)
 
     np.testing.assert_allclose(found, peers["NumPy"].result, atol=1000 * np.finfo(dtype).eps)

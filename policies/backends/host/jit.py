@@ -65,7 +65,10 @@ def target() -> tuple[Any, ...]:
 
 def _new_machine() -> Any:
     _, processor, features = target()
-    return _llvm().Target.from_default_triple().create_target_machine(processor, features, opt=2, jit=True)
+    family = _llvm().Target.from_default_triple()
+    # By default a JIT's code loads a 64-bit address for every constant, which slows vector math by up to a third.
+    model = {"codemodel": "small", "reloc": "pic"} if family.name == "x86-64" else {}
+    return family.create_target_machine(processor, features, opt=2, jit=True, **model)
 
 
 _machine = functools.cache(_new_machine)

@@ -1,7 +1,7 @@
 """Puts a kernel's object file in executable memory, without LLVM, which takes longer to import than all of pydpl.
 
-It knows only what LLVM's JIT makes of a kernel on x86-64: constant sections that refer to each other, and to the C
-library, by absolute 64-bit addresses. Any other file is left to LLVM.
+It knows only what LLVM's JIT makes of a kernel on x86-64: constant sections that refer to each other, and call the C
+library. Any other file is left to LLVM.
 """
 
 import ctypes
@@ -12,7 +12,8 @@ from typing import NamedTuple
 _X86_64_OBJECT = b"\x7fELF\x02\x01", b"\x01\x00\x3e\x00"
 _SYMBOL_TABLE, _RELOCATIONS, _CONSTANTS = 2, 4, 1
 _WRITABLE, _LOADED = 1, 2
-_ABSOLUTE_64 = 1
+_ABSOLUTE_64, _RELATIVE_32, _CALL_32 = 1, 2, 4
+_JUMP_TO_NEXT_WORD = b"\xff\x25\x00\x00\x00\x00"
 _libc = ctypes.CDLL(None)
 
 
@@ -35,6 +36,7 @@ class _ObjectFile:
         if (code[:6], code[16:20]) != _X86_64_OBJECT:
             raise _BeyondError
         self.code = code
+        self.jumps: dict[tuple[str, int, int], int] = {}
         first, count = struct.unpack_from("<Q12xH", code, 40)
         self.sections = [_Section(*each) for each in struct.iter_unpack("<4xIQ8xQQIIQ8x", code[first:][: 64 * count])]
         table = next(each for each in self.sections if each.kind == _SYMBOL_TABLE)
@@ -57,16 +59,26 @@ class _ObjectFile:
                 image += bytes(-len(image) % max(1, section.alignment))
                 starts[number] = len(image)
                 image += self.contents(section)
+        # The C library may be further away than a call can reach, so calls go by way of these jumps.
+        for symbol in self.symbols:
+            if symbol[0] and not symbol[1]:
+                self.jumps[symbol] = len(image)
+                image += _JUMP_TO_NEXT_WORD + struct.pack("<Q", _address_of(symbol, starts, 0))
         return image, starts
 
     def relocate(self, image: bytearray, starts: dict[int, int], base: int) -> None:
         for section in self.sections:
             if section.kind == _RELOCATIONS and section.info in starts:
-                for offset, kind, symbol, addend in struct.iter_unpack("<QIIq", self.contents(section)):
-                    if kind != _ABSOLUTE_64:
+                for offset, kind, number, addend in struct.iter_unpack("<QIIq", self.contents(section)):
+                    symbol, at = self.symbols[number], starts[section.info] + offset
+                    if kind == _ABSOLUTE_64:
+                        struct.pack_into("<Q", image, at, _address_of(symbol, starts, base) + addend)
+                    elif kind == _CALL_32 and symbol in self.jumps:
+                        struct.pack_into("<i", image, at, self.jumps[symbol] + addend - at)
+                    elif kind in (_RELATIVE_32, _CALL_32) and symbol[1] in starts:
+                        struct.pack_into("<i", image, at, _address_of(symbol, starts, 0) + addend - at)
+                    else:
                         raise _BeyondError
-                    address = _address_of(self.symbols[symbol], starts, base) + addend
-                    struct.pack_into("<Q", image, starts[section.info] + offset, address)
 
 
 def _address_of(symbol: tuple[str, int, int], starts: dict[int, int], base: int) -> int:

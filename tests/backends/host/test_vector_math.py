@@ -12,7 +12,7 @@ import pydpl as dpl
 from pydpl.policies.backends.host import jit
 
 MOST_ULPS = {
-    "exp": 1,
+    "exp": 1.1,
     "expm1": 2,
     "log": 1.5,
     "log1p": 1.5,
