@@ -182,7 +182,7 @@ def _of_integers(items: Sequence[Any], label: str) -> NDArray:
 def _of_times(items: Sequence[Any], label: str, dtype: Any) -> NDArray:
     _zone_of_list(items, label)
     are_spans = any(isinstance(leaf, datetime.timedelta | np.timedelta64) for leaf in _leaves(items))
-    items = _in_numpy(items, label, np.timedelta64("NaT") if are_spans else np.datetime64("NaT"))
+    items = _in_numpy(items, label, np.timedelta64("NaT", "W") if are_spans else python_times.NOT_A_TIME)
     by_unit: dict[Any, list[Any]] = {}
     for leaf in _leaves(items):
         by_unit.setdefault(getattr(leaf, "dtype", np.dtype(object)), []).append(leaf)
