@@ -4,7 +4,6 @@ Each member finds the distinct indices outside its own part, asks their owners, 
 read its own part where it is, and look any other index up among the ghosts.
 """
 
-import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -21,7 +20,7 @@ from ..policies.operands.order import lower_bound, make_order
 from ..policies.operands.ranges import Range
 from ..policies.primitives import workspace
 from .team import Piece, Team
-from .transport import Move
+from .transport import Move, moves_of
 
 
 class WithGhosts(Node):
@@ -80,11 +79,6 @@ def _distinct_distant(policy: Executor, key_type: Type, indices: Sequence[Range]
     return _selected(policy, key_type, [tabulated(keys.size, _if_first, keys)])
 
 
-def _moves(sender: int, source: Range | None, receiver: int, target: Range | None) -> list[Move]:
-    pairs = itertools.zip_longest(*(() if end is None else end.leaves for end in (source, target)))
-    return [Move(sender, origin, receiver, sink) for origin, sink in pairs]
-
-
 def tables_with_ghosts(
     team: Team, element: Type, owners: Sequence[Piece], held: Mapping[int, Range], wanted: Mapping[int, list[Range]]
 ) -> dict[int, Captured]:
@@ -119,7 +113,7 @@ def tables_with_ghosts(
     ghosts = {member: workspace.scratch(team.local(member), stored, each.size) for member, each in keys.items()}
     outward, homeward = list[Move](), list[Move]()
     for member, k, part in requests:
-        outward += _moves(
+        outward += moves_of(
             member, keys[member][part] if member in keys else None, owners[k].member, inboxes.get((member, k))
         )
     team.transport.move(outward)
@@ -131,7 +125,7 @@ def tables_with_ghosts(
 
     answers = team.each([owners[k] for _, k, _ in requests], answer)
     for number, (member, k, part) in enumerate(requests):
-        homeward += _moves(
+        homeward += moves_of(
             owners[k].member, answers.get(number), member, ghosts[member][part] if member in keys else None
         )
     team.transport.move(homeward)

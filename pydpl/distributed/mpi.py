@@ -10,10 +10,11 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
+import numpy as np
 from mpi4py import MPI
 
 from ..policies.memory import ordering
-from ..policies.memory.buffer import Buffer
+from ..policies.memory.buffer import Buffer, NDArray
 from ..policies.memory.copies import deliver
 from ..policies.memory.place import HOST, Place
 from ..policies.memory.pool import allocate
@@ -205,6 +206,14 @@ class MpiTransport(Transport):
         if nbytes and self.size > 1:
             self._record("host", nbytes, began, "every rank", step)
         return shared
+
+    def summed(self, step: str, tables: Sequence[NDArray]) -> NDArray:
+        length = max(self._call.round(step, len(tables[0]) if tables else 0))
+        own, total, began = sum(tables, np.zeros(length, np.int64)), np.empty(length, np.int64), time.perf_counter()
+        requests = Requests([(self._comm.Iallreduce, own, total)])
+        self._call.round(step, None, requests.wait)
+        self._record("host", total.nbytes, began, "every rank", step)
+        return total
 
     def move(self, moves: Sequence[Move], step: str = "an exchange") -> None:
         super().move(moves)

@@ -1,15 +1,19 @@
 """How a team's members talk. Every process runs the same control flow, and does the work of its own members."""
 
 import ctypes
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
 
 from ..policies.calls.policy import seq
 from ..policies.execution.stream import Stream
 from ..policies.memory import ordering
-from ..policies.memory.buffer import Buffer
+from ..policies.memory.buffer import Buffer, NDArray
 from ..policies.memory.copies import deliver
 from ..policies.memory.place import HOST
+from ..policies.operands.ranges import Range
 from ..policies.primitives import restoring
 
 T = TypeVar("T")
@@ -26,6 +30,12 @@ class Move(NamedTuple):
 
     def backwards(self) -> "Move":
         return Move(self.receiver, self.target, self.sender, self.source)
+
+
+def moves_of(sender: int, source: Range | None, receiver: int, target: Range | None) -> list[Move]:
+    """Return a move for each field of some scratch memory."""
+    pairs = itertools.zip_longest(*(() if end is None else end.leaves for end in (source, target)))
+    return [Move(sender, origin, receiver, sink) for origin, sink in pairs]
 
 
 class Transport:
@@ -63,6 +73,10 @@ class Transport:
     def share(self, step: str, values: dict[Any, T], nbytes: int = 0) -> dict[Any, T]:
         """Return the small values of all processes, once all have reached `step`. `nbytes` is for the trace."""
         return values
+
+    def summed(self, step: str, tables: Sequence[NDArray]) -> NDArray:
+        """Return the sum of all processes' int64 tables, which have one length. A process may have none."""
+        return np.sum(tables, axis=0)  # type: ignore[no-any-return]
 
     def move(self, moves: Sequence[Move], step: str = "an exchange") -> None:
         """Make the moves. Every process lists at least those that it takes part in, in one order."""

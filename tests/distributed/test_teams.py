@@ -13,8 +13,9 @@ from team_checks import FLAT_CHECKS, ON_DEVICES, Cutter, same
 
 import pydpl as dpl
 from pydpl.distributed import calls
-from pydpl.distributed.algorithms import ordering
+from pydpl.distributed.algorithms import ordering, splitters
 from pydpl.policies.backends.host.queue import HostQueue
+from pydpl.policies.memory import pool
 
 CHECKS = FLAT_CHECKS | GRID_CHECKS
 HOSTS = [dpl.par, dpl.seq, dpl.par.with_threads(2), dpl.unseq]
@@ -110,6 +111,42 @@ def test_sort_is_balanced_whatever_the_duplicates(distinct, monkeypatch):
     dpl.sort(team, x)
     same(x, np.sort(a))
     assert max(lengths) <= 1.1 * 10_000
+
+
+@pytest.mark.parametrize("kind", ["equal", "random", "descending"])
+def test_a_large_team_finds_its_splitters_in_rounds_of_few_samples(kind, monkeypatch):
+    team, n = dpl.distributed_policy([dpl.par] * 24), 48_000
+    a = {"equal": np.zeros(n, int), "random": np.random.default_rng(0).permutation(n), "descending": -np.arange(n)}[
+        kind
+    ]
+    x, lengths, sort = dpl.asarray(a, team), [], ordering.primitives.sort
+    monkeypatch.setattr(splitters, "FEWEST_SAMPLES", 1)
+    monkeypatch.setattr(
+        ordering.primitives, "sort", lambda p, run, order: (lengths.append(run.size), sort(p, run, order))
+    )
+    dpl.sort(team, x)
+    same(x, np.sort(a))
+    assert max(lengths[:24] + lengths[-24:]) <= 1.07 * 2000
+    assert 1 <= len(samples := lengths[24:-24]) <= 3 and max(samples) <= 32 * 24
+
+
+@pytest.mark.parametrize("distinct", [1, 10**9])
+def test_no_member_holds_much_more_than_its_share(distinct, monkeypatch):
+    team, a = dpl.distributed_policy([dpl.par] * 8), np.sort(np.random.default_rng(0).integers(distinct, size=8000))
+    x, apart, lengths, allocate = dpl.asarray(a, team), dpl.asarray(a + 10**9, team), [], pool.new_host_array
+    zeros, offsets = dpl.zeros(8000, int, team), dpl.asarray([0, 1, 7990, 8000], team)
+    monkeypatch.setattr(
+        pool, "new_host_array", lambda shape, dtype: (lengths.append(shape[0]), allocate(shape, dtype))[1]
+    )
+    monkeypatch.setattr(splitters, "FEWEST_SAMPLES", 1)
+    dpl.merge(team, x, apart)
+    dpl.set_intersection(team, x, x)
+    dpl.segmented_reduce(team, x, offsets, init=5)
+    dpl.segmented_sort(team, x, offsets)
+    dpl.join(team, x, apart, how="left")
+    dpl.window_reduce(team, x, 5000)
+    dpl.gather(team, x, zeros)
+    assert 1000 <= max(lengths) <= 2200
 
 
 def test_segments_run_at_once(monkeypatch):

@@ -1,23 +1,17 @@
 """Sorts, all by one stable sample sort.
 
-Each segment is sorted, and sampled at a common stride. Splitters are ranked by (key, segment, position), which tells
-all elements apart, so that any number of equal keys divides evenly and stays in order. A bucket then misses its
-segment's size by at most one stride for each segment, and a last copy moves that difference to the neighbours.
+Each segment is sorted, and cut into a stretch for each bucket (splitters.py). Each member sorts the bucket that it is
+sent, which misses its segment's size by a little, and a last copy moves that difference to the neighbours.
 Nothing is written before that copy, and it is taken to its end, so a failure leaves the input as it was or sorted.
 """
 
-from collections.abc import Mapping, Sequence
 from typing import Any
-
-import numpy as np
 
 from ...algorithms.operands import Operand, in_place, new_like, not_negative, position_in, same_length, stored
 from ...policies import primitives
 from ...policies.calls import results
-from ...policies.calls.policy import unseq
 from ...policies.compiler.types import INT64, Type
 from ...policies.execution.executor import Executor
-from ...policies.memory.buffer import NDArray
 from ...policies.operands import ranges
 from ...policies.operands.capture import Captured
 from ...policies.operands.closures import field
@@ -27,30 +21,9 @@ from ...policies.primitives import workspace
 from ...policies.primitives.restoring import put_back
 from ..cutting import segments_of
 from ..placement import brought, joined, local_policy
-from ..team import Piece, team_of
-from .sampling import bounds_in, columns_of, exchanged, table_of
-
-_STRIDES_IN_ERROR = 16
-"""Sampling aims to keep a bucket within this fraction of its size."""
-_MOST_SAMPLES = 1 << 20
-
-
-def _splitters(
-    policy: Executor, element: Type, pieces: Sequence[Piece], runs: Mapping[int, Range], order: Captured
-) -> tuple[Range, NDArray, NDArray]:
-    """Return the element at which each bucket but the first starts, with the piece and position that it came from."""
-    team, size = team_of(policy), pieces[-1].stop
-    stride = max(1, size // min(_STRIDES_IN_ERROR * len(pieces) ** 2, _MOST_SAMPLES))
-    drawn = team.each(pieces, lambda k: columns_of(local_policy(policy, pieces[k]), runs[k][::stride]))
-    nbytes = sum(column.nbytes for columns in drawn.values() for column in columns) // max(1, len(drawn))
-    samples = team.shared("the samples", drawn, nbytes)
-    columns = [np.concatenate(column) for column in zip(*samples, strict=True)]
-    origins = np.concatenate([np.full(len(each[0]), k) for k, each in enumerate(samples)])
-    positions = np.concatenate([np.arange(len(each[0])) * stride for each in samples])
-    ranked = np.arange(len(origins))
-    primitives.sort(unseq, ranges.zipped([table_of(element, columns), ranges.as_output(ranked)]), by_first_field(order))
-    chosen = [piece.start * len(ranked) // size for piece in pieces[1:]]
-    return table_of(element, [column[chosen] for column in columns]), origins[ranked[chosen]], positions[ranked[chosen]]
+from ..team import team_of
+from .sampling import exchanged
+from .splitters import cuts_of
 
 
 def sorted_scratch(policy: Executor, source: Range, order: Captured) -> Range:
@@ -68,16 +41,8 @@ def sorted_scratch(policy: Executor, source: Range, order: Captured) -> Range:
     )
     buckets = pieces
     if len(pieces) > 1:
-        splitters, origins, positions = _splitters(policy, element, pieces, runs, order)
-
-        def cuts(k: int) -> list[int]:
-            low, high = bounds_in(local_policy(policy, pieces[k]), runs[k], splitters, order)
-            inner = np.where(origins == k, positions, np.where(origins < k, low, high))
-            # They ascend already, unless the comparison is inconsistent. Even then no element may be lost.
-            return [0, *np.maximum.accumulate(inner).tolist(), pieces[k].size]
-
-        owners = [piece.member for piece in pieces]
-        buckets, received = exchanged(policy, element, pieces, runs, team.each(pieces, cuts), owners)
+        owners, cuts = [piece.member for piece in pieces], cuts_of(policy, element, pieces, runs, order)
+        buckets, received = exchanged(policy, element, pieces, runs, cuts, owners)
         runs.clear()
         runs = team.each(buckets, lambda k: sort_run(k, received[k]))
     return joined(policy, element, [(bucket.member, bucket.size, runs.get(k)) for k, bucket in enumerate(buckets)])

@@ -1,7 +1,7 @@
 """Cuts sorted runs at chosen elements, and sends each stretch to the member that is to have it."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,9 +16,10 @@ from ...policies.operands.closures import closure
 from ...policies.operands.order import lower_bound, upper_bound
 from ...policies.operands.ranges import Range
 from ...policies.primitives import workspace
-from ..cutting import segments_of
-from ..placement import brought, joined
+from ..cutting import one_each, segments_of
+from ..placement import brought
 from ..team import Piece, team_of
+from ..transport import moves_of
 
 
 def columns_of(policy: Executor, source: Range) -> list[NDArray]:
@@ -54,15 +55,31 @@ def exchanged(
 
     Return the receivers' buckets, as pieces laid end to end, and the contents of those in this process.
     """
-    everyones = team_of(policy).shared("the cuts", cuts, 8 * len(receivers))
-    parts, buckets, start = [], [], 0
-    for j, receiver in enumerate(receivers):
-        stretches = [(k, own[j], own[j + 1]) for k, own in enumerate(everyones) if own[j] < own[j + 1]]
-        parts += [
-            (pieces[k].member, high - low, runs[k][low:high] if k in runs else None) for k, low, high in stretches
-        ]
-        buckets.append(Piece(receiver, start, start := start + sum(high - low for _, low, high in stretches)))
-    return buckets, brought(policy, joined(policy, element, parts), buckets)
+    team = team_of(policy)
+    own = [j for j, receiver in enumerate(receivers) if receiver in team.policies]
+    # Only the pairs that this process takes part in, so that its work does not grow with the square of the team.
+    pairs = [(k, j) for k in range(len(pieces)) for j in (range(len(receivers)) if k in runs else own)]
+    sent = {k: ranges.as_input(np.diff(each).astype(np.int64)) for k, each in cuts.items()}
+    counts = {j: np.zeros(len(pieces), np.int64) for j in own}
+
+    def move(
+        source: Callable[[int, int], Range], target: Callable[[int, int], Range], chosen: list[tuple[int, int]]
+    ) -> None:
+        ends = ((k, source(k, j) if k in runs else None, j, target(k, j) if j in counts else None) for k, j in chosen)
+        team.transport.move(
+            [each for k, origin, j, sink in ends for each in moves_of(pieces[k].member, origin, receivers[j], sink)]
+        )
+
+    move(lambda k, j: sent[k].part(j, 1), lambda k, j: ranges.as_input(counts[j][k : k + 1]), pairs)
+    starts = {j: [0, *np.cumsum(each).tolist()] for j, each in counts.items()}
+    buckets = {j: workspace.scratch(team.local(receivers[j]), element, each[-1]) for j, each in starts.items()}
+    move(
+        lambda k, j: runs[k][cuts[k][j] : cuts[k][j + 1]],
+        lambda k, j: buckets[j][starts[j][k] : starts[j][k + 1]],
+        [(k, j) for k, j in pairs if (cuts[k][j] < cuts[k][j + 1] if k in runs else counts[j][k])],
+    )
+    sizes = team.shared("the buckets", {j: bucket.size for j, bucket in buckets.items()})
+    return [piece._replace(member=receivers[piece.member]) for piece in one_each(sizes)], buckets
 
 
 def first_elements(policy: Executor, source: Range, pieces: Sequence[Piece]) -> list[NDArray]:
