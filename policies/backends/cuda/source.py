@@ -18,7 +18,7 @@ from ...execution.c_entries import Entry, late_positions, prologue_in_c, routine
 from ...execution.jobs import JobInfo
 from ...operands.slots import leaves_of_field, part_offsets, slots_of, specialise
 from ...support.errors import CompileError
-from . import tuning
+from . import rounding, tuning
 from .recipes import recipe_for
 
 _MOST_ARGUMENT_BYTES = 4000
@@ -166,7 +166,7 @@ class _Generator:
             for name, entry in recipe.entries.items()
         }
         opening = routines_of(self.prologue, program)
-        source, work = render_c.Source([*routines.values(), *opening.values()], CUDA), self._work(routines)
+        source, work = rounding.Source([*routines.values(), *opening.values()], CUDA), self._work(routines)
         own_shape = recipe.shape and recipe.shape._replace(unrolls=recipe.shape.unrolls and not work.is_heavy)
         shape = own_shape or tuning.choose(self.info.primitive, limits, work)
         test = routines.get("before") or routines.get("load")
