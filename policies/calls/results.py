@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import primitives
-from ..compiler.types import Scalar, Tuple, Type
+from ..compiler.types import NONE, LongRow, Maybe, Scalar, Tuple, Type, scalars, trailing_shape
 from ..execution.executor import Executor
 from ..execution.plan import Planner
 from ..interop import tensors
@@ -16,11 +16,11 @@ from ..memory.buffer import Buffer, address_of, dense_strides
 from ..memory.copies import copied_to
 from ..memory.place import HOST, Place
 from ..memory.pool import allocate, new_host_array
-from ..operands import ranges
+from ..operands import ranges, rows
 from ..operands.forms import Outcome, after_wait, itself, stand_in_for_operand
-from ..operands.ranges import Range, original
+from ..operands.ranges import Range, Snapshot, original
 from ..support.integers import integers
-from ..support.sizes import address_in, at_most, is_late
+from ..support.sizes import address_in, at_most, is_late, surely
 from .array import Array
 
 _LABEL = "the new result"
@@ -35,15 +35,19 @@ class _New(NamedTuple):
     array: Any
     buffer: Any
     for_jax: Any = None
+    rank: int = 0
+    """Of each of its elements."""
 
 
 class Output:
     """`holder` is the caller's operand, a `_New`, or a tuple of those."""
 
-    __slots__ = ("_holder", "_is_new", "_policy", "range")
+    __slots__ = ("_has_rows", "_holder", "_is_new", "_policy", "range")
 
     def __init__(self, policy: Executor, sink: Range, holder: Any, is_new: bool = False) -> None:
         self._policy, self.range, self._holder, self._is_new = policy, sink, holder, is_new
+        self._has_rows = False
+        """Whether the caller's arrays have the axes of the elements too."""
 
     def result(self, count: int | None = None, compact: Compact | None = None) -> Any:
         """Return it to the user once it is written: whole, or its first `count` elements."""
@@ -51,6 +55,8 @@ class Output:
             count = self.range.size if count is None and is_late(self.range.size) else count
             return self._new_result(self._holder, count, compact)
         given, stand_in = original(self._holder), None
+        if self._has_rows and count is not None:
+            return after_wait(_leading_rows, given, count)
         if self._policy._planner is None:
             return given if count is None else leading(given, count)
         stand_in = _first_of(stand_in_for_operand(self._holder), count)
@@ -65,11 +71,11 @@ class Output:
             result = after_wait(_filled, result, count, compact, policy)
         if new.for_jax is not None:
             return after_wait(tensors.as_jax, result, new.for_jax)
-        return (
-            result
-            if planner is None
-            else Outcome(itself, (result,), _first_of(stand_in_for_operand(new.buffer), count))
-        )
+        if planner is None:
+            return result
+        whole = stand_in_for_operand(new.buffer)
+        part = whole.sliced(integers(count)) if new.rank and count is not None else _first_of(whole, count)
+        return Outcome(itself, (result,), part)
 
 
 def _first_of(stand_in: Any, count: int | None) -> Any:
@@ -109,16 +115,37 @@ def leading(operand: Any, count: int) -> Any:
     return user_array(buffer)[:count]
 
 
+def _leading_rows(operand: Any, count: int) -> Any:
+    return tuple(_leading_rows(each, count) for each in operand) if isinstance(operand, tuple) else operand[:count]
+
+
 def wrong_length(held: int, needed: int, advice: str = "an array of that length") -> ValueError:
     return ValueError(f"`out` holds {held} elements, but the result has {needed}. Pass {advice}, or leave `out` out.")
 
 
-def given_output(policy: Executor, out: Any, size: int | None) -> Output:
-    """With no `size`, any length will do."""
-    sink = ranges.as_output(out)
+def _may_have_rows(out: Any, size: int | None) -> bool:
+    """Spares most calls the work of finding their elements' type."""
+    inside = ranges.contents_of(out)
+    if isinstance(inside, tuple):
+        return any(_may_have_rows(each, size) for each in inside)
+    return isinstance(inside, Buffer) and (len(inside.shape) > 1 or (size is not None and surely(size == 1)))
+
+
+def given_output(policy: Executor, out: Any, size: int | None, elements: Range | Type | None = None) -> Output:
+    """With no `size`, any length will do. If the `elements` are arrays, the last axes of `out` are theirs."""
+    element: Type = NONE
+    if elements is not None and _may_have_rows(out, size):
+        element = elements.element if isinstance(elements, Range) else elements
+        element = element.items[0] if isinstance(element, Maybe) else element
+    has_rows = rows.has_arrays(element)
+    sink = ranges.as_output(
+        Snapshot(None, ranges.class_of(out), rows.holding(out, element, "`out`")) if has_rows else out
+    )
     if size is not None:
         primitives.require(policy, sink.size == size, wrong_length, sink.size, size)
-    return Output(policy, sink, out)
+    output = Output(policy, sink, out)
+    output._has_rows = has_rows
+    return output
 
 
 def home_of(inputs: Iterable[Range], captured: Iterable[Any] = ()) -> Buffer | None:
@@ -134,8 +161,15 @@ def new_output(policy: Executor, element: Type, shape: tuple[int, ...], home: Bu
         parts = [new_output(policy, item, shape, home) for item in element.items]
         sink = ranges.zipped([part.range for part in parts], element.names)
         return Output(policy, sink, tuple(part._holder for part in parts), True)
+    home = home or memory_of(policy._queue.place)
+    if trailing := trailing_shape(element):
+        number = element.element if isinstance(element, LongRow) else next(scalars(element))
+        whole = new_array(policy, number.dtype, (*shape, *trailing), home)
+        return Output(
+            policy, rows.of_range(whole.range, len(trailing), _LABEL), whole._holder._replace(rank=len(trailing)), True
+        )
     dtype = element.dtype if isinstance(element, Scalar) else element.record.newbyteorder("=")  # type: ignore[attr-defined]
-    return new_array(policy, dtype, shape, home or memory_of(policy._queue.place))
+    return new_array(policy, dtype, shape, home)
 
 
 def memory_of(place: Place, kind: str = "device") -> Buffer:

@@ -32,7 +32,7 @@ def update(builder: Builder, operation: str, array: Value, subscript: Value, *va
         convert_for_store(builder, value, _operand_type(scalar, operation), any_integer=True) for value in values
     ]
     builder.routine.reads.update(element.type.slots)
-    builder.routine.writes.update(element.type.slots)
+    builder.note_written(element.type.slots)
     if scalar.kind == "c":
         if fetch or operation != "add" or not dtype.isnative:
             raise RefusalError(f"the only atomic operation on {scalar} is `add`, in native byte order")

@@ -2,19 +2,21 @@
 
 import inspect
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..support.caches import remembered
 from . import bounds
 from .bounds import Bounds
 from .code import Location
 from .diagnostics import Failure
 from .ir import Constant, Instruction, Operand, Routine, Value, Variable, size_of
-from .types import NEVER, POINTER, Composite, Static, Tuple, Type
+from .types import NEVER, POINTER, Composite, Fixed, Static, Tuple, Type
 
 if TYPE_CHECKING:
+    from .heap import Heap
     from .program import Program
 
 _COMPARISONS = {"eq": operator.eq, "ne": operator.ne, "lt": operator.lt, "le": operator.le}
@@ -61,6 +63,18 @@ def tuple_of(items: Sequence[Value]) -> Value:
     return compose(Tuple(()), items)
 
 
+@remembered
+def _has_fixed(kind: Type) -> bool:
+    return isinstance(kind, Fixed) or (isinstance(kind, Composite) and any(map(_has_fixed, kind.items)))
+
+
+def resolved(value: Value) -> Value:
+    """Return a value with each `Fixed` in it replaced by its constant."""
+    if not _has_fixed(value.type):
+        return value
+    return value.type.value if isinstance(value.type, Fixed) else compose(value.type, list(map(resolved, value.items)))
+
+
 def zero_of(wanted: Type) -> Value:
     return Value(wanted, tuple(constant(machine, 0) for machine in wanted.parts))
 
@@ -74,6 +88,10 @@ class Builder:
         """The user's line on whose behalf code is being emitted."""
         self.is_exact = False
         """Whether Python's integers follow Python here. In pydpl's own code they are indices, and wrap unchecked."""
+        self.is_kernel = where is None
+        """Whether this is an algorithm's own code, in which an element that is an array is only a tuple."""
+        self.heap: Heap
+        """The arrays that the function has made. Kernel code makes none, and has no heap."""
         self.in_int64: set[Operand] = set()
         """The bits of the `Unchecked` integers that are in doubt unless they fit an int64."""
         self._variables = 0
@@ -128,6 +146,12 @@ class Builder:
             return other if numbers[0] == (operation == "and") else Constant("bool", numbers[0])
         return self.emit(operation, machine, *operands)
 
+    def any_of(self, conditions: Iterable[Operand]) -> Operand:
+        found: Operand = Constant("bool", False)
+        for condition in conditions:
+            found = self.compute("or", found, condition)
+        return found
+
     def negate(self, condition: Operand) -> Operand:
         return self.compute("xor", condition, Constant("bool", True))
 
@@ -168,10 +192,15 @@ class Builder:
         self.append("fail", detail=Failure(exception, arguments, self.where, keywords))
         return UnreachableError()
 
+    def note_written(self, slots: Collection[int]) -> None:
+        self.routine.writes.update(slots)
+        if not self.is_kernel:
+            self.heap.note_written(slots)
+
     def invoke(self, callee: Routine, operands: Sequence[Operand]) -> Value:
         routine = self.routine
         routine.reads |= callee.reads
-        routine.writes |= callee.writes
+        self.note_written(callee.writes)
         routine.can_fail |= callee.can_fail
         routine.loops |= callee.loops
         parts = [self.variable(part.machine) if isinstance(part, Variable) else part for part in callee.result.parts]

@@ -1,6 +1,5 @@
 """Calls of the functions of Python, `math`, `operator` and NumPy."""
 
-import builtins
 import functools
 import inspect
 from collections.abc import Callable
@@ -8,11 +7,24 @@ from typing import Any
 
 import numpy as np
 
-from . import foreign_calls, library, machine, messages, objects, time_units, ufuncs
-from .builder import Builder, compose, index, tuple_of
-from .constants import is_supported, literal
-from .conversion import as_index, convert, narrowed, present, truth
-from .diagnostics import RefusalError
+from . import (
+    array_calls,
+    arrays,
+    classes,
+    foreign_calls,
+    iteration,
+    library,
+    machine,
+    mappings,
+    messages,
+    objects,
+    time_units,
+    ufuncs,
+)
+from .builder import Builder, Intrinsic, compose, tuple_of
+from .constants import evaluated, literal, named_type
+from .conversion import as_index, convert, narrowed
+from .diagnostics import RefusalError, exception_named
 from .ir import Value
 from .promotion import HALVES, NoCommonTypeError, promote, smallest_float
 from .types import (
@@ -24,12 +36,10 @@ from .types import (
     PY_FLOAT,
     PY_INT,
     PY_UINT,
-    Array,
     Builtin,
     Huge,
-    Instance,
+    Maybe,
     Namespace,
-    Progression,
     Scalar,
     Slice,
     Static,
@@ -159,51 +169,6 @@ def _pow(builder: Builder, base: Value, exp: Value, mod: Value | None = None) ->
     return builder.call(library.magnitudes.modular_power, *(_int(builder, each) for each in operands))
 
 
-def _items(builder: Builder, name: str, sequence: Value) -> list[Value]:
-    sequence = present(builder, sequence)
-    if not isinstance(sequence.type, Tuple):
-        raise RefusalError(f"`{name}` takes a tuple here, not {sequence.type}")
-    return sequence.items
-
-
-def _extreme(comparison: str) -> Lowering:
-    def lower(builder: Builder, first: Value, /, *others: Value, key: Value | None = None) -> Value:
-        def rank(item: Value) -> Value:
-            return item if key is None or key.type is NONE else builder.call(key, item)
-
-        if not others and isinstance(first.type, Array | Instance | Progression):
-            beats = Value(Builtin(f"operator.{comparison}"))
-            return builder.call(library.sequences.extreme, beats, objects.items_of(first), key or Value(NONE))
-        if not others and not _items(builder, "min/max", first):
-            raise builder.fail("ValueError", ("min() or max() of an empty sequence",))
-        best, *rest = (first, *others) if others else _items(builder, "min/max", first)
-        for item in rest:
-            wins = objects.operate(builder, comparison, rank(item), rank(best))
-            best = builder.call(library.sequences.choose, wins, item, best)
-        return best
-
-    return lower
-
-
-def _total(operator_name: str, first: int) -> Lowering:
-    def lower(builder: Builder, items: Value, /, start: Value | None = None) -> Value:
-        start = literal(first) if start is None else start
-        if not isinstance(items.type, Tuple):
-            return builder.call(library.sequences.fold, Value(Builtin(f"operator.{operator_name}")), items, start)
-        return functools.reduce(functools.partial(objects.operate, builder, operator_name), items.items, start)
-
-    return lower
-
-
-def _quantifier(builder: Builder, name: str, items: Value) -> Value:
-    if not isinstance(items.type, Tuple):
-        found = builder.call(library.sequences.has_truth, items, literal(name == "any"))
-        return found if name == "any" else objects.operate(builder, "not_", found)
-    truths = [truth(builder, item) for item in _items(builder, name, items)]
-    combine = functools.partial(builder.compute, "and" if name == "all" else "or")
-    return objects.python_bool(functools.reduce(combine, truths, literal(name == "all").parts[0]))
-
-
 def _complex(builder: Builder, real: Value, imag: Value | None = None) -> Value:
     if imag is None:
         return convert(builder, real, PY_COMPLEX)
@@ -244,75 +209,26 @@ def _clip(builder: Builder, a: Value, /, *limits: Value, **named: Value) -> Valu
     return builder.call(library.sequences.clip, a, *(ends.get(end, Value(NONE)) for end in ("min", "max")))
 
 
-def _reversed(builder: Builder, sequence: Value, /) -> Value:
-    if isinstance(sequence.type, Tuple):
-        return tuple_of(sequence.items[::-1])
-    if isinstance(sequence.type, Array):
-        return objects.subscript(builder, sequence, literal(slice(None, None, -1)))
-    if sequence.type is not PROGRESSION:
-        raise RefusalError(f"`reversed` takes an array, a range or a tuple, not {sequence.type}")
-    start, step, count = sequence.parts
-    last = builder.compute("add", start, builder.compute("mul", step, builder.compute("sub", count, index(1))))
-    return Value(sequence.type, (last, builder.compute("neg", step), count))
-
-
-def _enumerate(builder: Builder, items: Value, start: Value = literal(0)) -> Value:  # noqa: B008
-    if not isinstance(items.type, Tuple):
-        stop = objects.operate(builder, "add", start, objects.length(builder, items))
-        return _zip(builder, objects.make_range(builder, start, stop), items)
-    numbered = enumerate(_items(builder, "enumerate", items))
-    return tuple_of([tuple_of([objects.operate(builder, "add", start, literal(n)), item]) for n, item in numbered])
-
-
-def _zip(builder: Builder, *sequences: Value, strict: Value | None = None) -> Value:
-    if len(sequences) == 2 and not all(isinstance(each.type, Tuple) for each in sequences):
-        if strict is not None and strict.known:
-            same = builder.compute("eq", *(objects.length(builder, each).parts[0] for each in sequences))
-            builder.require(same, "ValueError", "zip() arguments differ in length")
-        return compose(library.sequences.Zip.of(), list(map(objects.items_of, sequences)))
-    rows = [_items(builder, "zip", sequence) for sequence in sequences]
-    if strict is not None and strict.known and len({len(row) for row in rows}) > 1:
-        raise builder.fail("ValueError", ("zip() arguments differ in length",))
-    return tuple_of([tuple_of(row) for row in zip(*rows, strict=False)])
-
-
 def _slice(builder: Builder, *bounds: Value) -> Value:
     return compose(Slice(()), [Value(NONE), *bounds] if len(bounds) == 1 else bounds)
 
 
-def _named_type(dtype: Value) -> Scalar:
-    """Return the type that a NumPy function would take this argument for."""
-    named = dtype.type.name if isinstance(dtype.type, Builtin) else objects.static_value(dtype, "a dtype")
-    if isinstance(named, Scalar):
-        return named
-    if not is_supported(found := _evaluated(np.dtype, named)):
-        raise RefusalError(f"kernels cannot use the dtype {found}")
-    return scalar_type(found)
-
-
 def _limits(builder: Builder, name: str, dtype: Value) -> Value:
-    limits = _evaluated(getattr(np, name), _named_type(dtype).dtype)
+    limits = evaluated(getattr(np, name), named_type(dtype).dtype)
     names = tuple(each for each in _LIMITS if hasattr(limits, each))
     return compose(Namespace((), names, f"np.{name}"), [literal(getattr(limits, each)) for each in names])
 
 
 def _float(builder: Builder, x: Value = literal(0.0), /) -> Value:  # noqa: B008
     if messages.is_text(x):
-        return literal(_evaluated(float, x.type.value))
+        return literal(evaluated(float, x.type.value))
     return convert(builder, ufuncs.numbers(builder, "float", [ufuncs.huge_as_float(x)])[0], PY_FLOAT)
 
 
 def _ord(builder: Builder, character: Value, /) -> Value:
     if isinstance(character.type, Tuple) and character.type.items == (PY_INT,):
         return character.items[0]  # A constant of `bytes` is a tuple here.
-    return literal(_evaluated(ord, objects.static_value(character, "the argument of `ord`")))
-
-
-def _replace(builder: Builder, original: Value, /, **changes: Value) -> Value:
-    names = original.type.names
-    if unknown := sorted(set(changes) - set(names)):
-        raise RefusalError(f"this named tuple has no field `{unknown[0]}`")
-    return compose(original.type, [changes.get(*field) for field in zip(names, original.items, strict=True)])
+    return literal(evaluated(ord, objects.static_value(character, "the argument of `ord`")))
 
 
 def _get(builder: Builder, paths: Value, element: Value, /) -> Value:
@@ -323,7 +239,7 @@ def _get(builder: Builder, paths: Value, element: Value, /) -> Value:
 
 
 def _view(builder: Builder, value: Value, dtype: Value, /) -> Value:
-    target, value = _named_type(dtype), narrowed(builder, value)
+    target, value = named_type(dtype), narrowed(builder, value)
     if not {value.type.kind, target.kind} <= set("iufmM") or value.type in HALVES or target in HALVES:
         raise RefusalError(f"viewing {value.type} as {target} is not supported")
     if value.type.dtype.itemsize != target.dtype.itemsize:
@@ -384,7 +300,10 @@ def _part(builder: Builder, name: str, value: Value) -> Value:
 
 
 _CALLS: dict[str, Lowering] = {
+    **array_calls.CALLS,
     **foreign_calls.CALLS,
+    **iteration.CALLS,
+    **mappings.CALLS,
     **{f"np.{name}": _with_arity(name, 1, ufuncs.ufunc) for name in ufuncs.UNARY},
     **{f"np.{name}": _with_arity(name, 2, ufuncs.ufunc) for name in ufuncs.BINARY},
     **{f"math.{name}": _with_arity(to, 1 + (to in ufuncs.BINARY), _math) for name, to in _UFUNC_OF_MATH.items()},
@@ -402,48 +321,44 @@ _CALLS: dict[str, Lowering] = {
     **{f"cmath.{name}": _with_arity(name, 1, _cmath) for name in _CMATH},
     **{
         f"operator.{name}": _with_arity(name, 1 if name in _UNARY_OPERATORS else 2, objects.operate)
-        for name in (*objects.UFUNC_OF_OPERATOR, "not_", "truth", "getitem", "contains", "is_", "is_not")
-    },
-    **{
-        f"operator.i{name.rstrip('_')}": _with_arity(name, 2, objects.operate)
-        for name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "lshift", "rshift", "and_", "or_", "xor")
+        for name in (
+            *objects.UFUNC_OF_OPERATOR,
+            *objects.IN_PLACE,
+            "matmul",
+            "not_",
+            "truth",
+            "getitem",
+            "contains",
+            "is_",
+            "is_not",
+        )
     },
     **dict.fromkeys(("np.round", "np.around"), _round_to_digits),
     **dict.fromkeys(("divmod", "np.divmod"), _divmod),
     **dict.fromkeys(("np.angle", "cmath.phase"), _with_arity("angle", 1, _cmath)),
-    **{name: _with_arity(name, 1, _quantifier) for name in ("all", "any")},
     **{f"np.{name}": _with_arity(name, 1, _part) for name in ("real", "imag")},
     "abs": _with_arity("abs", 1, objects.operate),
     "bool": _with_arity("truth", 1, objects.operate),
     "complex": _complex,
-    "enumerate": _enumerate,
     "float": _float,
     "int": _int,
     "len": objects.length,
-    "max": _extreme("gt"),
-    "min": _extreme("lt"),
     "ord": _ord,
     "pow": _pow,
     "range": objects.make_range,
-    "reversed": _reversed,
     "round": _round,
     "slice": _slice,
     "format": messages.formatted,
     "str": messages.as_text,
     "repr": messages.represented,
     "str.format": messages.filled,
-    "tuple._replace": _replace,
+    "tuple._replace": classes.replace,
     "getter": _get,
     **{f"np.{name}": _with_arity(name, 1, _limits) for name in ("iinfo", "finfo")},
-    "sum": _total("add", 0),
-    "tuple": lambda builder, items, /: tuple_of(_items(builder, "tuple", items)),
     "type": _type,
-    "zip": _zip,
-    "math.fsum": _in_library(library.floats.fsum),
     "math.hypot": _hypot,
     "math.isclose": _in_library(library.floats.isclose),
     "math.log": _log,
-    "math.prod": _total("mul", 1),
     "np.clip": _clip,
     "np.fix": _with_arity("trunc", 1, ufuncs.ufunc),
     "np.frexp": _frexp,
@@ -452,7 +367,7 @@ _CALLS: dict[str, Lowering] = {
     "np.where": _where,
     "operator.call": lambda builder, function, /, *arguments: builder.call(function, *arguments),
     "operator.index": _index,
-    "scalar.astype": lambda builder, x, dtype, /: convert(builder, x, Scalar(_named_type(dtype).name)),
+    "scalar.astype": lambda builder, x, dtype, /: convert(builder, x, Scalar(named_type(dtype).name)),
     "scalar.bit_count": _with_arity("bit_count", 1, _integers),
     "scalar.bit_length": _with_arity("bit_length", 1, _integers),
     "scalar.is_integer": _in_library(library.floats.is_integer),
@@ -461,37 +376,52 @@ _CALLS: dict[str, Lowering] = {
 }
 
 
+_TEXT = ("str", "repr", "format", "str.format")
+_ELEMENTWISE = {name for name in _CALLS if name.startswith("np.")} - {*array_calls.CALLS, "np.iinfo", "np.finfo"}
+MAKE_ARRAYS = {*array_calls.CALLS, *mappings.CALLS, "list", "sorted"}
+
+
+def _is_for_each_element(builder: Builder, argument: Value) -> bool:
+    kind = argument.type.items[0] if isinstance(argument.type, Maybe) else argument.type
+    is_tuple = isinstance(kind, Tuple) and kind.record is None
+    return not builder.is_kernel and (is_tuple or objects.is_array(kind) or kind is PROGRESSION)
+
+
+@Intrinsic
+def _with_keywords(builder: Builder, function: Value, names: Value, *arguments: Value) -> Value:
+    split = len(arguments) - len(names.items)
+    keywords = {name.type.value: each for name, each in zip(names.items, arguments[split:], strict=True)}
+    return builder.call(function, *arguments[:split], keywords=keywords)
+
+
+def _for_each_element(builder: Builder, name: str, arguments: list[Value], keywords: dict[str, Value]) -> Value:
+    function = arrays.partial(_with_keywords, Value(Builtin(name)), literal(tuple(keywords)))
+    given = (*arguments, *keywords.values())
+    operands = [arrays.as_array(builder, each) if _is_for_each_element(builder, each) else each for each in given]
+    return arrays.elementwise(builder, function, *operands)
+
+
 def construct(builder: Builder, target: Scalar, arguments: list[Value]) -> Value:
     """Call one of NumPy's scalar types."""
     if not arguments:
         return literal(target.dtype.type())
     first, *rest = arguments
+    if not rest and _is_for_each_element(builder, first):
+        return array_calls.astype(builder, first, Value(Static(target)))
     if target.kind in "mM" and all(map(messages.is_text, rest)):
         texts = [each.type.value for each in arguments if messages.is_text(each)]
         if messages.is_text(first):
             foreign_calls.refuse_clock(*texts)
-            dtype = _evaluated(target.dtype.type, *texts).dtype
-            return literal(time_units.cast(_evaluated(target.dtype.type, texts[0]), dtype))
-        target = scalar_type(_evaluated(target.dtype.type, 0, *texts).dtype) if rest else target
+            dtype = evaluated(target.dtype.type, *texts).dtype
+            return literal(time_units.cast(evaluated(target.dtype.type, texts[0]), dtype))
+        target = scalar_type(evaluated(target.dtype.type, 0, *texts).dtype) if rest else target
     elif rest:
         raise RefusalError(f"`{target}` takes one argument")
     elif messages.is_text(first):
-        return literal(_evaluated(target.dtype.type, first.type.value))
+        return literal(evaluated(target.dtype.type, first.type.value))
     first = ufuncs.huge_as_float(first) if target.kind in "fc" else first
     (first,) = ufuncs.numbers(builder, str(target), [first])
     return first if first.type.name.startswith(f"{target.name}[") else convert(builder, first, target)
-
-
-def _evaluated(function: Callable[..., Any], *constants: Any) -> Any:
-    try:
-        return function(*constants)
-    except (TypeError, ValueError) as mismatch:
-        raise RefusalError(f"`{function.__name__}` cannot take these arguments: {mismatch}") from None
-
-
-def is_exception(name: str) -> bool:
-    cls = getattr(builtins, name, None)
-    return isinstance(cls, type) and issubclass(cls, BaseException)
 
 
 @functools.cache
@@ -503,7 +433,9 @@ def _signature(name: str) -> tuple[inspect.Signature, int]:
 
 
 def call_builtin(builder: Builder, name: str, arguments: list[Value], keywords: dict[str, Value]) -> Value:
-    if is_exception(name):
+    if name in _TEXT or exception_named(name):
+        arguments = [objects.shown(builder, each) for each in arguments]
+    if exception_named(name):
         return messages.raisable(name, arguments, keywords)
     if name not in _CALLS:
         raise RefusalError(f"`{name}` is not among the functions that a kernel can call")
@@ -513,6 +445,8 @@ def call_builtin(builder: Builder, name: str, arguments: list[Value], keywords: 
         signature.bind(builder, *arguments, **keywords)
     except TypeError as mismatch:
         raise RefusalError(f"`{name}` cannot take these arguments: {mismatch}") from None
+    if name in _ELEMENTWISE and any(_is_for_each_element(builder, each) for each in (*arguments, *keywords.values())):
+        return _for_each_element(builder, name, arguments, keywords)
     was_exact = builder.is_exact
     builder.is_exact |= name.startswith("operator.") or name in _USERS_ARITHMETIC
     try:

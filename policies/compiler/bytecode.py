@@ -30,9 +30,7 @@ class _Slot(enum.Enum):
     VALUE = "a value"
     NULL = "nothing"
     """The filler beside a callable that has no `self`."""
-    LIST = "a list (use a tuple)"
-    """Held as a tuple, because `(*a, b)` starts as a list. Any other use is refused, and so is a dict's."""
-    DICT = "a dict"
+    CURSOR = "the state of a loop"
     ASSERTION = "an assertion"
     """AssertionError, to be raised as soon as it has been called."""
 
@@ -50,10 +48,8 @@ _IGNORED = {"RESUME", "NOP", "NOT_TAKEN", "EXTENDED_ARG", "PRECALL", "KW_NAMES",
 _IGNORED |= {"SET_FUNCTION_ATTRIBUTE"}
 _CONSTRUCTS = {
     **dict.fromkeys(("DELETE_GLOBAL", "DELETE_FAST", "DELETE_SUBSCR", "DELETE_DEREF", "DELETE_ATTR"), "`del`"),
-    **dict.fromkeys(("BUILD_MAP", "BUILD_CONST_KEY_MAP", "DICT_MERGE", "DICT_UPDATE"), "a dict"),
+    "MAP_ADD": "a dict comprehension",
     "STORE_GLOBAL": "assigning to a global",
-    "STORE_ATTR": "assigning to an attribute (return the new record or tuple instead)",
-    "STORE_SLICE": "assigning to a slice",
     "IMPORT_NAME": "`import`",
     "BUILD_SET": "a set",
     "LOAD_BUILD_CLASS": "`class`",
@@ -61,10 +57,13 @@ _CONSTRUCTS = {
     "MATCH_CLASS": "a class pattern",
     "MATCH_MAPPING": "a mapping pattern",
     "MATCH_SEQUENCE": "a sequence pattern",
-    "UNPACK_EX": "a starred assignment",
 }
 _DEFAULTS, _KEYWORD_DEFAULTS, _CLOSURE = 1, 2, 8
 _SCRATCH = "$scratch"
+_INLINED_OVER_GENERATORS = (all, any, tuple, list, set)
+"""Python 3.14 has a loop of its own for a call of one of these, which it takes after a test that we make fail."""
+STEP, STATE = ".step", ".state"
+"""The hidden parameters of a generator expression. It is compiled as a loop that folds its items into a state."""
 
 
 def blocks_of(source: CodeType) -> dict[int, list[Statement]]:
@@ -81,9 +80,11 @@ class _Reader:
         self.pending: list[tuple[int, list[_Slot], int]] = [(0, [], 0)]
         self.statements: list[Statement] = []
         self.line = 0
+        self.is_generator = source.co_name == "<genexpr>"
+        self.early_end = len(self.instructions)
 
     def read(self) -> dict[int, list[Statement]]:
-        blocks: dict[int, list[Statement]] = {}
+        blocks = {self.early_end: [Statement("return", None, (STATE,), (), 0)]}
         while self.pending:
             label, self.stack, self.line = self.pending.pop()
             if label not in blocks:
@@ -116,13 +117,10 @@ class _Reader:
         self._emit(operation, f"${len(self.stack)}", operands, detail)
         self.stack.append(slot)
 
-    def _pop(self, count: int = 1, allowing: _Slot | None = None) -> list[str]:
+    def _pop(self, count: int = 1) -> list[str]:
         """Take slots off the stack, and return the names of those that are not NULL, lowest first."""
         taken = list(enumerate(self.stack))[len(self.stack) - count :]
         del self.stack[len(self.stack) - count :]
-        for _, slot in taken:
-            if slot in (_Slot.LIST, _Slot.DICT) and slot is not allowing:
-                raise _UnsupportedError(slot.value)
         return [f"${depth}" for depth, slot in taken if slot is not _Slot.NULL]
 
     def _named(self, from_top: int) -> str:
@@ -150,6 +148,7 @@ class _Reader:
             self._emit("branch", None, [condition], targets[::-1] if "FALSE" in name or "NOT" in name else targets)
         elif name == "FOR_ITER":
             cursor = self._named(1 + (self.stack[-1] is _Slot.NULL))
+            self.stack[int(cursor[1:])] = _Slot.CURSOR
             done = self._reach(self.label_at[argument], _growth(instruction))
             self._emit("iternext", _SCRATCH, [cursor])
             self._push("item", [_SCRATCH], 0)
@@ -158,7 +157,14 @@ class _Reader:
         elif name in ("RETURN_VALUE", "RETURN_CONST"):
             if name == "RETURN_CONST":
                 self._push("constant", (), argument)
-            self._emit("return", None, self._pop(), ())
+            self._emit("return", None, [STATE] if self.is_generator else self._pop(), ())
+        elif name == "RETURN_GENERATOR":
+            self._push("constant")
+        elif name == "YIELD_VALUE":
+            self._emit("yield", _SCRATCH, [STEP, STATE, *self._pop(), *self._cursors(0)])
+            self._emit("item", STATE, [_SCRATCH], 0)
+            self._push("item", [_SCRATCH], 1)
+            self._emit("branch", None, [self._named(1)], (self.early_end, self._reach(at + 1)))
         elif name == "RAISE_VARARGS":
             self._emit("raise", None, self._pop(argument)[:1], ())
         elif name == "LOAD_GLOBAL" and is_injected(argument):
@@ -166,6 +172,10 @@ class _Reader:
         else:
             return False
         return True
+
+    def _cursors(self, lowest: int) -> list[str]:
+        """Return the loops that are open, from this depth of the stack up."""
+        return [f"${depth}" for depth in range(lowest, len(self.stack)) if self.stack[depth] is _Slot.CURSOR]
 
     def _skip_explanation(self, at: int) -> None:
         """pytest rewrites `assert`, to explain a failure before raising it. Keep only the user's own message."""
@@ -183,6 +193,9 @@ class _Reader:
         """Read an instruction that moves values between the stack, variables and attributes."""
         instruction = self.instructions[at]
         name, argument = instruction.opname, instruction.argval
+        if name == "LOAD_FAST_AND_CLEAR":
+            self._push("save", [argument])
+            return True
         if moves := re.findall("(LOAD|STORE)_(?:FAST|DEREF|CLOSURE)", name):
             for move, variable in zip(moves, argument if len(moves) > 1 else [argument], strict=True):
                 (self._load if move == "LOAD" else self._store)(variable)
@@ -193,7 +206,8 @@ class _Reader:
             case "LOAD_ASSERTION_ERROR":
                 self._push("constant", (), AssertionError)
             case "LOAD_COMMON_CONSTANT":
-                self._push("constant", (), vars(opcode)["_common_constants"][instruction.arg])
+                constant = vars(opcode)["_common_constants"][instruction.arg]
+                self._push("constant", (), None if constant in _INLINED_OVER_GENERATORS else constant)
             case "LOAD_GLOBAL" | "LOAD_ATTR" | "LOAD_METHOD":
                 owner = [] if name == "LOAD_GLOBAL" else self._pop()
                 nulls = [_Slot.NULL] * (_growth(instruction) - (not owner))
@@ -225,27 +239,33 @@ class _Reader:
     def _store(self, variable: str) -> None:
         if variable in self.source.co_freevars:
             raise _UnsupportedError(f"assigning to the nonlocal `{variable}`")
-        self._emit("copy", variable, self._pop(allowing=_Slot.LIST if is_injected(variable) else None))
+        self._emit("copy", variable, self._pop())
 
     def _build(self, at: int) -> bool:
-        """Read an instruction that makes a tuple, a text, a function or a call."""
+        """Read an instruction that makes a tuple, a list, a dict, a text, a function or a call."""
         instruction = self.instructions[at]
         argument = instruction.arg or 0
         match _name_of(instruction):
             case "BUILD_TUPLE":
                 self._push("tuple", self._pop(argument))
             case "BUILD_LIST":
-                self._push("tuple", self._pop(argument), slot=_Slot.LIST)
+                self._push("display", self._pop(argument))
+            case "LIST_APPEND" if argument > 1:
+                (item,) = self._pop()
+                self._emit("append", None, [self._named(argument), item, *self._cursors(len(self.stack) - argument)])
             case "LIST_APPEND" | "LIST_EXTEND" as name:
                 if name == "LIST_APPEND":
                     self._push("tuple", self._pop())
-                self._push("concatenate", self._pop(2, _Slot.LIST), slot=_Slot.LIST)
+                self._push("extend", self._pop(2))
             case "LIST_TO_TUPLE":
-                self.stack[-1] = _Slot.VALUE
-            case "BUILD_MAP" if not argument:
-                self._push("constant", slot=_Slot.DICT)
-            case "DICT_MERGE" if self.instructions[at - 2].opname == "BUILD_MAP":
-                self._push("copy", self._pop(2, _Slot.DICT)[1:], slot=_Slot.DICT)
+                self._push("as tuple", self._pop())
+            case "BUILD_MAP":
+                self._push("dict", self._pop(2 * argument))
+            case "BUILD_CONST_KEY_MAP":
+                *values, keys = self._pop(argument + 1)
+                self._push("keyed", [keys, *values])
+            case "DICT_MERGE" | "DICT_UPDATE" as name:
+                self._push("update", self._pop(2), name == "DICT_MERGE")
             case "BUILD_SLICE":
                 self._push("slice", self._pop(argument))
             case "FORMAT_VALUE" | "FORMAT_SIMPLE" | "FORMAT_WITH_SPEC":
@@ -261,11 +281,7 @@ class _Reader:
             case "CALL" | "CALL_KW":
                 self._call(at)
             case "CALL_FUNCTION_EX":
-                has_keywords = self.stack[-1] is _Slot.DICT
-                operands = self._pop(1 - _growth(instruction), _Slot.DICT)
-                if len(operands) != 2 + has_keywords:
-                    raise _UnsupportedError("a dict")
-                self._push("apply", operands)
+                self._push("apply", self._pop(1 - _growth(instruction)))
             case _:
                 return False
         return True
@@ -307,7 +323,9 @@ class _Reader:
     def _compute(self, instruction: dis.Instruction) -> None:
         match name := _name_of(instruction):
             case "BINARY_OP":
-                self._push("operator", self._pop(2), _BINARY[instruction.argrepr.rstrip("=")])
+                operator = _BINARY[instruction.argrepr.rstrip("=")]
+                is_in_place = instruction.argrepr.endswith("=")
+                self._push("operator", self._pop(2), f"i{operator.rstrip('_')}" if is_in_place else operator)
             case "BINARY_SUBSCR" | "BINARY_SLICE":
                 if name == "BINARY_SLICE":
                     self._push("slice", self._pop(2))
@@ -320,12 +338,17 @@ class _Reader:
                 self._push("operator", self._pop(2)[::-1], "is_" if name == "IS_OP" else "contains")
                 if instruction.arg:
                     self._push("operator", self._pop(), "not_")
-            case "STORE_SUBSCR":
+            case "STORE_SUBSCR" | "STORE_SLICE":
+                if name == "STORE_SLICE":
+                    self._push("slice", self._pop(2))
                 value, sequence, key = self._pop(3)
                 self._emit("setitem", None, (sequence, key, value))
-            case "UNPACK_SEQUENCE":
-                self._emit("unpack", _SCRATCH, self._pop(), instruction.argval)
-                for position in reversed(range(instruction.argval)):
+            case "STORE_ATTR":
+                self._emit("setattr", None, self._pop(2)[::-1], instruction.argval)
+            case "UNPACK_SEQUENCE" | "UNPACK_EX":
+                count, starred = _growth(instruction) + 1, instruction.argval % 256 if name == "UNPACK_EX" else None
+                self._emit("unpack", _SCRATCH, self._pop(), (count, starred))
+                for position in reversed(range(count)):
                     self._push("item", [_SCRATCH], position)
             case "GET_ITER":
                 self._push("getiter", self._pop())

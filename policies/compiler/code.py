@@ -48,7 +48,9 @@ class Code:
         self.variables: dict[str, Usage] = {}
         self._unowned: set[str] = set()
         self.stores = False
-        """Whether it assigns to any subscript."""
+        """Whether it may change an array: by assigning to a subscript, or by an operator or method in place."""
+        self.is_generator = code.co_name == "<genexpr>"
+        self.is_comprehension = code.co_name.endswith(("comp>", "genexpr>"))
         self.raises_values = False
         """Whether it may raise an exception whose arguments are not literals."""
         self._collect_usage(code, frozenset((*self.parameters, *code.co_freevars)))
@@ -58,7 +60,9 @@ class Code:
         is_literal_exception = False
         for instruction in dis.get_instructions(code):
             operation, argument = instruction.opname, instruction.argval
-            self.stores |= operation == "STORE_SUBSCR"
+            self.stores |= operation in ("STORE_SUBSCR", "STORE_SLICE")
+            self.stores |= operation == "BINARY_OP" and instruction.argrepr.endswith("=")
+            self.stores |= operation in ("LOAD_ATTR", "LOAD_METHOD") and argument in ("fill", "sort")
             is_literal_exception &= not instruction.is_jump_target
             self.raises_values |= operation == "RAISE_VARARGS" and not is_literal_exception
             if operation not in _OF_A_LITERAL_CALL:

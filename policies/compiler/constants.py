@@ -1,9 +1,11 @@
 """Python objects that mean the same in every call: literals, NumPy's and Python's functions, and pydpl's own."""
 
 import builtins
+import dataclasses
 import functools
 import sys
 import types
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,6 +32,11 @@ from .types import (
 )
 
 _PREFIXES = {"builtins": "", "_operator": "operator.", "math": "math.", "math.integer": "math.", "cmath": "cmath."}
+_PREFIXES |= {"itertools": "itertools."}
+
+
+ABSENT = Value(NONE)
+"""The default of a parameter that may be left out."""
 
 
 class Equivalent(NamedTuple):
@@ -77,10 +84,12 @@ def static_type(value: Any) -> Type | None:
         return value.type
     if isinstance(value, np.dtype):
         return Static(scalar_type(value)) if is_supported(value) else None
-    if isinstance(value, type | np.ufunc | types.BuiltinFunctionType) or _module_of(value) == "numpy":
+    if isinstance(value, type | np.ufunc | types.BuiltinFunctionType) or _module_of(value) in ("numpy", "numpy.linalg"):
         return _builtin_type(value) if callable(value) else None
     if isinstance(value, types.FunctionType) and value.__name__ in ("isna", "notna"):
         return Builtin(f"pandas.{value.__name__}") if str(value.__module__).partition(".")[0] == "pandas" else None
+    if value is dataclasses.replace:
+        return Builtin("tuple._replace")
     return _dpnp_type(value) if type(value).__module__.startswith("dpnp.") and callable(value) else None
 
 
@@ -105,8 +114,9 @@ def _builtin_type(value: Any) -> Type | None:
             return None
     if isinstance(value, type) and "_pydpl_constructor" in vars(value):
         return Static(vars(value)["_pydpl_constructor"])
-    if vars(np).get(name) is value:
-        return Builtin(f"np.{name}")
+    for label, module in (("np", np), ("np.linalg", np.linalg)):
+        if vars(module).get(name) is value:
+            return Builtin(f"{label}.{name}")
     prefix = _PREFIXES.get(_module_of(value))
     if prefix is None or (not prefix and getattr(builtins, name, None) is not value):
         return None
@@ -129,3 +139,22 @@ def literal(value: Any) -> Value:
     if value is Ellipsis or isinstance(value, types.FunctionType | types.ModuleType | types.CodeType | Type):
         return Value(Static(value))
     raise RefusalError(f"a constant of type {type(value).__name__} is not supported")
+
+
+def named_type(dtype: Value) -> Scalar:
+    """Return the type that a NumPy function would take this argument for."""
+    if not isinstance(dtype.type, Builtin | Static):
+        raise RefusalError(f"a dtype must be a constant, not {dtype.type}")
+    named = dtype.type.fields[0]
+    if isinstance(named, Scalar):
+        return named
+    if not is_supported(found := evaluated(np.dtype, named)):
+        raise RefusalError(f"kernels cannot use the dtype {found}")
+    return scalar_type(found)
+
+
+def evaluated(function: Callable[..., Any], *constants: Any) -> Any:
+    try:
+        return function(*constants)
+    except (TypeError, ValueError) as mismatch:
+        raise RefusalError(f"`{function.__name__}` cannot take these arguments: {mismatch}") from None

@@ -1,11 +1,14 @@
 """Turns a value into another type: by promotion, by a cast, or on its way into an array."""
 
+import itertools
+
 import numpy as np
 
 from . import bounds, library
 from .builder import Builder, compose, constant, index, zero_of
 from .constants import literal
 from .diagnostics import RefusalError
+from .geometry import geometry_of
 from .ir import Constant, Operand, Value
 from .promotion import HALVES, UNBOUND, can_store
 from .time_units import is_calendar, is_generic, ratio
@@ -18,13 +21,17 @@ from .types import (
     PY_INT,
     PY_UINT,
     UINT64,
+    Aliases,
+    ClassNames,
     Composite,
     Huge,
+    Local,
+    Mapping,
     Maybe,
+    Member,
     Memory,
     Message,
     Namespace,
-    NamesWithOperators,
     Progression,
     Scalar,
     Static,
@@ -49,11 +56,11 @@ def assigned(builder: Builder, value: Value, name: str) -> Value:
 
 
 def present(builder: Builder, value: Value) -> Value:
-    """Return a value that is about to be used, raising on the paths where it is None."""
+    """Return a value that is about to be used, raising on the paths where it is None. An IntEnum gives its value."""
     if isinstance(value.type, Maybe):
         builder.require(value.parts[0], "TypeError", f"expected {value.type.items[0]}, but the value is None")
-        return value.items[0]
-    return value
+        value = value.items[0]
+    return Value(PY_INT, value.parts) if isinstance(value.type, Member) and value.type.is_number else value
 
 
 def certain(builder: Builder, value: Value) -> Value:
@@ -77,9 +84,9 @@ def refuse_special(value: Value, *methods: str) -> None:
     """Refuse to treat a named tuple as a plain one where Python would call a method of its class."""
     names = getattr(value.type, "names", None)
     for method in methods:
-        if isinstance(names, NamesWithOperators) and f"__{method}__" in names.special:
+        if isinstance(names, ClassNames) and f"__{method}__" in names.special:
             raise RefusalError(
-                f"this named tuple has its own `__{method}__`, which a kernel cannot call. Use a function"
+                f"this named tuple has its own `__{method}__`, which cannot be called here. Use a function"
             )
 
 
@@ -97,13 +104,23 @@ def truth(builder: Builder, value: Value) -> Operand:
         case Tuple(record=None):
             refuse_special(value, "bool", "len")
             return Constant("bool", bool(value.type.items))
+        case Member():
+            return (
+                builder.cast(value.parts[0], "bool")
+                if value.type.is_number or value.type.is_flag
+                else Constant("bool", True)
+            )
+        case Mapping():
+            return Constant("bool", bool(value.type.keys))
+        case Local(lists=1 | 2 | 3):
+            return builder.cast(geometry_of(value).shape[0], "bool")
         case Progression():
             return builder.compute("ne", value.parts[2], index(0))
         case Static():
             return Constant("bool", bool(value.type.value))
         case Composite() if not isinstance(value.type, Tuple | Namespace | Message):
             return Constant("bool", True)
-    raise RefusalError(f"the truth value of a {value.type} is ambiguous")
+    raise RefusalError(f"the truth value of a {value.type} is ambiguous. For an array, use `.any()` or `.all()`")
 
 
 def as_index(builder: Builder, value: Value, role: str) -> Operand:
@@ -126,6 +143,15 @@ def convert(builder: Builder, value: Value, target: Type) -> Value:
         return value
     if isinstance(target, Maybe):
         return _to_maybe(builder, value, target)
+    if isinstance(value.type, Maybe) and value.type.items[0] is target:
+        return Value(target, present(builder, value).parts)
+    if isinstance(target, Aliases):
+        return Value(target)
+    if isinstance(target, Local) and getattr(value.type, "home", None) == target.home:
+        first, shape, strides = geometry_of(value)
+        return Value(
+            target, tuple(itertools.compress((first, *shape, *strides), (each is None for each in target.known)))
+        )
     value = present(builder, value)
     if isinstance(value.type, Huge) and isinstance(target, Unchecked):
         return Value(target, (constant("uint64", value.type.value), Constant("uint8", 1), Constant("bool", False)))

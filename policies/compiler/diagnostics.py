@@ -5,12 +5,31 @@ import hashlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ..support.errors import CompileError
 from .code import Location
 
 
 class NestingError(CompileError, ValueError):
     """Something is nested past the depth that the manual states."""
+
+
+class ShapeError(CompileError, ValueError):
+    """Arrays in a function do not fit together. Where lengths are not constants, that is found when it runs."""
+
+
+class AssignedFieldError(Exception):
+    """A function assigns to a field of a dataclass, so its program is compiled again with that field in a box."""
+
+
+SHAPE_ERROR, LINEAR_ALGEBRA_ERROR = "ShapeError", "np.linalg.LinAlgError"
+_OTHER_EXCEPTIONS = {SHAPE_ERROR: ShapeError, LINEAR_ALGEBRA_ERROR: np.linalg.LinAlgError}
+
+
+def exception_named(name: str) -> type[BaseException] | None:
+    found = _OTHER_EXCEPTIONS.get(name) or getattr(builtins, name, None)
+    return found if isinstance(found, type) and issubclass(found, BaseException) else None
 
 
 class RefusalError(CompileError):
@@ -48,7 +67,7 @@ class Failure(NamedTuple):
         return int.from_bytes(hashlib.sha256(repr(self).encode()).digest()[:7])
 
     def instance(self, operands: Sequence[Any]) -> BaseException:
-        cls = getattr(builtins, self.exception) if isinstance(self.exception, str) else operands[self.exception]
+        cls: Any = exception_named(self.exception) if isinstance(self.exception, str) else operands[self.exception]
         error: BaseException
         try:
             error = cls(*self.arguments, **dict(self.keywords))

@@ -14,6 +14,8 @@ Operations, on operands of one machine type unless said:
     load store             `detail` says whether the pointer is aligned
     atomic                 `detail` names it; pointer, then operands; gives the old value
     copy                   the only way a variable is assigned twice
+    cells                  `detail` scalars of the routine's own. The result's machine type is CELLS + theirs
+    get put                of one of those, given the cells and its position
     call                   of the `Routine` in `detail`; a failure there is the caller's too
     foreign indirect       host only: a call of the C function named by `detail`, or through a pointer
     prefetch               host and CUDA: a hint that the cache line at a pointer will be needed
@@ -37,6 +39,7 @@ from typing import Any, NamedTuple
 from .diagnostics import Failure
 from .types import NEVER, POINTER, Type
 
+CELLS = "cells of "
 _FORMATS = {
     "bool": "?",
     "int8": "b",
@@ -157,6 +160,8 @@ class Routine:
     """Whether no iteration of its loop touches memory that another one writes."""
     allows_simd: bool = False
     """Whether its loops may be vectorised by a compiler that gets some loops wrong."""
+    steering: set[Operand] = dataclasses.field(default_factory=set)
+    """The parameters that choose among a small array's registers, which costs nothing if they are constants."""
     origin: tuple[Any, tuple[Value, ...]] | None = None
     """For one of pydpl's own functions: that function, and the types and constants that it was compiled for."""
     lines: dict[tuple[int, int], Any] = dataclasses.field(default_factory=dict)

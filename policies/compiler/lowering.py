@@ -1,54 +1,48 @@
 """Types one function and emits its IR, in the same walk.
 
-Blocks are visited in order, each with the values of its variables. Where paths meet, a variable that
-differs between them takes their common type and new storage. A loop's header does not yet know what its
-back edges will bring, so it assumes that nothing changes; if that proves wrong, the walk starts again.
+Blocks are visited in order, each with the values of its variables. The walk starts again whenever it learns that it has
+assumed too little: of a loop (junctions.py), or of a small array (heap.py).
 """
 
-import functools
-from collections.abc import Callable, Iterator
+import contextlib
+import math
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from . import bounds, builtin_calls, journals, messages, objects
-from .builder import Builder, UnreachableError, compose, tuple_of
+from . import arrays, classes, journals, lending, lists, mappings, messages, objects
+from .builder import Builder, UnreachableError, compose, resolved, tuple_of
 from .bytecode import Statement
 from .code import Code, Location
 from .constants import literal
-from .conversion import assigned, convert, present, truth
-from .diagnostics import RefusalError
+from .conversion import assigned, present, truth
+from .diagnostics import RefusalError, exception_named
 from .frontend import flow_of
-from .ir import Constant, Instruction, Operand, Routine, Value, Variable
-from .promotion import UNBOUND, NoCommonTypeError, join
-from .types import (
-    NONE,
-    PY_INT,
-    Builtin,
-    Composite,
-    ExceptionClass,
-    Function,
-    Maybe,
-    Namespace,
-    Raisable,
-    Slice,
-    Tuple,
-    Type,
-    Unsupported,
-    checked,
-)
+from .heap import MOST_UNROLLED, Heap, Plan, ReplanError, UnrollError
+from .ir import Constant, Instruction, Operand, Routine, Value, Variable, inlined_size
+from .junctions import RESULT, Edge, Junctions, Learnt, Variables
+from .origins import SizeNeededError, parameters_behind
+from .promotion import UNBOUND
+from .types import NONE, Builtin, Composite, ExceptionClass, Function, Generator, Maybe, Raisable, Slice, Unsupported
 
 if TYPE_CHECKING:
     from .program import Program
 
-_RESULT = "the result"
 _EXIT = -1
-_MOST_WALKS = 200
-Variables = dict[str, Value]
+_MOST_WALKS = 2000
+_MOST_ROUNDS = 256
+"""Of unrolled loops that are inside one another."""
+_LARGEST_UNROLLED = 10_000
+_SPENT = Unsupported("a generator can be used once, where it is made or passed. Make a list of it")
 
 
-class _Edge(NamedTuple):
-    block: int
-    variables: Variables
-    where: Location | None
+class Manner(NamedTuple):
+    """How a function is compiled, besides its arguments."""
+
+    on_behalf_of: Location | None
+    is_exact: bool
+    is_kernel: bool
+    is_called_by_kernel: bool
+    """If so it takes and returns elements, in which an array is a tuple of its numbers."""
 
 
 class Lowering:
@@ -58,8 +52,7 @@ class Lowering:
         code: Code,
         arguments: Variables,
         outside: Callable[[str], Value] | None,
-        on_behalf_of: Location | None,
-        is_exact: bool,
+        manner: Manner,
     ) -> None:
         """`arguments` hold a user function's captures too; pydpl's own functions look theirs up in `outside`."""
         self.program = program
@@ -67,156 +60,143 @@ class Lowering:
         self.flow = flow_of(code)
         self.arguments = arguments
         self.outside = outside
-        self.on_behalf_of = on_behalf_of
-        self.is_exact = is_exact
-        # The loop headers and variables that were taken for counters, and proved not to be.
-        self.not_counting: set[tuple[int, str]] = set()
-        # For each loop header and variable that changes in the loop: its type, and which of its parts change.
-        self.changing: dict[tuple[int, str], tuple[Type, frozenset[int]]] = {}
+        self.manner = manner
+        self.lent = [name for name in arguments if name[0] == "@" and name[1:]]
+        self.learnt = Learnt()
+        self.may_unroll = True
 
     def run(self) -> Routine:
+        learnt = self.learnt
         for _ in range(_MOST_WALKS):
-            self.settled = True
-            routine = self._walk()
-            if self.settled:
-                return routine
+            try:
+                routine = self._walk()
+            except UnrollError as wish:
+                learnt.unrolled.update(wish.headers)
+            except ReplanError as need:
+                if need.home in self.lent:
+                    raise
+                learnt.plans[need.home] = learnt.plans.get(need.home, Plan())._replace(**need.change)
+            else:
+                if not self.junctions.settled:
+                    continue
+                if not learnt.unrolled or not self.may_unroll or inlined_size(routine) <= _LARGEST_UNROLLED:
+                    return routine
+                learnt.unrolled.clear()
+                self.may_unroll = False
+            learnt.changing.clear()
         raise RefusalError("the types in this loop never settle", Location(self.code.digest, 0))
 
     def _walk(self) -> Routine:
         routine = Routine()
-        builder = self.builder = Builder(self.program, routine, self.on_behalf_of)
-        builder.is_exact = self.is_exact
+        builder = self.builder = Builder(self.program, routine, self.manner.on_behalf_of)
+        builder.is_exact, builder.is_kernel = self.manner.is_exact, self.manner.is_kernel
+        builder.heap = Heap(builder, self.learnt.plans)
+        self.junctions = Junctions(builder, self.learnt, self.lent)
+        self.rounds: list[tuple[int, int]] = []
         self.inputs = {}
         for name, argument in self.arguments.items():
             parts = tuple(p if isinstance(p, Constant) else builder.variable(p.machine) for p in argument.parts)
             routine.parameters += [part for part in parts if isinstance(part, Variable)]
-            self.inputs[name] = Value(argument.type, parts)
-        parameters = {name: value for name, value in self.inputs.items() if not name.startswith("outside ")}
-        self.edges: dict[int, list[_Edge]] = {0: [_Edge(0, parameters, builder.where)]}
-        self.headers: dict[int, _Edge] = {}
+            self.inputs[name] = (
+                Value(argument.type, parts) if builder.is_kernel else resolved(Value(argument.type, parts))
+            )
         try:
-            for label, statements in self.flow.blocks.items():
-                if label in self.edges:
-                    self._block(statements, self._enter(label, self.flow.live[label]))
-            if _EXIT in self.edges:
-                routine.result = self._enter(_EXIT, {_RESULT})[_RESULT]
+            self.junctions.edges[0] = [Edge(0, self._parameters(), builder.where)]
+            self._visit(list(self.flow.blocks))
+            if _EXIT in self.junctions.edges:
+                routine.result = self._result()
                 builder.append("return", (), routine.returned)
         except RefusalError as refusal:
+            if isinstance(refusal, SizeNeededError):
+                refusal.positions = parameters_behind(routine, refusal.operands)
             if self.outside is None and builder.where is not None:
                 refusal.where.append(builder.where)
             raise
+        routine.blocks[0][:0] = builder.heap.allocations
         return routine
 
-    def _block(self, statements: list[Statement], variables: Variables) -> None:
-        try:
-            for statement in statements:
+    def _parameters(self) -> Variables:
+        variables = {name: value for name, value in self.inputs.items() if not name.startswith("outside ")}
+        self.builder.heap.variables = variables
+        if self.manner.is_called_by_kernel:
+            variables |= {name: arrays.thawed(self.builder, value) for name, value in list(variables.items())}
+        return variables
+
+    def _result(self) -> Value:
+        variables = self.builder.heap.variables = self._enter(_EXIT, {RESULT}, False)
+        if len(variables) == 1 or self.manner.is_called_by_kernel:
+            return variables[RESULT]
+        return lending.hand_back(self.builder, variables[RESULT], self.lent)
+
+    def _enter(self, label: int, live: set[str], is_header: bool) -> Variables:
+        return self.junctions.enter((*(number for number, _ in self.rounds), label), live, is_header)
+
+    def _visit(self, labels: Sequence[int]) -> None:
+        edges = self.junctions.edges
+        for label in labels:
+            if label not in edges:
+                continue
+            body = self.flow.loops.get(label)
+            if body is not None and (count := self._rounds_to_unroll(label)) is not None:
+                for number in range(count + 1):
+                    if label in edges:
+                        self.rounds.append((number, count))
+                        self._block(label, False)
+                        self._visit(body)
+                        self.rounds.pop()
+            else:
+                self._block(label, body is not None)
+                self._visit(body or ())
+                self.junctions.headers.pop(label, None)
+
+    def _rounds_to_unroll(self, header: int) -> int | None:
+        if header not in self.learnt.unrolled:
+            return None
+        cursor = self.junctions.edges[header][0].variables[self.flow.blocks[header][0].operands[0]]
+        count = cursor.items[1].known
+        is_few = count is not None and count * math.prod(each for _, each in self.rounds) <= _MOST_ROUNDS
+        return count if is_few and count <= MOST_UNROLLED else None
+
+    def _block(self, label: int, is_header: bool) -> None:
+        builder, statements = self.builder, self.flow.blocks[label]
+        variables = builder.heap.variables = self._enter(label, self.flow.live[label], is_header)
+        if (
+            is_header
+            and statements[0].operation == "iternext"
+            and self.may_unroll
+            and label not in self.learnt.unrolled
+        ):
+            _, count, position = variables[statements[0].operands[0]].items
+            builder.heap.loops[position.parts[0]] = label, count.parts[0]
+        with contextlib.suppress(UnreachableError):
+            for number, statement in enumerate(statements):
                 if self.outside is None:
-                    self.builder.where = Location(self.code.digest, statement.offset)
+                    builder.where = Location(self.code.digest, statement.offset)
+                builder.heap.site = (*self.rounds, label, number)
                 self.program.count_statement()
-                result = self._statement(statement, variables)
+                try:
+                    result = self._statement(statement, variables)
+                except SizeNeededError as need:
+                    builder.heap.prefer_constant(need.operands)
+                    raise
                 if statement.target is not None and result is not None:
                     variables[statement.target] = result
-        except UnreachableError:
-            pass
-
-    def _enter(self, label: int, live: set[str]) -> Variables:
-        builder, edges = self.builder, self.edges.pop(label)
-        is_header = label in self.flow.loop_headers
-        if len(edges) == 1 and not is_header:
-            builder.block, builder.where = edges[0].block, edges[0].where
-            return dict(edges[0].variables)
-        builder.where = edges[-1].where
-        merged = {name: self._merged(label, name, edges) for name in sorted(live)}
-        entry = _Edge(builder.new_block(), merged, builder.where)
-        for edge in edges:
-            self._connect(edge, entry)
-        if is_header:
-            self.headers[label] = entry
-        builder.block = entry.block
-        return dict(merged)
-
-    def _merged(self, label: int, name: str, edges: list[_Edge]) -> Value:
-        values = [edge.variables.get(name, Value(UNBOUND)) for edge in edges]
-        in_loop, differing = self.changing.get((label, name), (values[0].type, frozenset()))
-        common = self._join(name, in_loop, *(value.type for value in values))
-        if any(value.type is not common for value in values) or in_loop is not common:
-            return self.builder.fresh(common)
-        columns = enumerate(zip(*(value.parts for value in values), strict=True))
-        parts = (
-            self.builder.variable(column[0].machine) if at in differing or len(set(column)) > 1 else column[0]
-            for at, column in columns
-        )
-        merged = Value(common, tuple(parts))
-        if self.is_exact and common is PY_INT and merged != values[0]:
-            self._bound(label, name, merged, values)
-        return merged
-
-    def _bound(self, label: int, name: str, merged: Value, values: list[Value]) -> None:
-        known = bounds.hull(*(self.builder.bounds_of(value.parts[0]) for value in values))
-        if label not in self.flow.loop_headers:
-            self.builder.bounded(merged.parts[0], known)
-        elif bounds.can_count(known) and (label, name) not in self.not_counting:
-            self.builder.bounded(merged.parts[0], bounds.COUNTER)
-
-    def _stops_counting(self, assumed: Value, brought: Value) -> bool:
-        if assumed.type is not PY_INT or not self.builder.bounds_of(assumed.parts[0]).counts:
-            return False
-        return brought.type is not PY_INT or not bounds.can_count(self.builder.bounds_of(brought.parts[0]))
-
-    def _join(self, name: str, *types: Type) -> Type:
-        try:
-            common = functools.reduce(join, types)
-        except NoCommonTypeError as mismatch:
-            what = name if name == _RESULT else "this expression" if name.startswith("$") else f"`{name}`"
-            raise RefusalError(f"{what} differs between paths, and {mismatch}") from None
-        return common if self.is_exact else checked(common)
-
-    def _connect(self, edge: _Edge, entry: _Edge) -> None:
-        builder = self.builder
-        builder.block, builder.where = edge.block, edge.where
-        targets: list[Operand] = []
-        sources: list[Operand] = []
-        for name, value in entry.variables.items():
-            targets += value.parts
-            sources += convert(builder, edge.variables.get(name, Value(UNBOUND)), value.type).parts
-        builder.assign(targets, sources)
-        builder.append("jump", detail=(entry.block,))
 
     def _leave(self, label: int, variables: Variables) -> None:
-        edge = _Edge(self.builder.block, variables, self.builder.where)
-        if label not in self.headers:
-            self.edges.setdefault(label, []).append(edge)
-            return
-        header = self.headers[label]
-        for name, assumed in header.variables.items():
-            brought = variables.get(name, Value(UNBOUND))
-            before = self.changing.get((label, name), (assumed.type, frozenset[int]()))
-            # Another back edge of this loop may already have widened it.
-            common = self._join(name, before[0], assumed.type, brought.type)
-            differing = frozenset(range(len(common.parts)))
-            if assumed.type is brought.type is before[0]:
-                differing = before[1] | {at for at in differing if assumed.parts[at] != brought.parts[at]}
-            if (common, differing) != before:
-                self.changing[label, name] = common, differing
-                self.settled = False
-            if self._stops_counting(assumed, brought):
-                self.not_counting.add((label, name))
-                self.settled = False
-        if self.settled:
-            self._connect(edge, header)
-            self.builder.routine.back_edges.add(edge.block)
-            self.builder.routine.loops = True
-            if self.outside is None:
-                self.builder.routine.user_loops[header.block] = _most_rounds(self.flow.blocks[label][0], header)
+        if self.junctions.leave(label, variables) and self.outside is None:
+            header = self.junctions.headers[label].entry
+            self.builder.routine.user_loops[header.block] = _most_rounds(self.flow.blocks[label][0], header)
 
     def _statement(self, statement: Statement, variables: Variables) -> Value | None:
         builder, detail = self.builder, statement.detail
         operands = [variables.get(name, Value(UNBOUND)) for name in statement.operands]
-        if not (statement.operation == "copy" and statement.operands[0].startswith("$")):
+        if statement.operation != "save" and not (statement.operation == "copy" and statement.operands[0][0] == "$"):
             operands = [assigned(builder, *pair) for pair in zip(operands, statement.operands, strict=True)]
         match statement.operation:
             case "copy":
-                return objects.usable(operands[0]) if isinstance(operands[0].type, Unsupported) else operands[0]
+                return self._copy(statement, operands[0], variables)
+            case "save" | "as tuple":
+                return operands[0]
             case "outside":
                 return objects.usable(
                     self.inputs[f"outside {detail}"] if self.outside is None else self.outside(detail)
@@ -225,23 +205,35 @@ class Lowering:
                 return self.program.limited(literal(detail)) if isinstance(detail, bytes) else literal(detail)
             case "operator":
                 result = objects.operate(builder, detail, *operands)
-                return self.program.limited(result) if detail in ("add", "mul") else result
+                return self.program.limited(result) if detail in ("add", "mul", "iadd", "imul") else result
             case "item":
                 return objects.subscript(builder, operands[0], literal(detail))
             case "attribute":
                 return objects.attribute(builder, operands[0], detail)
-            case "tuple":
+            case "tuple" | "display":
                 return self.program.limited(tuple_of(operands))
-            case "concatenate":
-                return self.program.limited(tuple_of([item for each in operands for item in self._starred(each)]))
+            case "extend":
+                return self.program.limited(tuple_of([*operands[0].items, *objects.all_items(builder, operands[1])]))
+            case "list":
+                return lists.make(builder, operands[0].items)
+            case "append":
+                self._append(statement.operands[2:], *operands)
+            case "yield":
+                return self._yield(statement.operands[3:], *operands)
+            case "dict":
+                return mappings.make(builder, zip(operands[::2], operands[1::2], strict=True))
+            case "keyed":
+                return mappings.make(builder, zip(operands[0].items, operands[1:], strict=True))
+            case "update":
+                return mappings.updated(builder, operands[0], operands[1], detail)
             case "slice":
                 return compose(Slice(()), operands)
             case "format":
-                return messages.formatted(builder, *operands)
+                return messages.formatted(builder, objects.shown(builder, operands[0]), *operands[1:])
             case "text":
                 return messages.joined(operands)
             case "unpack":
-                return objects.unpack(builder, operands[0], detail)
+                return objects.unpack(builder, operands[0], *detail)
             case "getiter":
                 return objects.iterate(builder, operands[0])
             case "iternext":
@@ -249,6 +241,10 @@ class Lowering:
                 return pair
             case "setitem":
                 objects.assign_item(builder, *operands)
+            case "setattr":
+                classes.assign(builder, present(builder, operands[0]), detail, operands[1])
+            case "call" if isinstance(operands[0].type, Function) and operands[0].type.code.is_generator:
+                return compose(Generator(()), operands)
             case "call":
                 split = len(operands) - len(detail)
                 return builder.call(*operands[:split], keywords=dict(zip(detail, operands[split:], strict=True)))
@@ -261,12 +257,32 @@ class Lowering:
             case "branch":
                 self._branch(operands[0], detail, variables)
             case "return":
-                self._leave(_EXIT, {_RESULT: operands[0]})
+                result = arrays.frozen(builder, operands[0]) if self.manner.is_called_by_kernel else operands[0]
+                self._leave(_EXIT, variables | {RESULT: result})
             case "raise":
                 self._raise(operands[0] if operands else Value(NONE))
             case _:
                 raise RefusalError(f"{detail} is not supported")
         return None
+
+    def _copy(self, statement: Statement, value: Value, variables: Variables) -> Value:
+        if isinstance(value.type, Generator) and self.outside is None:
+            if statement.target and statement.target[0] != "$":
+                raise RefusalError(_SPENT.description)
+            if statement.operands[0][0] != "$":
+                variables[statement.operands[0]] = Value(_SPENT)
+        return objects.usable(value) if isinstance(value.type, Unsupported) else value
+
+    def _append(self, names: Sequence[str], target: Value, item: Value, *cursors: Value) -> None:
+        open_loops = (label for label in self.flow.filters if self.flow.blocks[label][0].operands[0] in names)
+        is_filtered = any(self.builder.heap.site[-2] in self.flow.loops[label] for label in open_loops)
+        lists.append(self.builder, target, item, cursors, is_filtered)
+
+    def _yield(self, names: Sequence[str], step: Value, state: Value, item: Value, *cursors: Value) -> Value:
+        if step.type is not NONE:
+            return self.builder.call(step, state, item)
+        self._append(names, state, item, *cursors)
+        return tuple_of([state, literal(False)])
 
     def _branch(self, condition: Value, targets: tuple[int, int], variables: Variables) -> None:
         builder = self.builder
@@ -282,17 +298,9 @@ class Lowering:
             flags = set(_implied(outcome, taken, definitions))
             self._leave(label, {name: _narrowed(value, flags) for name, value in variables.items()})
 
-    def _starred(self, sequence: Value) -> list[Value]:
-        sequence = present(self.builder, sequence)
-        if not isinstance(sequence.type, Tuple):
-            raise RefusalError(f"only a tuple can be unpacked with `*`, not {sequence.type}")
-        return sequence.items
-
     def _apply(self, function: Value, arguments: Value, keywords: Value | None = None) -> Value:
-        if keywords and not isinstance(keywords.type, Namespace):
-            raise RefusalError("only a `**` parameter can be unpacked with `**`")
-        named = dict(zip(keywords.type.names, keywords.items, strict=True)) if keywords else {}
-        return self.builder.call(function, *self._starred(arguments), keywords=named)
+        named = mappings.as_keywords(self.builder, keywords) if keywords else {}
+        return self.builder.call(function, *objects.all_items(self.builder, arguments), keywords=named)
 
     def _inner_function(self, operands: list[Value], code: Code, present: tuple[bool, bool]) -> Value:
         source = code.latest
@@ -310,16 +318,14 @@ class Lowering:
 
     def _raise(self, exception: Value) -> None:
         raised = exception.type
-        if isinstance(raised, ExceptionClass) or (
-            isinstance(raised, Builtin) and builtin_calls.is_exception(raised.name)
-        ):
+        if isinstance(raised, ExceptionClass) or (isinstance(raised, Builtin) and exception_named(raised.name)):
             exception = self.builder.call(exception)
         if not isinstance(exception.type, Raisable):
             raise RefusalError(f"`raise` needs an exception, not {raised}")
         raise journals.fail(self.builder, exception, self.inputs.get(journals.CAPTURED_AS))
 
 
-def _most_rounds(first: Statement, header: _Edge) -> Operand | None:
+def _most_rounds(first: Statement, header: Edge) -> Operand | None:
     """Return the length of a loop's sequence, given its first statement, or None if it is a `while` loop."""
     return header.variables[first.operands[0]].items[1].parts[0] if first.operation == "iternext" else None
 

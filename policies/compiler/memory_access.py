@@ -10,6 +10,7 @@ from .builder import Builder, Intrinsic, index
 from .constants import literal
 from .conversion import as_index, convert, convert_for_store, present
 from .diagnostics import RefusalError
+from .geometry import geometry_of, moved_by, view
 from .ir import Operand, Value, size_of
 from .promotion import HALVES
 from .types import (
@@ -25,6 +26,7 @@ from .types import (
     PY_FLOAT,
     PY_INT,
     Array,
+    Local,
     Memory,
     Progression,
     Scalar,
@@ -41,11 +43,11 @@ def stored_parts(scalar: Scalar) -> tuple[str, ...]:
 
 
 def extents(memory: Value) -> tuple[Operand, ...]:
-    return memory.parts[1 : 1 + memory.type.layout.rank]
+    return geometry_of(memory).shape
 
 
 def _strides(memory: Value) -> tuple[Operand, ...]:
-    return memory.parts[1 + memory.type.layout.rank :]
+    return geometry_of(memory).strides
 
 
 def _address_at(builder: Builder, memory: Value, position: Sequence[Operand]) -> Operand:
@@ -111,7 +113,7 @@ def read(builder: Builder, memory: Memory, pointer: Operand) -> Value:
 
 
 def write(builder: Builder, memory: Memory, pointer: Operand, value: Value) -> None:
-    builder.routine.writes.update(memory.slots)
+    builder.note_written(memory.slots)
     for position, part in enumerate(to_stored(builder, memory.dtype, value)):
         at = builder.offset(pointer, index(position * size_of(part.machine)))
         builder.append("store", (), (at, part), memory.layout.aligned)
@@ -146,22 +148,30 @@ def locate(builder: Builder, array: Value, subscript: Value) -> Value:
     """Return what remains of an array once it is indexed or sliced: with no axis left, one element's address."""
     subscript = present(builder, subscript)
     subscripts = subscript.items if isinstance(subscript.type, Tuple) else [subscript]
-    subscripts = _without_ellipsis(subscripts, array.type.layout.rank)
-    used, keys = len(subscripts), _keys_after(builder, array, subscripts, isinstance(subscript.type, Tuple))
-    if used > array.type.layout.rank:
+    _, shape, steps = geometry_of(array)
+    subscripts = _without_ellipsis(subscripts, len(shape))
+    keys = _keys_after(builder, array, subscripts, isinstance(subscript.type, Tuple))
+    if (used := _axes_used(subscripts)) > len(shape):
         raise RefusalError(f"{used} indices are too many for a {array.type}")
-    position, sizes, strides = [], [], []
-    for key, extent, stride in zip(subscripts, extents(array), _strides(array), strict=False):
+    what = ("a list" if array.type.lists else "an array") if isinstance(array.type, Local) else "a captured array"
+    position, sizes, strides, axes = [], [], [], zip(shape, steps, strict=True)
+    for key in subscripts:
+        extent, stride = (index(1), index(0)) if key.type is NONE else next(axes)
         if isinstance(key.type, Slice):
-            start, step, count = _sliced(builder, key, extent)
+            start, step, extent = _sliced(builder, key, extent)
             position.append(start)
-            sizes.append(count)
-            strides.append(builder.compute("mul", stride, step))
-        else:
-            position.append(checked_position(builder, key, extent, "a captured array"))
-    sizes += extents(array)[used:]
-    rest = array.type.placed(array.type.layout._replace(rank=len(sizes)), array.type.slots).with_keys(keys)
-    return Value(rest, (_address_at(builder, array, position), *sizes, *strides, *_strides(array)[used:]))
+            stride = builder.compute("mul", stride, step)
+        elif key.type is not NONE:
+            position.append(checked_position(builder, key, extent, what))
+            continue
+        sizes.append(extent)
+        strides.append(stride)
+    found = view(array, moved_by(builder, array, position), (*sizes, *shape[used:]), (*strides, *steps[used:]))
+    return Value(found.type.with_keys(keys), found.parts) if isinstance(found.type, Array) else found
+
+
+def _axes_used(subscripts: list[Value]) -> int:
+    return sum(key.type is not NONE for key in subscripts)
 
 
 def _without_ellipsis(subscripts: list[Value], rank: int) -> list[Value]:
@@ -170,13 +180,13 @@ def _without_ellipsis(subscripts: list[Value], rank: int) -> list[Value]:
         raise RefusalError("an index can have only one `...`")
     if not at:
         return subscripts
-    everything = [literal(slice(None))] * (rank - len(subscripts) + 1)
+    everything = [literal(slice(None))] * (rank - _axes_used(subscripts) + 1)
     return [*subscripts[: at[0]], *everything, *subscripts[at[0] + 1 :]]
 
 
 def _keys_after(builder: Builder, array: Value, subscripts: list[Value], is_tuple: bool) -> str:
     """Refuse a subscript that pandas would not take for a position. Return the `keys` of what it selects."""
-    keys = array.type.keys
+    keys = getattr(array.type, "keys", "")
     if not keys or (keys == COLUMNS and is_tuple):
         return ""
     if subscripts and isinstance(subscripts[0].type, Slice):
@@ -193,16 +203,13 @@ def _keys_after(builder: Builder, array: Value, subscripts: list[Value], is_tupl
 
 def _sliced(builder: Builder, key: Value, extent: Operand) -> tuple[Operand, ...]:
     """Return the start, step and length of a slice of one axis."""
+    if all(bound.type is NONE for bound in key.items):
+        return index(0), index(1), extent
     bounds = [
         bound if bound.type is NONE else Value(PY_INT, (as_index(builder, bound, "a bound of a slice"),))
         for bound in key.items
     ]
     return builder.call(library.sequences.slice_span, Value(PY_INT, (extent,)), *bounds).parts
-
-
-def get_element(builder: Builder, array: Value, subscript: Value) -> Value:
-    found = locate(builder, array, subscript)
-    return found if found.type.layout.rank else only_element(builder, found)
 
 
 def only_element(builder: Builder, array: Value) -> Value:
@@ -218,13 +225,12 @@ def locate_element(builder: Builder, array: Value, subscript: Value) -> Value:
         raise RefusalError(f"expected a captured array, not {array.type}")
     found = locate(builder, array, subscript)
     if found.type.layout.rank:
-        raise RefusalError(f"a {array.type} is written one element at a time, with an integer for each axis")
+        raise RefusalError(f"a {array.type} is updated one element at a time, with an integer for each axis")
     return found
 
 
-def set_element(builder: Builder, array: Value, subscript: Value, value: Value) -> None:
-    found = locate_element(builder, array, subscript)
-    stored = convert_for_store(builder, value, scalar_type(array.type.dtype), any_integer=True)
+def set_element(builder: Builder, found: Value, value: Value) -> None:
+    stored = convert_for_store(builder, value, scalar_type(found.type.dtype), any_integer=True)
     write(builder, found.type, found.parts[0], stored)
 
 

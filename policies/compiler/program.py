@@ -7,19 +7,23 @@ from typing import TYPE_CHECKING, Any
 
 from ..support.caches import remembered
 from ..support.lazy import LazyModule
-from . import messages, objects
+from . import journals, library, messages, objects
 from .builder import Builder, Intrinsic, UnreachableError, compose, tuple_of
 from .code import Code, Location, code_of
 from .constants import literal
 from .conversion import narrowed, present
-from .diagnostics import NestingError, RefusalError
+from .diagnostics import AssignedFieldError, NestingError, RefusalError
 from .ir import Constant, Routine, Value, Variable, inlined_size
+from .origins import SizeNeededError, parameters_behind
 from .types import (
     NONE,
     Builtin,
+    ClassNames,
     ExceptionClass,
     Function,
     Instance,
+    Mapping,
+    Member,
     Namespace,
     Partial,
     Scalar,
@@ -30,20 +34,28 @@ from .types import (
 )
 
 if TYPE_CHECKING:
-    from . import builtin_calls, lowering
-else:  # A run with a warm cache needs neither.
-    builtin_calls, lowering = (LazyModule(f"{__package__}.{name}") for name in ("builtin_calls", "lowering"))
+    from . import builtin_calls, classes, heap, lending, lowering
+else:  # A run with a warm cache needs none of them.
+    builtin_calls, classes, heap, lending, lowering = (
+        LazyModule(f"{__package__}.{name}") for name in ("builtin_calls", "classes", "heap", "lending", "lowering")
+    )
 
 MOST_FIELDS = 256
 MOST_STATEMENTS = 400_000
 MOST_INSTRUCTIONS = 50_000
+_OF_WHOLE_ELEMENTS = ("len", *(f"operator.{name}" for name in ("eq", "ne", "lt", "le", "gt", "ge")))
+"""To an algorithm, arrays are equal or ordered as tuples are."""
 _DEEPEST_CALL = 64
 _MOST_INLINED = 1000
 """Kernels use a function in dozens of places, and the time to optimise them grows faster than their size."""
 
 
 class Program:
+    is_differentiating = False
+    """If so, no small array goes to memory, because stores cannot be differentiated."""
+
     def __init__(self) -> None:
+        self.assigned_attributes: set[str] = set()
         self._routines: dict[Any, Routine] = {}
         self._callers: list[Code] = []
         self._statements = 0
@@ -58,8 +70,15 @@ class Program:
             result = builder.call(function, *arguments)
         except UnreachableError:
             return routine
+        except AssignedFieldError as field:
+            self.assigned_attributes.update(field.args)
+            self._routines.clear()
+            return self.entry(function, *parameters)
         except RefusalError as refusal:
-            raise refusal.for_user() from None
+            error = refusal.for_user()
+            if isinstance(refusal, SizeNeededError):
+                error.needed_parts = parameters_behind(routine, refusal.operands)  # type: ignore[attr-defined]
+            raise error from None
         except RecursionError:
             raise RefusalError("A function's calls or tuples are nested too deeply to compile").for_user() from None
         routine.result = builder.fresh(result.type)
@@ -82,6 +101,8 @@ class Program:
         return narrowed(builder, result) if builder.where is None and not builder.is_exact else result
 
     def _call(self, builder: Builder, function: Value, arguments: list[Value], keywords: dict[str, Value]) -> Value:
+        if builder.is_kernel and _needs_heap(function.type, arguments) and not keywords:
+            return self._call(builder, Value(Static(library.arrays.apply)), [function, *arguments], {})
         match function.type:
             case Function(names=names, code=code):
                 captured = dict(zip(names, function.items, strict=True))
@@ -93,6 +114,8 @@ class Program:
                 return _call_intrinsic(builder, intrinsic, arguments, keywords)
             case Static(value=Scalar() as target) if not keywords:
                 return builtin_calls.construct(builder, target, arguments)
+            case Static(value=Member() as enum) if len(arguments) == 1 and not keywords:
+                return classes.member_with(builder, enum, arguments[0])
             case Builtin(name=name):
                 return builtin_calls.call_builtin(builder, name, arguments, keywords)
             case Partial(keywords=names):
@@ -103,11 +126,16 @@ class Program:
                 keywords = {**dict(zip(names, fixed[leading:], strict=True)), **keywords}
                 return self.call(builder, inner, fixed[:leading] + arguments, keywords)
             case Instance(cls=cls) if "__call__" in vars(cls):
+                if cls is journals.Journal:
+                    arguments = [objects.shown(builder, each) for each in arguments]
                 return builder.call(vars(cls)["__call__"], function, *arguments, keywords=keywords)
             case Namespace(names=("__call__", *_)):
                 return self.call(builder, function.items[0], arguments, keywords)
             case TupleClass(names=names):
-                return _named_tuple(function, objects.spread(arguments, len(names) - len(function.items)), keywords)
+                arguments = objects.spread(arguments, len(names) - len(function.items))
+                return classes.construct(builder, function, arguments, keywords)
+            case Tuple(names=ClassNames()) if (method := classes.special(builder, function, "call")) is not None:
+                return self.call(builder, method, arguments, keywords)
             case ExceptionClass(slot=slot):
                 return messages.raisable(slot, arguments, keywords)
         raise RefusalError(f"{function.type} cannot be called with these arguments")
@@ -115,12 +143,21 @@ class Program:
     def _call_python(
         self, builder: Builder, code: Code, arguments: dict[str, Value], own: types.FunctionType | None
     ) -> Value:
+        lent: dict[str, str] = {}
+        if not builder.is_kernel and lending.has_homes(arguments.values()):
+            arguments, lent = lending.lend(builder, arguments)
+        is_users = own is None or own is library.arrays.apply
+        is_exact = own is None or getattr(own, "is_exact", False)
+        manner = lowering.Manner(
+            builder.where, is_exact, builder.is_kernel and not is_users, builder.is_kernel and is_users
+        )
         shapes = tuple(
             (name, value.type, tuple(part if isinstance(part, Constant) else None for part in value.parts))
             for name, value in arguments.items()
         )
         # A failure in pydpl's own code is reported at the user's line, so that line is part of its identity.
-        key = (own, builder.where, shapes) if own else (code, shapes)
+        key = (own, manner, shapes) if own else (code, builder.is_kernel, shapes)
+        passed = [part for value in arguments.values() for part in value.parts if isinstance(part, Variable)]
         routine = self._routines.get(key)
         if routine is None:
             if len(self._callers) >= _DEEPEST_CALL:
@@ -130,9 +167,12 @@ class Program:
             self._callers.append(code)
             try:
                 outside = own and (lambda name: _global_of(own, name))
-                is_exact = own is None or getattr(own, "is_exact", False)
-                routine = lowering.Lowering(self, code, arguments, outside, builder.where, is_exact).run()
-                self._routines[key] = routine
+                routine = self._routines[key] = lowering.Lowering(self, code, arguments, outside, manner).run()
+            except SizeNeededError as need:
+                need.operands = {passed[position] for position in need.positions}
+                raise
+            except heap.ReplanError as need:
+                raise heap.ReplanError(lent[need.home], **need.change) from None
             finally:
                 self._callers.pop()
             size = inlined_size(routine) if own is None else 0
@@ -143,13 +183,36 @@ class Program:
             routine.origin = (own, tuple(arguments.values())) if own else None
             routine.independent = getattr(own, "independent", False)
             routine.is_rare = getattr(own, "is_rare", False)
-        passed = [part for value in arguments.values() for part in value.parts if isinstance(part, Variable)]
-        return builder.invoke(routine, passed)
+        result = builder.invoke(routine, passed)
+        if builder.is_kernel:
+            return result
+        if routine.steering:
+            pairs = zip(routine.parameters, passed, strict=True)
+            builder.heap.prefer_constant([given for parameter, given in pairs if parameter in routine.steering])
+        is_plain = not lent and not heap.homes_in(result.type)
+        return result if is_plain else lending.take_back(builder, result, lent)
+
+
+def _needs_heap(function: Type, arguments: list[Value]) -> bool:
+    """Whether a kernel's call of something that is not a user's Python function may make small arrays."""
+    if isinstance(function, TupleClass):
+        return isinstance(function.names, ClassNames)
+    if isinstance(function, Builtin):
+        if function.name in _OF_WHOLE_ELEMENTS or (function.name in ("min", "max") and len(arguments) > 1):
+            return False
+        return function.name in builtin_calls.MAKE_ARRAYS or any(_has_arrays(each.type) for each in arguments)
+    is_cast = isinstance(function, Static) and isinstance(function.value, Scalar)
+    return is_cast and any(_has_arrays(each.type) for each in arguments)
+
+
+@remembered
+def _has_arrays(kind: Type) -> bool:
+    return objects.is_array(kind) or (isinstance(kind, Tuple) and any(map(_has_arrays, kind.items)))
 
 
 @remembered
 def _field_count(held: Type) -> int:
-    return max(1, sum(map(_field_count, held.items))) if isinstance(held, Tuple) else 1
+    return max(1, sum(map(_field_count, held.items))) if isinstance(held, Tuple) and not objects.is_array(held) else 1
 
 
 def _global_of(own: types.FunctionType, name: str) -> Value:
@@ -177,6 +240,8 @@ def _bind(
 ) -> dict[str, Value]:
     """Match arguments to parameters. `captured` holds the defaults, under the parameters' names."""
     positional = code.parameters[: code.latest.co_argcount]
+    if code.is_generator:
+        return {**captured, positional[0]: arguments[0], **keywords}
     arguments = objects.spread(arguments, sum(name not in captured and name not in keywords for name in positional))
     given = dict(zip(positional, arguments, strict=False))
     if code.takes_varargs:
@@ -187,7 +252,7 @@ def _bind(
     if code.takes_keywords:
         others = {name: value for name, value in keywords.items() if name not in code.parameters}
         keywords = {name: value for name, value in keywords.items() if name not in others}
-        collected = compose(Namespace((), tuple(others), "a `**` parameter"), list(others.values()))
+        collected = compose(Mapping((), tuple(map(literal, others))), list(others.values()))
         given[code.latest.co_varnames[len(code.parameters) + code.takes_varargs]] = collected
     for name in keywords:
         if name in given or name not in code.parameters:
@@ -209,12 +274,3 @@ def _call_intrinsic(builder: Builder, called: Intrinsic, arguments: list[Value],
     except TypeError as mismatch:
         raise RefusalError(f"`{called.__name__}` cannot take these arguments: {mismatch}") from None
     return called.lower(builder, *arguments, **keywords) or Value(NONE)
-
-
-def _named_tuple(cls: Value, arguments: list[Value], keywords: dict[str, Value]) -> Value:
-    names = cls.type.names
-    fields = dict(zip(names[len(names) - len(cls.items) :], cls.items, strict=True))
-    fields |= dict(zip(names, arguments, strict=False)) | keywords
-    if len(arguments) > len(names) or set(fields) != set(names) or set(keywords) & set(names[: len(arguments)]):
-        raise RefusalError(f"this named tuple takes the fields {', '.join(names)}")
-    return compose(Tuple((), names), [fields[name] for name in names])

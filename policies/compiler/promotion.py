@@ -1,5 +1,7 @@
 """NumPy 2's promotion rules, kept here so that results do not depend on the NumPy that is installed."""
 
+from typing import Any
+
 import numpy as np
 
 from .time_units import is_calendar
@@ -9,23 +11,31 @@ from .types import (
     FLOAT64,
     NEVER,
     NONE,
+    PY_INT,
     UNCHECKED_INT,
     UNCHECKED_UINT,
+    Aliases,
     Array,
     Composite,
     Huge,
+    Local,
     Maybe,
+    Member,
     Scalar,
     Tuple,
     Type,
     Unbound,
     Unchecked,
     retyped,
+    scalar_type,
     scalars,
+    trailing_shape,
 )
 
 _KIND_RANK = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3, "m": 4, "M": 4}
 UNBOUND = Unbound()
+NEW_HOME = "?"
+"""The home of a small array that has different ones on different paths, until junctions.py names another."""
 HALVES = (FLOAT16, Scalar("bfloat16"))
 """The 16-bit floats. Each is held in a float32, and rounded after every operation."""
 
@@ -103,17 +113,53 @@ def join(left: Type, right: Type) -> Type:
         present = [_without(side, absent, unbound) for side in (left, right)]
         if present != [left, right]:
             return Maybe((join(*present),), unbound)
-    if isinstance(left, Array) and isinstance(right, Array) and left.fields[3:] == right.fields[3:]:
+    if any(isinstance(each, Member) and each.is_number for each in (left, right)):
+        return join(*(PY_INT if isinstance(each, Member) and each.is_number else each for each in (left, right)))
+    if isinstance(left, Aliases) and isinstance(right, Aliases):
+        return Aliases(left.twins | right.twins, left.stale | right.stale)
+    if isinstance(left, Array) and isinstance(right, Array) and left.fields[3:-1] == right.fields[3:-1]:
         if (left.dtype, left.layout.rank) == (right.dtype, right.layout.rank):
             layout = left.layout._replace(aligned=left.layout.aligned and right.layout.aligned)
-            return left.placed(layout, tuple(sorted({*left.slots, *right.slots})))
+            known = _agreed(left.known, right.known)
+            return left.placed(layout, tuple(sorted({*left.slots, *right.slots}))).knowing(known)
+    elif isinstance(left, Local) or isinstance(right, Local):
+        if (common := _join_arrays(_as_local(left, right), _as_local(right, left))) is not None:
+            return common
     elif isinstance(left, Composite) and isinstance(right, Composite) and len(left.items) == len(right.items):
         if isinstance(left, Tuple) and isinstance(right, Tuple):
-            if left.names is None or right.names in (None, left.names):
+            if left.names is None or right.names is None or tuple(right.names) == tuple(left.names):
                 return retyped(left if left.names else right, tuple(map(join, left.items, right.items)))
         elif type(left) is type(right) and left.fields[1:] == right.fields[1:]:
             return left.with_items(tuple(map(join, left.items, right.items)))
     raise NoCommonTypeError(left, right)
+
+
+def _agreed(left: tuple[int | None, ...], right: tuple[int | None, ...]) -> tuple[int | None, ...]:
+    return tuple(one if one == other else None for one, other in zip(left, right, strict=False))
+
+
+def _as_local(kind: Type, partner: Any) -> Local | None:
+    """Return what a value would be if it were copied. An integer may be the 0 that a sum of arrays starts from."""
+    if isinstance(kind, Array) and (rank := kind.layout.rank):
+        element, shape = Scalar(scalar_type(kind.dtype).name, kind.weak, kind.zone), kind.known[:rank] or (None,) * rank
+        return Local(NEW_HOME, element, (None, *shape, *shape), rank * kind.weak)
+    if shape := trailing_shape(kind):
+        return Local(NEW_HOME, next(scalars(kind)), (None, *shape, *shape))
+    if isinstance(kind, Scalar) and kind.weak and not partner.lists:
+        return Local(NEW_HOME, kind, partner.known)
+    return kind if isinstance(kind, Local) else None
+
+
+def _join_arrays(left: Local | None, right: Local | None) -> Local | None:
+    if left is None or right is None or (left.rank, left.lists) != (right.rank, right.lists):
+        return None
+    element = join(left.element, right.element)
+    if left.home == right.home != NEW_HOME:
+        return Local(left.home, element, _agreed(left.known, right.known), left.lists)
+    extents = [{*pair} - {None} for pair in zip(left.shape, right.shape, strict=True)]
+    shape = [min(each, default=None) for each in extents]  # type: ignore[type-var]
+    is_one_shape = all(len(each) < 2 for each in extents)
+    return Local(NEW_HOME, element, (None, *shape, *[None] * left.rank), left.lists) if is_one_shape else None
 
 
 def _without(candidate: Type, absent: Type, unbound: bool) -> Type:

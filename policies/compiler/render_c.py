@@ -7,7 +7,7 @@ import dataclasses
 import struct
 from collections.abc import Mapping, Sequence
 
-from .ir import Constant, Instruction, Operand, Routine, Variable, callees_first, failures_of, size_of
+from .ir import CELLS, Constant, Instruction, Operand, Routine, Variable, callees_first, failures_of, size_of
 from .types import POINTER
 
 _SYMBOLS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "rem": "%", "and": "&", "or": "|", "xor": "^"}
@@ -35,6 +35,8 @@ class Dialect:
 
 
 def c_type(machine: str) -> str:
+    if machine.startswith(CELLS):
+        return c_type(machine.removeprefix(CELLS)) + "*"
     return {"bool": "bool", "float32": "float", "float64": "double"}.get(machine, f"{machine}_t")
 
 
@@ -71,6 +73,8 @@ class Source:
         variables = dict.fromkeys(result for each in routine.instructions() for result in each.results)
         pinned = _checked_flags(routine) if routine.loops and self.dialect.pins_checked_flags else set()
         lines += [f"  {'volatile ' * (each in pinned)}{c_type(each.machine)} {each.name};" for each in variables]
+        cells = [(each.results[0], each.detail) for each in routine.instructions() if each.operation == "cells"]
+        lines += [f"  {c_type(each.machine)[:-1]} {each.name}_cells[{count}];" for each, count in cells]
         scalar = routine.back_edges if self.dialect.marks_scalar_loops and not routine.allows_simd else set()
         heads = {edge: routine.blocks[edge][-1].detail[0] for edge in scalar}
         for number, block in enumerate(routine.blocks):
@@ -95,6 +99,8 @@ class Source:
         match operation:
             case "store":
                 return self._store(values[0], values[1], operands[1].machine, detail)
+            case "put":
+                return "{}[{}] = {};".format(*values)
             case "atomic" if (detail, results[0].machine) not in self.dialect.atomics:
                 return self._add_by_swapping(results[0], *values)
             case "call":
@@ -124,6 +130,10 @@ class Source:
                 return self.dialect.bitcasts[result.machine].format(values[0])
             case "select":
                 return "{} ? {} : {}".format(*values)
+            case "cells":
+                return f"{result.name}_cells"
+            case "get":
+                return "{}[{}]".format(*values)
             case "offset":
                 return " + ".join(values)
             case "load":

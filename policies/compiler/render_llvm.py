@@ -9,7 +9,7 @@ import struct
 from collections.abc import Sequence
 from typing import Any
 
-from .ir import Constant, Instruction, Operand, Routine, Variable, callees_first, failures_of, offsets, size_of
+from .ir import CELLS, Constant, Instruction, Operand, Routine, Variable, callees_first, failures_of, offsets, size_of
 from .types import POINTER
 
 _INTEGER = {"div": "{}div", "rem": "{}rem", "lt": "icmp {}lt", "le": "icmp {}le", "eq": "icmp eq", "ne": "icmp ne"}
@@ -95,6 +95,8 @@ class Module:
         )
 
     def _type(self, machine: str) -> str:
+        if machine.startswith(CELLS):
+            return self._type(machine.removeprefix(CELLS)) + "*"
         return f"i8{self.star}" if machine == POINTER else _number_type(machine)
 
     def _alignment(self, machine: str, is_aligned: bool) -> int:
@@ -160,6 +162,9 @@ class Module:
         for each in routine.instructions():
             if each.operation == "stack":
                 self.lines.append(f"  %{each.results[0].name} = alloca i8, i32 {each.detail}, align 64")
+            elif each.operation == "cells":
+                kind, name = self._type(each.results[0].machine)[:-1], each.results[0].name
+                self.lines.append(f"  %{name}.all = alloca [{each.detail} x {kind}]")
         self.lines.append("  br label %b0")
         self.independent_loops += routine.independent
         for number, block in enumerate(routine.blocks):
@@ -202,6 +207,12 @@ class Module:
                 target = self._pointer_to(operands[0], operands[1].machine)
                 alignment = self._alignment(operands[1].machine, detail)
                 self.lines.append(f"  store {self._typed(operands[1])}, {target}, align {alignment}{self._group}")
+            case "put":
+                kind, cell = self._cell(*operands[:2])
+                self.lines.append(f"  store {self._typed(operands[2])}, {kind}* {cell}")
+            case "cells":
+                kind, name = self._type(results[0].machine), results[0].name
+                self.lines.append(f"  %{name} = bitcast [{detail} x {kind[:-1]}]* %{name}.all to {kind}")
             case "bypass":
                 target = self._pointer_to(operands[0], operands[1].machine)
                 self.lines.append(f"  store {self._typed(operands[1])}, {target}, align 64, !nontemporal !{{i32 1}}")
@@ -229,6 +240,10 @@ class Module:
                 expression = self._expression(operation, results[0].machine, operands, detail)
                 self.lines.append(f"  %{results[0].name} = {expression}")
 
+    def _cell(self, cells: Operand, position: Operand) -> tuple[str, str]:
+        kind = self._type(cells.machine)[:-1]
+        return kind, self._let(f"getelementptr inbounds {kind}, {self._typed(cells)}, {self._typed(position)}")
+
     def _call(self, callee: Routine, results: Sequence[Variable], arguments: list[str]) -> str:
         """Define `results`, and return the status."""
         passed = ", ".join(arguments + self._result_pointers(callee))
@@ -253,6 +268,8 @@ class Module:
             case "cast" | "bitcast":
                 how = _cast(operands[0].machine, machine) if operation == "cast" else operation
                 return f"{how} {self._typed(operands[0])} to {kind}"
+            case "get":
+                return "load {0}, {0}* {1}".format(*self._cell(*operands))
             case "offset":
                 return f"getelementptr i8, {', '.join(map(self._typed, operands))}"
             case "load":

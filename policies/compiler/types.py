@@ -6,6 +6,7 @@ type is the same in every process, which makes it the key of the disk cache.
 """
 
 import functools
+import hashlib
 import inspect
 import os
 import threading
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
     from .code import Code
 
 MOST_DEPTH = 64
+MOST_ELEMENTS = 256
+"""Of an array that a function makes, or that is an element."""
 POINTER = "pointer"
 AWARE, NAIVE = "aware", "naive"
 POSITIONS, LABELS, COLUMNS = "positions", "labels", "columns"
@@ -150,7 +153,7 @@ class Composite(Type):
 
     @functools.cached_property
     def depth(self) -> int:
-        is_level = isinstance(self, Tuple) or (isinstance(self, Instance) and len(self.items) > 1)
+        is_level = isinstance(self, Tuple | Mapping) or (isinstance(self, Instance) and len(self.items) > 1)
         return max((item.depth for item in self.items), default=0) + is_level
 
     def with_items(self, items: tuple[Type, ...]) -> Self:
@@ -164,13 +167,56 @@ class Tuple(Composite):
     record: np.dtype[Any] | None = None
 
     def __str__(self) -> str:
+        if shape := trailing_shape(self):
+            return f"array of {' x '.join(map(str, shape))} {next(scalars(self))}"
         return f"({', '.join(map(str, self.items))}{',' * (len(self.items) == 1)})"
 
 
-class NamesWithOperators(tuple[str, ...]):
-    """The field names of a named tuple whose class has special methods of its own, which kernels do not call."""
+class Mapping(Composite):
+    """A dict. Its items are its values, and its keys are constant values."""
 
-    special: frozenset[str]
+    keys: tuple[Any, ...]
+
+    def __str__(self) -> str:
+        return "a dict"
+
+
+class Box(Composite):
+    """A list of one item, which is how a dict or a dataclass holds a value that may be replaced."""
+
+    def __str__(self) -> str:
+        return str(self.items[0].element)  # type: ignore[attr-defined]
+
+
+class Generator(Composite):
+    """A generator expression that has not run: its function, and the state of its first loop."""
+
+    def __str__(self) -> str:
+        return "a generator"
+
+
+class ClassNames(tuple[str, ...]):
+    """The field names of a class that is more than those. A cached type keeps only the `key` to its definition."""
+
+    special: frozenset[str] = frozenset()
+    """The special methods of its own, which algorithms do not call."""
+    key = ""
+
+    @classmethod
+    def of(cls, names: tuple[str, ...], special: frozenset[str], definition: "Definition | None" = None) -> Self:
+        made = cls(names)
+        made.special = special
+        if definition is not None:
+            made.key = hashlib.sha256(repr(definition).encode()).hexdigest()[:32]
+            vars(made)["held"] = _definitions[made.key] = definition
+        return made
+
+    @property
+    def definition(self) -> "Definition | None":
+        return _definitions.get(self.key)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"special": self.special, "key": self.key}
 
     def __eq__(self, other: object) -> bool:
         return repr(self) == repr(other)
@@ -182,9 +228,10 @@ class NamesWithOperators(tuple[str, ...]):
         return hash(repr(self))
 
     def __repr__(self) -> str:
-        return f"{tuple(self)} with {sorted(self.special)}"
+        return f"{tuple(self)} with {sorted(self.special)} {self.key}"
 
 
+_definitions: weakref.WeakValueDictionary[str, "Definition"] = weakref.WeakValueDictionary()
 _SPECIAL_METHODS = frozenset(
     f"__{name}__"
     for name in "add radd iadd mul rmul imul eq ne lt le gt ge bool len getitem contains iter".split()  # noqa: SIM905
@@ -198,9 +245,7 @@ def field_names(cls: type) -> tuple[str, ...] | None:
     special = frozenset(name for name in _SPECIAL_METHODS if getattr(cls, name, None) is not getattr(tuple, name, None))
     if names is None or not special:
         return names
-    names = NamesWithOperators(names)
-    names.special = special
-    return names
+    return ClassNames.of(names, special)
 
 
 class Maybe(Composite):
@@ -324,11 +369,61 @@ class Array(Memory):
     keys: str = ""
     """What pandas takes a subscript for: LABELS, labels that equal the POSITIONS, or COLUMNS."""
 
+    known: tuple[int | None, ...] = ()
+    """Those of its extents and strides that a kernel is compiled for, with None for the others, or () for none."""
+
     def with_keys(self, keys: str) -> "Array":
-        return Array(self.dtype, self.layout, self.slots, self.weak, self.zone, keys)
+        return Array(self.dtype, self.layout, self.slots, self.weak, self.zone, keys, self.known)
+
+    def knowing(self, known: tuple[int | None, ...]) -> "Array":
+        return type(self)(*self.fields[:-1], known if any(each is not None for each in known) else ())  # type: ignore[call-arg]
 
     def __str__(self) -> str:
         return f"{self.layout.rank}-d array of {self.dtype}"
+
+
+class Local(Type):
+    """A view of an array or list that a function has made. Its elements are in `home`: see heap.py."""
+
+    home: str
+    element: Type
+    known: tuple[int | None, ...]
+    """Its offset, extents and strides, counted in elements. Each that is None here is one of its parts."""
+    lists: int = 0
+    """How many of its first axes are Python's lists."""
+
+    @property
+    def rank(self) -> int:
+        return len(self.known) // 2
+
+    @property
+    def shape(self) -> tuple[int | None, ...]:
+        return self.known[1 : 1 + self.rank]
+
+    @functools.cached_property
+    def parts(self) -> tuple[str, ...]:
+        return ("int64",) * self.known.count(None)
+
+    def __str__(self) -> str:
+        extents = " x ".join("n" if extent is None else str(extent) for extent in self.shape)
+        return f"{'list' if self.lists else 'array'} of {extents} {self.element}" if self.rank else str(self.element)
+
+
+class LongRow(Type):
+    """An array that is too long to be an element. A map can still write it straight to a row of its output."""
+
+    element: Scalar
+    shape: tuple[int, ...]
+
+    def __str__(self) -> str:
+        return f"an array of shape {self.shape} (an element may have {MOST_ELEMENTS} numbers)"
+
+
+class Aliases(Type):
+    """What is known, on one path, of arrays that were copied where Python would have shared them: see heap.py."""
+
+    twins: frozenset[tuple[str, str | int]] = frozenset()
+    stale: frozenset[str] = frozenset()
 
 
 class Progression(Type):
@@ -379,6 +474,12 @@ class Literal(Type):
     value: Any
 
 
+class Fixed(Type):
+    """A captured number that a kernel is compiled for, and so is not passed. It holds the constant value."""
+
+    value: Any
+
+
 class Huge(Type):
     """An integer literal that needs more than 64 bits. It can be compared, masked, or turned into a float."""
 
@@ -398,9 +499,52 @@ class Builtin(Type):
 
 
 class TupleClass(Composite):
-    """A named tuple's class. Its items are the defaults of the last fields."""
+    """A named tuple's class, or a dataclass. Its items are the defaults of the fields `defaulted`."""
 
     names: tuple[str, ...]
+    defaulted: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return "a class"
+
+
+class Definition(Composite):
+    """The methods, properties and constants of a user's class, by `names`, and how an instance is made."""
+
+    names: tuple[str, ...]
+    kinds: tuple[str, ...]
+    label: str
+    positional: tuple[str, ...] = ()
+    defaults: tuple[Type, ...] = ()
+    defaulted: tuple[str, ...] = ()
+    factories: tuple[str, ...] = ()
+    """The fields whose default is a function to call."""
+    is_dataclass: bool = False
+    is_mutable: bool = False
+
+
+class OwnClass(Type):
+    """A class, as its own methods refer to it."""
+
+    label: str
+
+
+class Member(Type):
+    """A member of an enum. It is held as its code, which for an enum that `is_number` is its value."""
+
+    label: str
+    names: tuple[str, ...]
+    codes: tuple[int, ...]
+    values: tuple[Any, ...]
+    is_number: bool
+    is_flag: bool
+
+    @property
+    def parts(self) -> tuple[str, ...]:
+        return ("int64",)
+
+    def __str__(self) -> str:
+        return self.label
 
 
 class ExceptionClass(Type):
@@ -474,6 +618,30 @@ def is_element(candidate: Type) -> bool:
     return isinstance(candidate, Scalar)
 
 
+def is_storable(candidate: Type) -> bool:
+    """Whether a map can give it."""
+    if isinstance(candidate, Tuple):
+        return bool(candidate.items) and all(map(is_storable, candidate.items))
+    return isinstance(candidate, Scalar | LongRow)
+
+
+@remembered
+def array_element(item: Type, shape: tuple[int, ...]) -> Type:
+    """Return the type of an element that is itself an array: nested tuples, whose records are sub-array dtypes."""
+    if not shape:
+        return item
+    assert isinstance(item, Scalar)
+    return Tuple((array_element(item, shape[1:]),) * shape[0], None, np.dtype((item.dtype, shape)))
+
+
+def trailing_shape(element: Type) -> tuple[int, ...]:
+    """Return the shape of an element that is an array of numbers, and () for any other."""
+    if isinstance(element, LongRow):
+        return element.shape
+    is_array = isinstance(element, Tuple) and element.record is not None and element.record.base.names is None
+    return element.record.shape if is_array else ()  # type: ignore[attr-defined]
+
+
 def map_scalars(element: Type, change: Callable[[Scalar], Type]) -> Type:
     if isinstance(element, Tuple):
         return retyped(element, tuple(map_scalars(item, change) for item in element.items))
@@ -492,7 +660,7 @@ def _dtype_like(dtype: np.dtype[Any], items: tuple[Any, ...]) -> np.dtype[Any]:
         return item.dtype if isinstance(item, Scalar) else item.record
 
     if dtype.names is None:
-        return np.dtype((of(items[0]), len(items)))
+        return np.dtype((of(items[0]).base, (len(items), *of(items[0]).shape)))
     return np.dtype([(name, of(item)) for name, item in zip(dtype.names, items, strict=True)])
 
 

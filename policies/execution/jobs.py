@@ -3,6 +3,7 @@
 from typing import Any
 
 from ..compiler.journals import Cells
+from ..compiler.library.arrays import apply
 from ..compiler.types import PY_INT, Instance, Memory, Node, Tuple, Type, strong
 from ..operands.analysis import effects_of, element_of
 from ..operands.nodes import Discarded
@@ -32,6 +33,21 @@ class Update(Copy):
         value = self.source.load(i)
         if value is not None:
             self.sink.store(i, value)
+
+
+class CopyLongRows(Copy):
+    """`for_each` into rows that are too long for a kernel to hold. A function's result is written where it is made."""
+
+    stores_everywhere = False
+
+    def run(self, i: int) -> None:
+        apply(_copy_unless_none, self.source, self.sink, i)
+
+
+def _copy_unless_none(source: Any, sink: Any, i: int) -> None:
+    value = source.load(i)
+    if value is not None:
+        sink.store(i, value)
 
 
 class Reduce(Node):

@@ -16,10 +16,11 @@ from ..compiler.types import (
     Static,
     Stream,
     Type,
-    is_element,
+    is_storable,
     scalar_type,
 )
 from ..support.caches import remembered
+from ..support.errors import CompileError
 from .nodes import Repeated, Zipped
 from .slots import specialise
 
@@ -50,19 +51,34 @@ def _refusal_of(kind: Type) -> str | None:
 
 
 @remembered
-def result_of(function: Callable[..., Any], root: Type, *arguments: Type) -> Type:
-    """Return the type of `function(root, *arguments)`: an element, None, either of those, or NEVER."""
-
-    def build() -> Type:
-        result = Program().entry(function, specialise(root, {}), *arguments).result_type
-        if result not in (NONE, NEVER) and not is_element(result.items[0] if isinstance(result, Maybe) else result):
+def _outcome(function: Callable[..., Any], root: Type, *arguments: Type) -> Type | frozenset[int]:
+    def build() -> Type | frozenset[int]:
+        try:
+            result = Program().entry(function, specialise(root, {}), *arguments).result_type
+        except CompileError as error:
+            if parts := getattr(error, "needed_parts", None):
+                return frozenset(parts)
+            raise
+        if result not in (NONE, NEVER) and not is_storable(result.items[0] if isinstance(result, Maybe) else result):
             raise TypeError(
                 _refusal_of(result)
-                or f"A function returns {result}, which no array can hold. Return a number or a tuple of them."
+                or f"A function returns {result}, which no array can hold. Return numbers, arrays or a tuple of them."
             )
         return result
 
     return cached(("result", Static(function), root, arguments), build)
+
+
+def result_of(function: Callable[..., Any], root: Type, *arguments: Type) -> Type:
+    """Return the type of `function(root, *arguments)`: an element, None, either of those, or NEVER."""
+    found = _outcome(function, root, *arguments)
+    return found if isinstance(found, Type) else Program().entry(function, specialise(root, {}), *arguments).result_type
+
+
+def parts_needed(function: Callable[..., Any], root: Type, *arguments: Type) -> frozenset[int]:
+    """Return which parts of `root` must be constants for that to compile."""
+    found = _outcome(function, root, *arguments)
+    return frozenset() if isinstance(found, Type) else found
 
 
 def load(source: Any, i: int) -> Any:

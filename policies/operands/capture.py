@@ -5,6 +5,8 @@ which become kernel arguments. This never compiles, and never reads source. See 
 """
 
 import builtins
+import dataclasses
+import enum
 import functools
 import operator
 import types
@@ -14,10 +16,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..compiler import journals
-from ..compiler.builder import Intrinsic
+from ..compiler.builder import Intrinsic, resolved
 from ..compiler.code import Code, Usage, code_of
 from ..compiler.constants import number_of, static_type
 from ..compiler.diagnostics import NestingError
+from ..compiler.ir import Value
 from ..compiler.program import MOST_FIELDS
 from ..compiler.types import (
     PROGRESSION,
@@ -30,7 +33,10 @@ from ..compiler.types import (
     Function,
     Layout,
     Literal,
+    Mapping,
+    Member,
     Namespace,
+    OwnClass,
     Partial,
     Static,
     Tuple,
@@ -38,6 +44,7 @@ from ..compiler.types import (
     Type,
     Unsupported,
     field_names,
+    is_element,
 )
 from ..interop.containers import conventions_of
 from ..interop.equivalents import plain_equivalent
@@ -46,8 +53,10 @@ from ..memory.buffer import Buffer
 from ..support.caches import remembered
 from ..support.dtypes import kind_of
 from ..support.integers import SizedRange, require_int64
+from . import definitions
 from .nodes import Indexed, IndexedGrid, Records
 from .reading import MISSING, Reading, Stored, is_future, waiting
+from .row_nodes import as_views
 
 MOST_CAPTURES = 4096
 _DEEPEST = 100
@@ -91,6 +100,11 @@ def may_write(kind: Type) -> bool:
     return stores or (isinstance(kind, Composite) and any(map(may_write, kind.items)))
 
 
+@remembered
+def has_function(kind: Type) -> bool:
+    return isinstance(kind, Function) or (isinstance(kind, Composite) and any(map(has_function, kind.items)))
+
+
 def read_leaves(reading: Reading, at: str, leaves: list[Any]) -> list[Any]:
     return [_read_leaf(reading, reading.follow(at, f"{{}}[{k}]"), leaf) for k, leaf in enumerate(leaves)]
 
@@ -132,10 +146,14 @@ class _Walk:
         self.leaves: list[Any] = []
         self.open: list[int] = []
         self.visits = 0
+        self.classes: list[type] = []
+        """Those that the functions make instances of."""
+        self.defining: tuple[type, ...] = ()
 
     def overlooked_attributes(self) -> set[str]:
         names = set().union(*(code.attributes_of_arguments(is_method) for code, is_method in self.functions))
-        return {name for name in names - self.mentioned if any(_has(owner, name) for owner in self.handed_on)}
+        found = {name for name in names - self.mentioned if any(_has(owner, name) for owner in self.handed_on)}
+        return found | {_mark(type(owner)) for owner in self.handed_on if type(owner) in self.classes} - self.mentioned
 
     def visit(self, value: Any, usage: Usage, name: str, at: str = "") -> Type:
         cls = type(value)
@@ -167,6 +185,12 @@ class _Walk:
         if isinstance(value, types.ModuleType) and not usage.whole:
             reading.require(at, "type({0}) is {1}", cls)
             return self._namespace(value, usage, name, at)
+        if (
+            isinstance(value, enum.Enum)
+            and (self.functions or not isinstance(value, int))
+            and not isinstance(value, str | float)
+        ):
+            return self._member(value, at)
         if (number := number_of(value)) is not None:
             self.leaves += reading.number(at, value)
             return number[0]
@@ -202,6 +226,8 @@ class _Walk:
             return self._namespace(value, usage, name)
         if isinstance(value, tuple) and not callable(value):
             fields = field_names(type(value))
+            if fields and usage.whole and definitions.has_members(type(value)):
+                fields = getattr(self._record_class(type(value)), "names", fields)
             if fields and not usage.whole and not usage.attributes.keys() <= {*fields, "_replace"}:
                 return self._namespace(value, usage, name)  # For its class's own methods and properties.
             return self._tuple(value, fields, name)
@@ -210,9 +236,10 @@ class _Walk:
             return Tuple(self._tuple(values, None, name).items, value.dtype.names, value.dtype)
         if isinstance(value, list) and value and (callable(value[0]) or hasattr(value[0], "__dlpack__")):
             return self._tuple(value, None, name)
-        if type(value) is dict and len(value) <= MOST_FIELDS and all(type(key) is str for key in value):
-            items = tuple(self.visit(item, WHOLE, f"{name}[{key!r}]") for key, item in value.items())
-            return Namespace(items, tuple(value), _described(value, name))
+        if type(value) is dict and len(value) <= MOST_FIELDS:
+            keys = tuple(resolved(Value(self._constant(key, name))) for key in value)
+            if all(isinstance(key.type, Static | Member) or is_element(key.type) for key in keys):
+                return Mapping(tuple(self.visit(item, WHOLE, f"{name}[{key!r}]") for key, item in value.items()), keys)
         if isinstance(value, set | frozenset):
             return self._tuple(sorted(value, key=repr), None, name)
         if hasattr(type(value), "_pydpl_value"):
@@ -229,6 +256,8 @@ class _Walk:
             return self._class(value, usage, name)
         if callable(value) and usage.whole:
             return self._callable(value, usage, name)
+        if usage.whole and dataclasses.is_dataclass(value) and (instance := self._instance(value, name)):
+            return instance
         return self._namespace(value, usage, name)
 
     def _snapshot(self, snapshot: Captured, name: str, at: str) -> Type:
@@ -264,9 +293,9 @@ class _Walk:
         source = view._pydpl_range(f"`{name}`")
         self.leaves += [*source.leaves, source.size]
         if getattr(view, "ndim", 1) == 1:
-            return Indexed.of(source.type, PY_INT)
+            return Indexed.of(as_views(source.type), PY_INT)
         self.leaves += [0, *source.shape]
-        return IndexedGrid.of(source.type, PY_INT, PY_INT, Tuple((PY_INT,) * len(source.shape)))
+        return IndexedGrid.of(as_views(source.type), PY_INT, PY_INT, Tuple((PY_INT,) * len(source.shape)))
 
     def _tuple(self, items: Any, names: tuple[str, ...] | None, name: str, at: str = "") -> Any:
         if len(items) > MOST_FIELDS:
@@ -341,13 +370,66 @@ class _Walk:
         self.reading.unusual()
         return Unsupported(f"`{name}` is not defined")
 
-    def _class(self, cls: type, usage: Usage, name: str) -> Type:
-        if issubclass(cls, tuple) and hasattr(cls, "_fields"):
-            defaults = getattr(cls, "_field_defaults", {}).values()
-            return TupleClass(tuple(self.visit(each, WHOLE, name) for each in defaults), field_names(cls) or ())
+    def _class(self, cls: Any, usage: Usage, name: str) -> Type:
+        if cls in self.defining:
+            return OwnClass(cls.__qualname__)
+        if issubclass(cls, enum.Enum) and not issubclass(cls, str | float):
+            return Static(self._enum(cls))
+        makes_one = usage.whole or any(callable(getattr(cls, each, None)) for each in usage.attributes)
+        if definitions.is_record_class(cls) and (makes_one or issubclass(cls, tuple)):
+            self.classes.append(cls)
+            return self._record_class(cls)
         if usage.whole:
-            return Unsupported(f"the class `{cls.__name__}` cannot be used in a kernel. Use a named tuple")
+            return Unsupported(f"the class `{cls.__name__}` cannot be used in a kernel. Use a dataclass")
         return self._namespace(cls, usage, name)
+
+    def _constant(self, value: Any, name: str, *defining: type) -> Type:
+        """Return a type that has no leaves."""
+        walker = _Walk(self.mentioned, waiting())
+        walker.defining, walker.functions, walker.handed_on = (
+            (*self.defining, *defining),
+            self.functions,
+            self.handed_on,
+        )
+        walker.classes = self.classes
+        try:
+            return definitions.without_leaves(walker.visit(value, WHOLE, name), iter(walker.leaves), name)
+        except NestingError as error:
+            return Unsupported(str(error))
+
+    def _record_class(self, cls: Any) -> Type:
+        if cls in self.defining:
+            return OwnClass(cls.__qualname__)
+        if issubclass(cls, tuple) and not definitions.has_members(cls):
+            defaults = getattr(cls, "_field_defaults", {})
+            items = tuple(self.visit(value, WHOLE, name) for name, value in defaults.items())
+            return TupleClass(items, field_names(cls) or (), tuple(defaults))
+        define = definitions.of_named_tuple if issubclass(cls, tuple) else definitions.of_dataclass
+        return define(cls, lambda value, name: self._constant(value, name, cls))
+
+    def _instance(self, value: Any, name: str) -> Type | None:
+        """Capture a dataclass's instance by its fields, if it may meet one that a function makes."""
+        cls = type(value)
+        if self.functions and _mark(cls) not in self.mentioned and not definitions.has_operators(cls):
+            return None
+        if not isinstance(made := self._record_class(cls), TupleClass):
+            return None
+        return Tuple(self._tuple([getattr(value, each) for each in made.names], None, name).items, made.names)
+
+    def _enum(self, cls: Any) -> Member:
+        return definitions.of_enum(cls, lambda value, name: self._constant(value, name, cls))
+
+    def _member(self, member: enum.Enum, at: str) -> Type:
+        cls = type(member)
+        if cls in self.defining:
+            return Unsupported(f"a method of `{cls.__name__}` must name its members through the class")
+        if isinstance(member, int) and not definitions.has_members(cls):
+            self.reading.require(at, "type({0}) is {1}", cls)
+            self.leaves.append(self.reading.integer(f"int({at})", int(member)))
+        else:
+            self.reading.unusual()
+            self.leaves.append(definitions.code_of(member))
+        return self._enum(cls)
 
     def _callable(self, value: Any, usage: Usage, name: str) -> Type:
         if isinstance(value, functools.partial):
@@ -401,6 +483,11 @@ class _Walk:
 
 def _as_tuples(field: Any) -> Any:
     return tuple(map(_as_tuples, field)) if isinstance(field, np.ndarray) else field
+
+
+def _mark(cls: type) -> str:
+    """Stands among the attributes that are mentioned for a class whose instances are captured as its own are made."""
+    return f"class {cls.__qualname__}"
 
 
 def _has(owner: Any, attribute: str) -> bool:

@@ -32,6 +32,7 @@ from ..compiler.types import (
     retyped,
     scalars,
     strong,
+    trailing_shape,
 )
 from ..support.caches import remembered
 from ..support.script import NotKnownError, Operation
@@ -42,6 +43,7 @@ from .slots import specialise
 
 _AS_UFUNC = {"operator.add": "np.add", "operator.iadd": "np.add", "operator.mul": "np.multiply"}
 _AS_UFUNC |= {"operator.imul": "np.multiply", "min": "np.minimum", "max": "np.maximum"}
+_OF_WHOLE_ARRAYS = ("operator.matmul", "operator.imatmul", "np.matmul", "np.dot", "np.cross")
 _IDENTITIES = {"np.add": 0, "np.multiply": 1}
 # Which of two zeros or NaNs wins depends on the order, so these do not look symmetric in their IR.
 _COMMUTING = ("np.minimum", "np.maximum", "np.fmin", "np.fmax")
@@ -98,7 +100,9 @@ class FoldTypes(NamedTuple):
 
 
 def as_operator(op: Type) -> Type:
-    return Fieldwise.of(Builtin(_AS_UFUNC.get(op.name, op.name))) if isinstance(op, Builtin) else op
+    if isinstance(op, Builtin) and op.name not in _OF_WHOLE_ARRAYS:
+        return Fieldwise.of(Builtin(_AS_UFUNC.get(op.name, op.name)))
+    return op
 
 
 @remembered
@@ -248,7 +252,7 @@ def decode(element: Type, parts: Any) -> Any:
     if isinstance(element, Tuple):
         fields = tuple(decode(item, parts) for item in element.items)
         if element.record is None or not element.names:
-            return fields
+            return np.array(fields) if trailing_shape(element) else fields
         record = np.zeros((), element.record.newbyteorder("|"))
         for name, field in zip(element.names, fields, strict=True):
             record[name] = _as_lists(field) if element.record[name].shape else field

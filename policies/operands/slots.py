@@ -4,7 +4,18 @@ import itertools
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from ..compiler.types import Composite, ExceptionClass, Instance, Layout, Memory, Progression, Scalar, Tuple, Type
+from ..compiler.types import (
+    Composite,
+    ExceptionClass,
+    Instance,
+    Layout,
+    Member,
+    Memory,
+    Progression,
+    Scalar,
+    Tuple,
+    Type,
+)
 from ..support.caches import remembered
 from ..support.integers import length_of
 from .nodes import Indexed
@@ -29,7 +40,7 @@ def _leaves(root: Type, streamed: bool, captured: bool) -> Iterator[tuple[Type, 
         is_operand = isinstance(root, Tuple)
         for item in root.items:
             yield from _leaves(item, streamed and is_operand, captured or not is_operand)
-    elif isinstance(root, Scalar):
+    elif isinstance(root, Scalar | Member):
         yield from [(root, False, captured)] * len(root.parts)
     elif isinstance(root, Memory | Progression | ExceptionClass):
         yield root, streamed, captured
@@ -38,7 +49,7 @@ def _leaves(root: Type, streamed: bool, captured: bool) -> Iterator[tuple[Type, 
 @remembered
 def slots_of(root: Type) -> tuple[Slot, ...]:
     leaves = enumerate(_leaves(root, True, False))
-    return tuple(Slot(position, *leaf) for position, leaf in leaves if not isinstance(leaf[0], Scalar))
+    return tuple(Slot(position, *leaf) for position, leaf in leaves if not isinstance(leaf[0], Scalar | Member))
 
 
 def specialise(root: Type, layouts: Mapping[int, Layout]) -> Any:

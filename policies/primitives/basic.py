@@ -19,20 +19,24 @@ from ..compiler.types import (
     Stream,
     Tuple,
     Type,
+    is_element,
     scalar_type,
+    strong,
 )
 from ..execution import binding
 from ..execution.executor import Executor
-from ..execution.jobs import Copy, Job, JobInfo, Reduce, Scan, Update, job_info
+from ..execution.jobs import Copy, CopyLongRows, Job, JobInfo, Reduce, Scan, Update, job_info
 from ..interop.foreign import check_dtype
 from ..memory.buffer import Buffer
 from ..memory.transfer import as_bits
-from ..operands import folds, ranges
+from ..operands import analysis, folds, ranges
 from ..operands.capture import Captured, capture, capture_function
 from ..operands.closures import tabulated
 from ..operands.forms import Outcome
 from ..operands.nodes import Zipped
+from ..operands.pins import pinned
 from ..operands.ranges import Range
+from ..operands.row_nodes import Rows, has_long_rows, row_type
 from ..support.caches import remembered
 from ..support.dtypes import dtype_of
 from ..support.script import NotKnownError, Variable
@@ -41,7 +45,8 @@ from ..support.sizes import between, computed, is_late, possibly, size_of, surel
 
 def for_each(policy: Executor, source: Range, sink: Range, *, skipping_none: bool = False, error: Any = None) -> None:
     """Store each element of `source` in `sink`, which has its size. Each is loaded exactly once."""
-    info = job_info((Update if skipping_none else Copy).of(source.type, sink.type))
+    job = CopyLongRows if has_long_rows(sink.type) else Update if skipping_none else Copy
+    info = job_info(job.of(source.type, sink.type))
     binding.run(policy, Job(info, source.leaves + sink.leaves, source.size, error))
 
 
@@ -75,6 +80,8 @@ def declared_type(sink: Type) -> Type | None:
     """The element type of an output that is made of arrays. Others take whatever they are given."""
     if isinstance(sink, Stream):
         return scalar_type(sink.dtype)
+    if isinstance(sink, Instance) and sink.cls is Rows:
+        return row_type(sink)
     if isinstance(sink, Instance) and sink.cls is Zipped:
         items = [declared_type(item) for item in sink.field("ranges").items]
         return None if None in items else sink.field("ranges").with_items(tuple(items))
@@ -87,6 +94,10 @@ def _lacks_init(situation: str) -> ValueError:
     return ValueError(f"{situation} needs `init`, unless `op` is the built-in add or multiply.")
 
 
+def _pinned_operator(op: Captured, element: Type) -> Captured:
+    return pinned(op, analysis.call, *[strong(element)] * 2) if is_element(element) else op
+
+
 class Folding:
     """An operator and an initial value, with their types worked out for one source and output."""
 
@@ -95,7 +106,7 @@ class Folding:
     def __init__(
         self, policy: Executor, element: Type, op: Any, init: Any = None, dtype: Any = None, out: Range | None = None
     ) -> None:
-        operator, self.leaves = capture_function(op, "op")
+        operator, self.leaves = _pinned_operator(capture_function(op, "op"), element)
         start = None if init is None else ranges.as_element(init, "init")
         self.types = folds.fold_types(
             operator,

@@ -91,7 +91,7 @@ def adjacent_difference(policy: Policy, x: Operand, op: Operator = operator.sub,
             ) from None
         output = new_like(policy, steps, ranges.stored_type(element), source.shape)
     else:
-        output = results.given_output(policy, out, source.size)
+        output = results.given_output(policy, out, source.size, source)
     _copy_parts(policy, (steps, output.range[1:]), (source[:1], output.range[:1]))
     return output.result()
 

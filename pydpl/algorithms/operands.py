@@ -76,7 +76,7 @@ def require_memory(policy: Executor, element: Type, size: int, like: Range) -> N
 def output_for(policy: Executor, source: Range, out: Operand | None, like: Range | None = None) -> Output:
     """Return `out`, or a new array for the elements of `source` that lives where it does, or where `like` does."""
     if out is not None:
-        return results.given_output(policy, out, source.size)
+        return results.given_output(policy, out, source.size, source)
     return new_like(policy, source if like is None else like, ranges.stored_type(source.element), source.shape)
 
 
@@ -87,7 +87,7 @@ def folded_output(
     if out is None:
         folding = Folding(policy, source.element, op, init, dtype)
         return folding, new_like(policy, like, folding.types.result, shape, folding.leaves)
-    output = results.given_output(policy, out, math.prod(shape))
+    output = results.given_output(policy, out, math.prod(shape), source)
     return Folding(policy, source.element, op, init, dtype, output.range), output
 
 

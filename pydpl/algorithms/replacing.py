@@ -31,7 +31,7 @@ def transform_if(policy: Policy, x: Operand, f: Callable[..., Any], pred: Predic
     source = ranges.mapped(
         ranges.as_input(x), closure(_mapped_if, capture_function(f, "f"), capture_function(pred, "pred"))
     )
-    output = results.given_output(policy, out, source.size)
+    output = results.given_output(policy, out, source.size, source)
     primitives.for_each(policy, source, output.range, skipping_none=True)
     return output.result()
 

@@ -43,7 +43,7 @@ class Selection:
         self._output = (
             new_like(policy, source, element, (source.size,))
             if out is None
-            else results.given_output(policy, out, None)
+            else results.given_output(policy, out, None, element)
         )
         self.sink = self._output.range
         if not workspace.is_local(policy, self.sink):

@@ -97,12 +97,24 @@ def test_a_variable_that_was_not_assigned_raises(backend):
     ("statement", "construct"),
     [
         ("print(v, file=None)", "print"),
-        ("v = {1: v}[1]", "dict"),
-        ("v = {}", "dict"),
-        ("v = [v, v]", "list"),
+        ("v = {v: 1}[1]", "keys of a dict must be constants"),
+        ("d = {}; d['a'] = v", "cannot gain a key"),
+        ("[v].append(v)", "cannot grow"),
+        ("w = [v]; w += [v]", "cannot grow"),
+        ("w = [k for k in range(3) if k < v]", "comprehension with `if`"),
+        ("w = [v, (v, v)]", "share a type"),
+        ("w = [[v], [v]]; w[0] = [1]", "cannot be replaced"),
+        ("w = np.zeros(3) + np.ones(2)", r"shapes are \(3,\) and \(2,\)"),
+        ("w = np.eye(3) @ np.ones(2)", "as long as a column"),
+        ("w = np.zeros(3) if v else np.zeros(2)", "no common type"),
+        ("w = np.zeros(257)", "may have 256 elements"),
+        ("w = 1 if np.zeros(2) else 0", "ambiguous"),
+        ("w = np.zeros(2, int); w += 0.5", "same_kind"),
+        ("a, b = np.zeros(2), np.ones(2); w = a if v else b; w[0] = 1; v = a[0]", "changed since"),
+        ("w = table if v else np.ones(len(table), int); w[0] = 1", "copy of a row"),
         ("v = len({v})", "set"),
-        ("v = sum(k for k in range(v))", "generator"),
-        ("v = [k for k in range(v)]", "comprehension"),
+        ("w = (k for k in range(v))", "generator can be used once"),
+        ("v = [k for k in range(v)]", "length of a list must be fixed"),
         ("import os", "import"),
         ("try: v = v + 1\n    except Exception: pass", "try"),
         ("with v: pass", "with"),
@@ -121,8 +133,8 @@ def test_a_variable_that_was_not_assigned_raises(backend):
         ("v = type(v) == int", "cannot be compared"),
         ("v = ord('ab')", "ord"),
         ("v = np.random.rand()", "rand"),
-        ("v = np.zeros(3)", "zeros"),
-        ("v = lookup[v]", "lookup"),
+        ("v = np.zeros(v)", "must be fixed"),
+        ("v = lookup['z']", "no key `z`"),
         ("v = (v, 0.5 * v)[v]", "share a type"),
         ("v = table[v / 2]", "integer"),
         ("v = table[v, v]", "too many"),
@@ -236,9 +248,10 @@ class Money(typing.NamedTuple):
 
 def test_a_named_tuples_own_operators_are_never_ignored():
     captured, fields = Money(2), Money(X, X / 2)
-    for x, f in [(X, lambda v: Money(v) + Money(v)), (X, lambda v: (v, 1) > captured), (fields, lambda m: m < m)]:
-        with pytest.raises(dpl.CompileError, match="has its own `__"):
-            dpl.transform(dpl.par, x, f)
+    for f in (lambda v: (Money(v) + Money(v)).amount, lambda v: Money(v) < captured):
+        assert dpl.transform(dpl.par, X, f).tolist() == list(map(f, X))
+    with pytest.raises(dpl.CompileError, match="has its own `__"):
+        dpl.transform(dpl.par, fields, lambda m: m < m)
     assert dpl.transform(dpl.par, fields, lambda m: Money(m.amount)[0] + captured.amount).tolist() == (X + 2).tolist()
 
 

@@ -64,7 +64,7 @@ def emulate(roots: Sequence[Routine]) -> bool:
 
 
 def _variable(variable: Variable) -> Variable:
-    return variable._replace(machine=_BITS) if variable.machine == _WIDE else variable
+    return variable._replace(machine=variable.machine.replace(_WIDE, _BITS))
 
 
 def _operand(operand: Operand) -> Operand:

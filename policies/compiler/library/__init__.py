@@ -1,14 +1,29 @@
 """NumPy's scalar rules, written in the Python that pydpl compiles, so that every back end gets the same ones."""
 
-from . import bfloats, complexes, decimals, floats, halves, integers, magnitudes, sequences, times, unchecked
+from . import (
+    arrays,
+    bfloats,
+    complexes,
+    decimals,
+    floats,
+    halves,
+    integers,
+    linear,
+    magnitudes,
+    sequences,
+    times,
+    unchecked,
+)
 
 __all__ = [
+    "arrays",
     "bfloats",
     "complexes",
     "decimals",
     "floats",
     "halves",
     "integers",
+    "linear",
     "magnitudes",
     "sequences",
     "times",

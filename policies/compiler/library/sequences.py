@@ -50,34 +50,81 @@ def slice_span(extent: int, start: int | None, stop: int | None, step: int | Non
 
 
 @machine.exact
-def extreme(beats: Any, items: Any, key: Any) -> Any:
-    if len(items) == 0:
+def keep_better(beats: Any, key: Any, best: Any, item: Any) -> Any:
+    """A step of `min` or `max`. The best so far is None, or has its rank with it."""
+    rank = item if key is None else key(item)
+    return ((item, rank) if best is None or beats(rank, best[1]) else best), False
+
+
+@machine.exact
+def extreme(best: Any, is_needed: bool, default: Any) -> Any:
+    if best is not None:
+        return best[0]
+    if is_needed:
         raise ValueError("min() or max() of an empty sequence")
-    best = items[0]
-    for item in items:
-        if beats(item, best) if key is None else beats(key(item), key(best)):
-            best = item
-    return best
+    return default
 
 
-def has_truth(items: Any, wanted: bool) -> bool:
-    for item in items:  # noqa: SIM110 (kernels have no generators)
-        if bool(item) == wanted:
-            return True
-    return False
+@machine.exact
+def accumulate(combine: Any, total: Any, item: Any) -> Any:
+    return combine(total, item), False
+
+
+@machine.exact
+def seek_truth(wanted: bool, _: bool, item: Any) -> tuple[bool, bool]:
+    return bool(item), bool(item) == wanted
+
+
+@machine.exact
+def _items_at(sequences: Any, position: int) -> Any:
+    return (sequences[0][position], *_items_at(sequences[1:], position)) if sequences else ()
 
 
 class Zip(Node):
-    """`zip` of two sequences that are not both tuples. `enumerate` is one with a range."""
+    """`zip` of sequences that are not all tuples."""
 
-    left: Any
-    right: Any
+    sequences: Any
+    length: int
 
     def __len__(self) -> int:
-        return min(len(self.left), len(self.right))
+        return self.length
 
     def __getitem__(self, position: int) -> Any:
-        return self.left[position], self.right[position]
+        return _items_at(self.sequences, position)
+
+
+class Enumerated(Node):
+    items: Any
+    start: int
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def __getitem__(self, position: int) -> Any:
+        return self.start + position, self.items[position]
+
+
+def _combinations(sequences: Any) -> int:
+    return len(sequences[0]) * _combinations(sequences[1:]) if sequences else 1
+
+
+def _combination(sequences: Any, position: int) -> Any:
+    if not sequences:
+        return ()
+    earlier, last = divmod(position, len(sequences[-1]))
+    return (*_combination(sequences[:-1], earlier), sequences[-1][last])
+
+
+class Product(Node):
+    """`itertools.product`."""
+
+    sequences: Any
+
+    def __len__(self) -> int:
+        return _combinations(self.sequences)
+
+    def __getitem__(self, position: int) -> Any:
+        return _combination(self.sequences, position)
 
 
 def range_contains(start: int, step: int, length: int, value: Any) -> bool:
@@ -117,10 +164,13 @@ def clip(value: Any, low: Any, high: Any) -> Any:
 
 
 @machine.exact
-def fold(combine: Any, items: Any, start: Any) -> Any:
+def fold(step: Any, items: Any, state: Any) -> Any:
+    """`step` returns the next state, and whether to stop."""
     for item in items:
-        start = combine(start, item)
-    return start
+        state, is_done = step(state, item)
+        if is_done:
+            break
+    return state
 
 
 @machine.exact
@@ -153,3 +203,11 @@ def contains(items: Any, wanted: Any) -> bool:
 @machine.exact
 def item_if(items: Any, position: int, wanted: bool) -> Any:
     return items[position] if wanted else None
+
+
+@machine.exact
+def position_of(items: Any, wanted: Any) -> int:
+    for position in range(len(items)):
+        if items[position] == wanted:
+            return position
+    raise ValueError("the value is not in the list")
