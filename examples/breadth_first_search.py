@@ -13,13 +13,6 @@ import pydpl as dpl
 UNSEEN = -1
 
 
-def edges_from(policy, frontier, offsets):
-    """Return a view of the numbers of the edges that leave the frontier, so that work is divided by edges."""
-    ends = dpl.transform_inclusive_scan(policy, frontier, lambda vertex: offsets[vertex + 1] - offsets[vertex])
-    owners = dpl.upper_bound(policy, ends, dpl.views.iota(ends[-1]))
-    return dpl.views.transform(dpl.views.enumerate(owners), lambda i, k: offsets[frontier[k] + 1] - (ends[k] - i))
-
-
 def distances(policy, offsets, targets, source):
     """The neighbours of vertex v are `targets[offsets[v]:offsets[v + 1]]`."""
     offsets, targets = dpl.asarray(offsets, policy), dpl.asarray(targets, policy)
@@ -27,13 +20,18 @@ def distances(policy, offsets, targets, source):
     distance[source] = level = 0
     frontier = dpl.asarray([source], policy, dtype=targets.dtype)
 
-    def claims(vertex):
-        # `copy_if` tests each element exactly once, and of all the edges into a vertex only one can win.
-        return dpl.atomic.compare_exchange(distance, vertex, UNSEEN, level) == UNSEEN
+    def claimed(first_edge, j):
+        # `expand` calls this once for each edge, and of all the edges into a vertex only one can win it.
+        vertex = targets[first_edge + j]
+        if distance[vertex] == UNSEEN and dpl.atomic.compare_exchange(distance, vertex, UNSEEN, level) == UNSEEN:
+            return vertex
+        return None
 
     while len(frontier):
         level += 1  # A captured number is an argument of the kernel, so this compiles nothing.
-        frontier = dpl.copy_if(policy, dpl.views.permute(targets, edges_from(policy, frontier, offsets)), claims)
+        degrees = dpl.views.transform(frontier, lambda vertex: offsets[vertex + 1] - offsets[vertex])
+        frontier = dpl.expand(policy, dpl.views.permute(offsets, frontier), degrees, claimed)
+        dpl.sort(policy, frontier)  # The next level then reads the edges in the order in which they lie.
     return distance
 
 

@@ -6,6 +6,7 @@ import re
 
 import numpy as np
 import pytest
+from effort import only_under_stress
 from programs import example
 
 SPOILERS = {
@@ -53,6 +54,27 @@ def test_a_particle_on_the_edge_wraps_around(backend):
     grid = program.deposit(backend, np.array([(-0.25, 1.5, 8)], program.PARTICLE), (3, 2))
 
     assert grid.tolist() == [[3, 3], [0, 0], [1, 1]]
+
+
+@pytest.fixture
+def tpch():
+    pytest.importorskip("pandas"), pytest.importorskip("pyarrow")
+    return example("tpch")
+
+
+@pytest.mark.parametrize("backend", ["par", "cuda", pytest.param("sycl", marks=only_under_stress)], indirect=True)
+def test_the_queries_agree_with_pandas(backend, tpch, capsys):
+    tpch.main(backend)
+
+    assert f"on {backend.device.id}: " in capsys.readouterr().out
+
+
+def test_a_wrong_answer_fails_the_queries(tpch):
+    right = tpch.shipping_priority
+    tpch.shipping_priority = lambda *arguments: right(*arguments)[::-1]
+
+    with pytest.raises(SystemExit, match="differ"):
+        tpch.main("host")
 
 
 @pytest.fixture
