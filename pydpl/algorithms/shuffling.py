@@ -16,7 +16,7 @@ from ..policies.compiler.library import philox
 from ..policies.compiler.types import INT64, UINT32, Literal, Node, Static
 from ..policies.execution.executor import Executor
 from ..policies.operands import ranges
-from ..policies.operands.closures import closure, node, tabulated
+from ..policies.operands.closures import closure, node
 from ..policies.operands.ranges import Range
 from ..policies.primitives import workspace
 from ..policies.primitives.restoring import put_back
@@ -96,15 +96,21 @@ def _blocks_of_keys(size: int) -> int:
     return 2 if size >= 2**16 else 4 if size >= 2**8 else 16
 
 
-def _permutation(policy: Executor, size: int, seed: int) -> Range:
+def permutation(policy: Executor, size: int, seed: int, first: int, count: int) -> Range:
+    """Return where the elements for `count` positions, from `first` on, come from."""
     grid = node(_Grid, size.bit_length() // 2, size, seed if seed < 2**63 else seed - 2**64)
-    dtype, stride = UINT32 if size < 2**32 else INT64, divide_up(size, _AT_ONCE)
+    dtype, stride = UINT32 if size < 2**32 else INT64, divide_up(count, _AT_ONCE)
     sources = workspace.scratch(policy, dtype, stride * _AT_ONCE)
     parts = ranges.zipped([sources.part(each * stride, stride) for each in range(_AT_ONCE)])
-    primitives.for_each(
-        policy, tabulated(stride, _sources, grid, Static(dtype), Literal(_blocks_of_keys(size)), stride), parts
-    )
-    return sources.part(0, size)
+    of_position = closure(_sources, grid, Static(dtype), Literal(_blocks_of_keys(size)), stride)
+    primitives.for_each(policy, ranges.mapped(ranges.counting(stride, first), of_position), parts)
+    return sources.part(0, count)
+
+
+def checked_seed(seed: Any) -> int:
+    if not_negative(seed, "seed") >= 2**64:
+        raise OverflowError(f"`seed` is {seed}, which does not fit in 64 bits.")
+    return as_integer(seed)
 
 
 @algorithm("x")
@@ -119,10 +125,8 @@ def shuffle(policy: Policy, x: Operand, *, seed: Count) -> None:
     >>> x
     array([2, 0, 3, 1, 4, 5])
     """
-    data = in_place(x)
-    if not_negative(seed, "seed") >= 2**64:
-        raise OverflowError(f"`seed` is {seed}, which does not fit in 64 bits.")
+    data, key = in_place(x), checked_seed(seed)
     with workspace.changed_locally(policy, data) as local:
         # With the positions worked out beforehand, many more reads are in flight at once.
-        shuffled = ranges.mapped(_permutation(policy, data.size, as_integer(seed)), closure(_element_at, local))
+        shuffled = ranges.mapped(permutation(policy, data.size, key, 0, data.size), closure(_element_at, local))
         put_back(policy, (workspace.scratch_copy(policy, shuffled), local))
