@@ -142,12 +142,17 @@ def _filled(keywords: list[str], text: str, *arguments: Any) -> str:
     return text.format(*arguments[:split], **dict(zip(keywords, arguments[split:], strict=True)))
 
 
+def _list(_: Any, *items: Any) -> list[Any]:
+    return list(items)
+
+
 def _printed(_: Any, separator: str | None, end: str | None, *items: Any) -> str:
     return (" " if separator is None else separator).join(map(str, items)) + ("\n" if end is None else end)
 
 
 _MAKERS: dict[str, Callable[..., Any]] = {
     "tuple": _tuple,
+    "list": _list,
     "record": _record,
     "array": _record,
     "format": lambda _, *arguments: format(*arguments),
