@@ -377,7 +377,9 @@ def _norm(builder: Builder, x: Value, ord: Value = ABSENT, axis: Value = ABSENT,
         raise RefusalError("the `ord` of a matrix's norm must be None, 'fro', 1 or np.inf, or minus one of those")
     if order == "fro":
         squares = elementwise(builder, literal(library.linear.squared_size), x)
-        return elementwise(builder, _numpy("sqrt"), _sum(builder, squares, axis, keepdims=keepdims))
+        return elementwise(
+            builder, literal(library.linear.length_from), _sum(builder, squares, axis, keepdims=keepdims)
+        )
     return builder.call(library.linear.vector_norm if is_vector else library.linear.matrix_norm, x, ord, axis, keepdims)
 
 

@@ -9,6 +9,11 @@ def squared_size(value: Any) -> Any:
     return value.real * value.real + value.imag * value.imag if value.dtype.kind == "c" else value * value
 
 
+def length_from(sum_of_squares: Any) -> Any:
+    """Unlike that of `np.sqrt`, its derivative at 0 is 0."""
+    return np.sqrt(sum_of_squares)
+
+
 def cross(a: Any, b: Any) -> Any:
     return np.array((a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]))
 
