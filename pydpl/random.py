@@ -2,6 +2,8 @@
 
 A function makes its own generator, usually with the element's index as the stream.
 
+>>> dpl.transform(dpl.par, range(4), lambda i: Generator(7, i).integers(1, 7))
+array([6, 3, 6, 4])
 >>> [int(Generator(7, i).integers(1, 7)) for i in range(4)]
 [6, 3, 6, 4]
 """
@@ -169,4 +171,5 @@ class _KernelGenerator(Node, Generator):
     _spare: Any
 
 
+_KernelGenerator.__name__ = "Generator"  # As errors call it.
 _KERNEL_TYPE = _KernelGenerator.of()
