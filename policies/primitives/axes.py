@@ -84,15 +84,11 @@ def _seeds(policy: Executor, folding: Folding, starts: Range | None, lines: int,
     return ranges.repeated(Captured(folding.types.carry, folding.seed), lines) if folding.has_init else None
 
 
-def _carry_of(fold: Captured) -> Type:
-    return fold.type.field("carry").value  # type: ignore[attr-defined,no-any-return]
-
-
-def _of_carries(fold: Captured) -> Captured:
-    """Return the fold whose elements are another's carries. They differ from its accumulators only in a sum."""
-    if (carry := _carry_of(fold)) is fold.type.field("accumulator").value:  # type: ignore[attr-defined]
-        return fold
-    return Captured(Fold.of(as_operator(Builtin("np.add")), Static(carry), Static(carry), Static(True)), [])
+def _fold_of_carries(sweep: Sweep) -> Captured:
+    """Carries differ from accumulators only in a sum."""
+    if sweep.carry is sweep.accumulator:
+        return sweep.fold
+    return Captured(Fold.of(as_operator(Builtin("np.add")), *[Static(sweep.carry)] * 2, Static(True)), [])
 
 
 def _in_chunks(policy: Executor, sweep: Sweep) -> Sweep:
@@ -102,9 +98,9 @@ def _in_chunks(policy: Executor, sweep: Sweep) -> Sweep:
 def _totals_of_chunks(policy: Executor, sweep: Sweep) -> Sweep:
     """Fold each chunk, and return a sweep over those totals."""
     grid = sweep.of_chunks
-    totals = workspace.scratch(policy, _carry_of(sweep.fold), math.prod(grid))
+    totals = workspace.scratch(policy, sweep.carry, math.prod(grid))
     run_sweep(policy, Sweep(sweep.source, sweep.grid, sweep.fold, sweep.chunk, sweep.seeds, totals=totals))
-    return Sweep(totals, grid, _of_carries(sweep.fold), grid.length)
+    return Sweep(totals, grid, _fold_of_carries(sweep), grid.length)
 
 
 def _reduce(policy: Executor, sweep: Sweep) -> None:
@@ -124,7 +120,7 @@ def _scan(policy: Executor, sweep: Sweep, keeps_totals: bool = False) -> Range |
         _scan(policy, of_totals._replace(sink=of_totals.source))
         sweep = sweep._replace(prefixes=of_totals.source)
     if keeps_totals:
-        sweep = sweep._replace(totals=workspace.scratch(policy, _carry_of(sweep.fold), math.prod(sweep.of_chunks)))
+        sweep = sweep._replace(totals=workspace.scratch(policy, sweep.carry, math.prod(sweep.of_chunks)))
     run_sweep(policy, sweep)
     return None if sweep.totals is None else sweep.totals[-sweep.grid.inner :]
 
@@ -149,7 +145,7 @@ def _reduce_into(policy: Executor, whole: Sweep, element: Type, sink: Range, mos
             with workspace.written_locally(policy, element, sink[slab.lines]) as local:
                 _reduce(policy, sweep._replace(totals=ranges.mapped_output(local, narrowing)))
         else:
-            totals = workspace.scratch(policy, _carry_of(whole.fold), slab.grid.outer * slab.grid.inner)
+            totals = workspace.scratch(policy, whole.carry, slab.grid.outer * slab.grid.inner)
             _reduce(policy, sweep._replace(totals=totals))
 
 

@@ -7,7 +7,7 @@ that. On a CPU, neighbouring columns are folded side by side, so that memory is 
 from typing import Any, NamedTuple
 
 from ..compiler import machine
-from ..compiler.types import NONE, Node, Static
+from ..compiler.types import NONE, Instance, Node, Static, Type
 from ..execution.executor import Executor
 from ..execution.jobs import Reduce, Scan
 from ..memory.overlap import same_view
@@ -20,10 +20,12 @@ from .replaceable import is_fine_grained, launch, replaceable
 from .runs import fold_in_runs, scan_in_runs
 from .serial import fold_range, scan_range
 
-_ROWS_AT_ONCE = 4
+ROWS_AT_ONCE = 4
 _FEWEST_ROWS = 64
 _SHORTEST_PIECE_OF_A_ROW = 1 << 14
 _NARROWEST_BLOCK, _WIDEST_BLOCK = 256, 2048
+_ALIGNMENT = 16
+"""Of a block's columns, so that two threads seldom write to one line of the cache."""
 _ENOUGH_TASKS_TO_SCAN = 16
 """A scan in chunks reads everything twice, so it makes do with fewer tasks."""
 _FEWEST_PER_ITEM = 1 << 15
@@ -56,6 +58,19 @@ class Sweep(NamedTuple):
     @property
     def of_chunks(self) -> Grid:
         return self.grid._replace(length=divide_up(self.grid.length, self.chunk))
+
+    @property
+    def accumulator(self) -> Type:
+        return self._type_of_fold("accumulator")
+
+    @property
+    def carry(self) -> Type:
+        return self._type_of_fold("carry")
+
+    def _type_of_fold(self, name: str) -> Type:
+        assert isinstance(self.fold.type, Instance)
+        found: Type = self.fold.type.field(name).value
+        return found
 
     def as_node(self, cls: type["Chunks"], *more: Any) -> Captured:
         operands = (self.source, self.sink, self.seeds, self.prefixes, self.totals)
@@ -144,7 +159,7 @@ class ByLines(Chunks):
         return (scan_range if self.in_order else scan_in_runs)(job, start, stop, carry, has_carry)
 
 
-class _ByBlocks(Chunks):
+class ByBlocks(Chunks):
     """Each piece of work is one chunk of a block of columns. An item keeps their carries in its part of `running`."""
 
     width: int
@@ -162,13 +177,17 @@ class _ByBlocks(Chunks):
         else:
             self.open_with_row(at, cell, columns)
             at, remaining = at + self.inner, remaining - 1
-        while remaining >= _ROWS_AT_ONCE:
-            self.add_rows(at, cell, columns, _ROWS_AT_ONCE)
-            at, remaining = at + _ROWS_AT_ONCE * self.inner, remaining - _ROWS_AT_ONCE
+        while remaining >= ROWS_AT_ONCE:
+            self.look_ahead(at, columns)
+            self.add_rows(at, cell, columns, ROWS_AT_ONCE)
+            at, remaining = at + ROWS_AT_ONCE * self.inner, remaining - ROWS_AT_ONCE
         for row in range(remaining):
             self.add_rows(at + row * self.inner, cell, columns, 1)
         for column in range(columns):
             self.put_total(task * self.inner + first + column, self.running.load(cell + column))
+
+    def look_ahead(self, at: int, columns: int) -> None:
+        """A back end may prefetch the rows after the next few."""
 
     def open_with_row(self, at: int, cell: int, columns: int) -> None:
         for column in range(columns):
@@ -205,8 +224,7 @@ def _shares(policy: Executor, size: int, pieces: int) -> tuple[int, int]:
     return divide_up(pieces, share), share
 
 
-def _is_in_place(sweep: Sweep) -> bool:
-    source, sink = sweep.source, sweep.sink
+def is_in_place(source: Range, sink: Range | None) -> bool:
     if sink is None or source.type is not sink.type or not workspace.is_plain(sink.type):
         return False
     return all(map(same_view, source.leaves, sink.leaves))
@@ -214,7 +232,7 @@ def _is_in_place(sweep: Sweep) -> bool:
 
 def _as_node(sweep: Sweep, cls: type[Chunks], *more: Any) -> Captured:
     """An array that is both read and written goes in once, or binding would copy it."""
-    return (sweep._replace(source=None) if _is_in_place(sweep) else sweep).as_node(cls, *more)  # type: ignore[arg-type]
+    return (sweep._replace(source=None) if is_in_place(sweep.source, sweep.sink) else sweep).as_node(cls, *more)  # type: ignore[arg-type]
 
 
 def sweep_by_lines(policy: Executor, sweep: Sweep, cls: type[ByLines] = ByLines) -> None:
@@ -224,17 +242,25 @@ def sweep_by_lines(policy: Executor, sweep: Sweep, cls: type[ByLines] = ByLines)
     launch(policy, items, _run_share, kernel, pieces, share)
 
 
+def sweep_by_blocks(policy: Executor, sweep: Sweep, threads: int, cls: type[ByBlocks] = ByBlocks) -> None:
+    """Blocks are as wide as leaves one for each thread. Their width does not change the bits."""
+    outer, chunks, inner = sweep.of_chunks
+    blocks = larger(
+        divide_up(inner, _WIDEST_BLOCK), smaller(divide_up(threads, outer * chunks), inner // _NARROWEST_BLOCK)
+    )
+    width = divide_up(inner, blocks * _ALIGNMENT) * _ALIGNMENT
+    items, share = _shares(policy, sweep.source.size, pieces := outer * chunks * divide_up(inner, width))
+    running = workspace.scratch(policy, sweep.carry, items * width)
+    launch(policy, items, _run_share, _as_node(sweep, cls, width, running), pieces, share)
+
+
 @replaceable
 def run_sweep(policy: Executor, sweep: Sweep) -> None:
     """The grid is not empty."""
-    outer, chunks, inner = sweep.of_chunks
-    if inner == 1 or is_fine_grained(policy):
-        return sweep_by_lines(policy, sweep)
-    even_width = divide_up(outer * chunks * inner, 2 * _ENOUGH_TASKS_TO_SCAN * _NARROWEST_BLOCK) * _NARROWEST_BLOCK
-    width = smaller(inner, smaller(even_width, _WIDEST_BLOCK))
-    items, share = _shares(policy, sweep.source.size, pieces := outer * chunks * divide_up(inner, width))
-    running = workspace.scratch(policy, sweep.fold.type.field("carry").value, items * width)  # type: ignore[attr-defined]
-    launch(policy, items, _run_share, _as_node(sweep, _ByBlocks, width, running), pieces, share)
+    if sweep.grid.inner == 1 or is_fine_grained(policy):
+        sweep_by_lines(policy, sweep)
+    else:
+        sweep_by_blocks(policy, sweep, _ENOUGH_TASKS_TO_SCAN)
 
 
 @replaceable

@@ -23,7 +23,7 @@ from .recipes import recipe_for
 
 _MOST_ARGUMENT_BYTES = 4000
 _HEAVY_INSTRUCTIONS = 400
-_STREAMED_SIDES = {"run": (False, True), "load": (False,), "key": (False,), "store": (True,)}
+_STREAMED_SIDES = {"run": (False, True), "load": (False,), "key": (False,), "guide": (False,), "store": (True,)}
 """The entries whose first parameter is the index being worked on, and whether they touch inputs or outputs."""
 _PREFETCHED_FIELDS = ("source", "left", "right")
 _AS_CUDA_TYPE = {"int32": "int", "uint32": "unsigned", "int64": "long long", "uint64": "unsigned long long"}
@@ -111,11 +111,13 @@ class _Generator:
         self.info, self.recipe = info, recipe_for(info)
         layouts = {slot.position: getattr(slot.type, "layout", Layout()) for slot in slots_of(kind)}
         pointers, source = part_offsets(kind), leaves_of_field(kind, "source")
+        # A kernel that loads its output's guide on its own fetches that with the source.
+        read = [*source, *(leaves_of_field(kind, "sink") if "guide" in self.recipe.entries else ())]
         self.vectored = []
         self.prefetched = {side: self._dense_streams(kind, side, layouts) for side in _PREFETCHED_FIELDS}
         for slot in info.used:
             is_output = slot.position in info.overwritten
-            is_input = slot.position in source and slot.position not in info.writes
+            is_input = slot.position in read and slot.position not in info.writes
             if layouts[slot.position].vector and (is_output or is_input):
                 rank = layouts[slot.position].rank
                 layouts[slot.position] = Layout(rank, cell=True)

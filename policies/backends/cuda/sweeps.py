@@ -6,11 +6,14 @@ several chunks, which takes more launches, only where that still leaves too few 
 
 from typing import Any, NamedTuple
 
-from ...compiler.types import INT64, Static, Tuple, Type
+from ...compiler.types import BOOL, INT64, Instance, Static, Tuple, Type, is_element, strong
 from ...execution.c_entries import FOLD_ENTRIES, Entry
 from ...execution.executor import Executor
 from ...execution.jobs import JobInfo
 from ...memory.buffer import Buffer
+from ...operands.analysis import element_of
+from ...operands.closures import Guided
+from ...operands.ranges import Range
 from ...operands.slots import slots_of
 from ...primitives.single_pass import run
 from ...primitives.sweeps import Chunks, Sweep
@@ -21,16 +24,28 @@ from .sorting import bytes_of, limits_of
 
 _VECTOR_BYTES = 16
 _MOST_SHARERS = 32
-_MOST_DEPTH = 4
-_MOST_IN_A_COLUMN = 32
-_BYTES_OF_A_VECTOR_OF_VALUES, _BYTES_OF_VALUES = 64, 192
-"""What a thread may hold in registers."""
-_THREADS_WANTED = 1024
-"""For each multiprocessor."""
-_FEWEST_THREADS_TO_FOLD, _FEWEST_THREADS_TO_SCAN = 448, 192
+_DEPTHS = {"fold_rows": 4, "fold_columns": 4, "scan_rows": 2, "scan_columns": 4}
+_LEAST_DEPTH = 3
+"""Down a column, where threads meet after each batch. Shorter vectors make room for it."""
+_BYTES_IN_REGISTERS = 320
+_SECTOR_BYTES = 32
+_THREADS_TO_FOLD, _THREADS_TO_SCAN = 900, 400
+"""What a multiprocessor needs to keep memory busy."""
+_FEWEST_THREADS = {"fold_rows": 400, "fold_columns": 350, "scan_rows": 400, "scan_columns": 190}
 """For each multiprocessor. With fewer, lines are cut into chunks."""
+_SHARERS_OF_A_CHUNK = 8
+"""Of columns that are cut anyway. Then a warp reads one stretch of a row."""
 _FEWEST_BATCHES = 4
 """In a chunk, for it to be worth another launch."""
+_LIGHT_BYTES = 128
+"""A fold that holds no more is kept to a quarter of a multiprocessor's registers for each block."""
+
+
+def _guide_of(sink: Type) -> Type | None:
+    """Return the type of what an output reads at each position, where that can be loaded with the input."""
+    if not (isinstance(sink, Instance) and sink.cls is Guided):
+        return None
+    return strong(guide) if is_element(guide := element_of(sink.field("guide"))) else None
 
 
 def _threads_in_a_block(carry: Type) -> int:
@@ -42,12 +57,22 @@ class _Sweeping(Chunks):
     vector: Any
     depth: Any
     are_aligned: Any
+    is_guided: Any
     blocks: int
     streamed = ("source", "sink")
     stores_everywhere = True
 
     def extents(self) -> tuple[int, ...]:
         return self.length, self.inner, self.chunk, self.chunks, self.sharer_bits
+
+    def guide(self, i: int) -> Any:
+        return self.sink.guide.load(i) if self.is_guided else False
+
+    def store_by(self, i: int, guide: Any, prefix: Any) -> None:
+        if self.is_guided:
+            self.sink.base.store(i, self.sink.function(guide, prefix))
+        else:
+            self.store(i, prefix)
 
     def run(self, i: int) -> None:
         """Does all that is done for an element, for the compiler to see which arrays that touches."""
@@ -58,10 +83,12 @@ class _Sweeping(Chunks):
     def recipe(cls, info: JobInfo) -> Recipe:
         kind, carry, is_rows = info.type, info.fold_type("carry"), info.primitive.endswith("rows")
         types = {"Value": info.fold_type("accumulator"), "Carry": carry, "Extents": Tuple((INT64,) * 5)}
+        types["Guide"] = _guide_of(kind.field("sink")) or BOOL
         entries = {
             **{name: FOLD_ENTRIES[name] for name in ("combine", "chain", "widen", "narrow")},
             "load": Entry(cls.load, "Value", (INDEX,)),
-            "store": Entry(cls.store, "void", (INDEX, "Value")),
+            "guide": Entry(cls.guide, "Guide", (INDEX,)),
+            "store": Entry(cls.store_by, "void", (INDEX, "Guide", "Value")),
             "extents": Entry(cls.extents, "Extents"),
             "has_start": Entry(cls.has_start, "Flag", (INDEX,)),
             "start_of": Entry(cls.start_of, "Carry", (INDEX,) * 3),
@@ -70,7 +97,9 @@ class _Sweeping(Chunks):
         flags = [(name.upper(), kind.field(name).value) for name in ("exclusive", "depth", "are_aligned")]
         flags.append(("COMMUTES", kind.field("fold").field("commutes").value))
         files = ("slots", "warp", "rows" if is_rows else "columns", info.primitive)
-        shape = tuning.Shape(_threads_in_a_block(carry), 1, kind.field("vector").value)
+        vector, depth = kind.field("vector").value, kind.field("depth").value
+        is_light = info.primitive.startswith("fold") and vector * depth * bytes_of(types["Value"]) <= _LIGHT_BYTES
+        shape = tuning.Shape(_threads_in_a_block(carry), 1, vector, 4 if is_light else 1)
         held = None if is_rows else Tuple((carry, carry)) if info.primitive == "scan_columns" else carry
         return Recipe(files, types, entries, held, tuple(flags), shape)
 
@@ -94,6 +123,7 @@ class ScanColumns(_Sweeping):
 class _Threads(NamedTuple):
     """How threads are laid over a sweep."""
 
+    job: type[_Sweeping]
     vector: int
     depth: int
     """The vectors that a thread loads before it uses the first."""
@@ -101,20 +131,34 @@ class _Threads(NamedTuple):
     """For each chunk of the lines. Each takes one row, or a vector of columns."""
     batch: int
     """What a thread takes of a line at once."""
+    wanted: int
 
 
-def _threads_of(sweep: Sweep) -> _Threads:
-    (outer, _, inner), kind = sweep.grid, sweep.fold.type
-    value_bytes = bytes_of(kind.field("accumulator").value)  # type: ignore[attr-defined]
-    operands = [each for each in (sweep.source, sweep.sink) if each is not None]
-    arrays = (each.leaves[slot.position] for each in operands for slot in slots_of(each.type) if slot.streamed)
-    vector = _VECTOR_BYTES // max((each.dtype.itemsize for each in arrays if isinstance(each, Buffer)), default=4)
-    while vector > 1 and (vector * value_bytes > _BYTES_OF_A_VECTOR_OF_VALUES or (inner != 1 and inner % vector)):
+def _item_sizes(operand: Range | None) -> list[int]:
+    arrays = (operand.leaves[slot.position] for slot in slots_of(operand.type) if slot.streamed) if operand else ()
+    return [each.dtype.itemsize for each in arrays if isinstance(each, Buffer)]
+
+
+def _threads_of(policy: Executor, sweep: Sweep) -> _Threads:
+    (outer, length, inner), sink = sweep.grid, sweep.sink
+    is_rows, read = bool(inner == 1), _item_sizes(sweep.source)
+    job = (FoldRows if is_rows else FoldColumns) if sink is None else ScanRows if is_rows else ScanColumns
+    guide = None if sink is None else _guide_of(sink.type)
+    held = sum(read) + bytes_of(sweep.accumulator) + (0 if guide is None else 2 * bytes_of(guide))
+    widest = max([*read, *_item_sizes(sink)], default=4)
+    vector, least_depth = _VECTOR_BYTES // widest, _LEAST_DEPTH if job is ScanColumns else 1
+    while vector > 1 and (least_depth * vector * held > _BYTES_IN_REGISTERS or (not is_rows and inner % vector)):
         vector //= 2
-    depth = max(1, min(_MOST_DEPTH * (2 if vector == 1 else 1), _BYTES_OF_VALUES // (vector * value_bytes)))
-    if inner == 1:
-        return _Threads(vector, depth, outer, depth * vector)
-    return _Threads(vector, depth, outer * (inner // vector), depth)
+    depth = _DEPTHS[job.primitive] * (2 if vector * sum(read) < _VECTOR_BYTES else 1)
+    if job is ScanRows and length <= _MOST_SHARERS * vector:
+        depth = 1
+    elif job is ScanColumns and inner * widest < _SECTOR_BYTES:
+        depth = 2  # With more, the stores of a warp's lanes would be far apart.
+    depth = max(1, min(depth, _BYTES_IN_REGISTERS // (vector * held)))
+    wanted = limits_of(policy).multiprocessors * (_THREADS_TO_FOLD if sink is None else _THREADS_TO_SCAN)
+    if is_rows:
+        return _Threads(job, vector, depth, outer, depth * vector, wanted)
+    return _Threads(job, vector, depth, outer * (inner // vector), depth, wanted)
 
 
 def has_sweeps_for_rows(policy: Executor) -> bool:
@@ -122,36 +166,33 @@ def has_sweeps_for_rows(policy: Executor) -> bool:
 
 
 def chunk_for(policy: Executor, sweep: Sweep) -> int:
-    threads, length, multiprocessors = _threads_of(sweep), sweep.grid.length, limits_of(policy).multiprocessors
-    fewest = _FEWEST_THREADS_TO_FOLD if sweep.sink is None else _FEWEST_THREADS_TO_SCAN
-    batch = threads.batch * _MOST_SHARERS
-    if threads.groups * _MOST_SHARERS >= fewest * multiprocessors or length <= 2 * _FEWEST_BATCHES * batch:
+    threads, (_, length, inner) = _threads_of(policy, sweep), sweep.grid
+    fewest = _FEWEST_THREADS[threads.job.primitive] * limits_of(policy).multiprocessors
+    if threads.groups * _MOST_SHARERS >= fewest or length <= 2 * _FEWEST_BATCHES * threads.batch * _MOST_SHARERS:
         return length
-    chunks = divide_up(_THREADS_WANTED * multiprocessors, threads.groups * _MOST_SHARERS)
-    return larger(divide_up(length, chunks * batch), _FEWEST_BATCHES) * batch
+    sharers = _SHARERS_OF_A_CHUNK if inner >= 32 * threads.vector else _MOST_SHARERS
+    wanted = limits_of(policy).multiprocessors * _THREADS_TO_FOLD
+    chunks, batch = divide_up(wanted, threads.groups * sharers), threads.batch * _MOST_SHARERS
+    return larger(divide_up(length, chunks * batch), 1 if sharers < _MOST_SHARERS else _FEWEST_BATCHES) * batch
 
 
-def _sharer_bits(policy: Executor, sweep: Sweep, threads: _Threads) -> int:
+def _sharer_bits(sweep: Sweep, threads: _Threads) -> int:
     """Enough share a chunk for a warp to read adjacent memory, and for the device to be busy."""
     _, chunks, inner = sweep.of_chunks
     if inner == 1:
         sharers = divide_up(sweep.chunk, threads.vector if sweep.sink is not None else threads.batch)
     else:
-        wanted = divide_up(_THREADS_WANTED * limits_of(policy).multiprocessors, threads.groups * chunks)
-        wanted = smaller(wanted, _MOST_IN_A_COLUMN)
+        # Rounding up to a power of two then gives from three quarters to one and a half times what is wanted.
+        wanted = divide_up(3 * threads.wanted // 4, threads.groups * chunks)
         sharers = smaller(larger(wanted, 8 * threads.vector // inner), divide_up(sweep.chunk, threads.batch))
     return (smaller(sharers, _MOST_SHARERS) - 1).bit_length()  # type: ignore[no-any-return]
 
 
 def run_sweep(policy: Executor, sweep: Sweep) -> None:
-    threads, (_, length, inner) = _threads_of(sweep), sweep.grid
-    if inner == 1:
-        job = FoldRows if sweep.sink is None else ScanRows
-        are_aligned = bool((length | sweep.chunk) % threads.vector == 0)
-    else:
-        job, are_aligned = FoldColumns if sweep.sink is None else ScanColumns, True
-    bits, carry = _sharer_bits(policy, sweep, threads), sweep.fold.type.field("carry").value  # type: ignore[attr-defined]
-    groups_in_a_block = _threads_in_a_block(carry) >> bits
-    blocks = divide_up(threads.groups * sweep.of_chunks.length, groups_in_a_block)
-    constants = map(Static, (threads.vector, threads.depth, are_aligned))
-    run(policy, sweep.as_node(job, bits, *constants, blocks), sweep.source.size)
+    threads, (_, length, inner) = _threads_of(policy, sweep), sweep.grid
+    are_aligned = bool(inner != 1 or (length | sweep.chunk) % threads.vector == 0)
+    bits = _sharer_bits(sweep, threads)
+    blocks = divide_up(threads.groups * sweep.of_chunks.length, _threads_in_a_block(sweep.carry) >> bits)
+    is_guided = sweep.sink is not None and _guide_of(sweep.sink.type) is not None
+    constants = map(Static, (threads.vector, threads.depth, are_aligned, is_guided))
+    run(policy, sweep.as_node(threads.job, bits, *constants, blocks), sweep.source.size)

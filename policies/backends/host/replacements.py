@@ -27,14 +27,16 @@ from ...support.sizes import divide_up, surely
 from ...support.threads import run_chunks
 from . import packed_sorting, quicksort
 from .queue import host_queue
-from .row_folds import run_sweep
 from .row_sorting import sort_by_packed_keys
+from .sweeps import chunk_for, run_sweep, scan_rows
 
 __all__ = [
+    "chunk_for",
     "first_true",
     "partition",
     "place_nth",
     "run_sweep",
+    "scan_rows",
     "select",
     "sort",
     "sort_into",

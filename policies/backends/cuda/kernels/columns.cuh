@@ -38,16 +38,19 @@ struct Columns {
 
 // All the loads are in flight before the first is needed.
 template <bool Once>
-INLINE void load_rows(const Call& call, int64_t at, int64_t step, int count, Values (&values)[STEPS]) {
-  Inputs inputs[STEPS];
+INLINE void fetch_rows(const Call& call, int64_t at, int64_t step, int count, Inputs (&inputs)[STEPS]) {
 #pragma unroll
   for (int row = 0; row < STEPS; row++) {
     if (row < count) fetch<Once>(call, at + row * step, inputs[row]);
   }
+}
+
+template <typename Take>
+INLINE void for_each_element(int count, Take take) {
 #pragma unroll
   for (int row = 0; row < STEPS; row++) {
     if (row >= count) continue;
 #pragma unroll
-    for (int k = 0; k < VECTOR; k++) values[row].item[k] = load(call, at + row * step + k, k, inputs[row]);
+    for (int k = 0; k < VECTOR; k++) take(row, k);
   }
 }

@@ -1,7 +1,7 @@
 // Each thread folds its share of a chunk's rows for VECTOR columns. The first of those that share a chunk then folds
 // their totals, in order. They take turns by the row if the operator commutes. If not, each takes neighbouring rows.
 
-KERNEL(THREADS) {
+KERNEL(THREADS, UNROLLED(BLOCKS_PER_MULTIPROCESSOR)) {
   const Columns own(call);
   const int64_t share = (own.rows + own.sharers - 1) >> own.sharer_bits;
   const int64_t first_row = COMMUTES ? own.rank : own.rank * share, step = own.inner << (COMMUTES ? own.sharer_bits : 0);
@@ -10,22 +10,24 @@ KERNEL(THREADS) {
 
   Pack<Carry, VECTOR> totals = {};
   bool started = own.start(call, totals);
-#pragma unroll 1
-  for (; left > 0; left -= STEPS, at += STEPS * step) {
-    const int count = clamped(left, STEPS);
+  auto add_rows = [&](int count) __attribute__((always_inline)) {
+    Inputs inputs[STEPS];
     Values values[STEPS];
-    load_rows<COMMUTES>(call, at, step, count, values);
+    fetch_rows<COMMUTES>(call, at, step, count, inputs);
+    for_each_element(count, [&](int row, int k) { values[row].item[k] = load(call, at + row * step + k, k, inputs[row]); });
+    for_each_element(count, [&](int row, int k) {
+      if (row) values[0].item[k] = combine(call, values[0].item[k], values[row].item[k]);
+    });
 #pragma unroll
     for (int k = 0; k < VECTOR; k++) {
-      Value total = values[0].item[k];
-#pragma unroll
-      for (int row = 1; row < STEPS; row++) {
-        if (row < count) total = combine(call, total, values[row].item[k]);
-      }
-      totals.item[k] = started ? chain(call, totals.item[k], widen(call, total)) : widen(call, total);
+      const Carry total = widen(call, values[0].item[k]);
+      totals.item[k] = started ? chain(call, totals.item[k], total) : total;
     }
     started = true;
-  }
+  };
+#pragma unroll 1
+  for (; left >= STEPS; left -= STEPS, at += STEPS * step) add_rows(STEPS);
+  if (STEPS > 1 && left > 0) add_rows(left);
 
   if (own.sharers > 1) {
     Pack<Carry, VECTOR>* shared = shared_tile<Pack<Carry, VECTOR>>() + threadIdx.x;

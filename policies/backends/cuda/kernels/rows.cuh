@@ -50,11 +50,12 @@ struct Group {
 };
 
 // One lane's vectors of a batch. Offsets count from the batch's start.
-template <bool TakesTurns>
+template <bool TakesTurns, bool IsFull = false>
 struct Batch {
   int64_t start;
   int low, high, own, stride;
   Values values[STEPS];
+  Guide guides[STEPS][VECTOR];
 
   __device__ __forceinline__ Batch(const Call& call, const Group& group, int64_t done) : start(group.aligned + done) {
     low = ARE_ALIGNED || done ? 0 : group.start - group.aligned, high = clamped(group.stop - start, group.batch());
@@ -62,21 +63,23 @@ struct Batch {
     Inputs inputs[STEPS];
 #pragma unroll
     for (int step = 0; step < STEPS; step++) {
-      if (offset(step) < high) fetch<TakesTurns>(call, start + offset(step), inputs[step]);
+      if (IsFull || offset(step) < high) fetch<TakesTurns>(call, start + offset(step), inputs[step]);
     }
 #pragma unroll
     for (int step = 0; step < STEPS; step++) {
 #pragma unroll
       for (int k = 0; k < VECTOR; k++) {
-        if (has(step, k)) values[step].item[k] = load(call, start + offset(step) + k, k, inputs[step]);
+        if (!has(step, k)) continue;
+        values[step].item[k] = load(call, start + offset(step) + k, k, inputs[step]);
+        guides[step][k] = guide(call, start + offset(step) + k, k, inputs[step]);
       }
     }
   }
 
   __device__ int offset(int step) const { return own + step * stride; }
   __device__ bool has(int step, int k) const {
-    return ARE_ALIGNED ? offset(step) < high : offset(step) + k < high && (step || own + k >= low);
+    return IsFull || (ARE_ALIGNED ? offset(step) < high : offset(step) + k < high && (step || own + k >= low));
   }
   // Whether an element that it has is the lane's first of this step.
-  __device__ bool opens(int step, int k) const { return k == 0 || (!ARE_ALIGNED && !step && own + k == low); }
+  __device__ bool opens(int step, int k) const { return k == 0 || (!IsFull && !ARE_ALIGNED && !step && own + k == low); }
 };

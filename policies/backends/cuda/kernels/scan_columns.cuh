@@ -35,12 +35,21 @@ KERNEL(THREADS) {
   Values* shared = (Values*)(shared_tile<Pack<Carry, VECTOR>>() + THREADS) + threadIdx.x;
   bool started = own.start(call, *carries);
 
+  const int rows_in_round = STEPS << own.sharer_bits;
+  int64_t at = own.first + own.rank * STEPS * own.inner, left = own.rows - own.rank * STEPS;
+  Inputs inputs[STEPS];
+  fetch_rows<true>(call, at, own.inner, clamped(left, STEPS), inputs);
 #pragma unroll 1
-  for (int64_t round = 0; round < own.longest; round += STEPS << own.sharer_bits) {
-    const int64_t first_row = round + own.rank * STEPS, at = own.first + first_row * own.inner;
-    const int count = clamped(own.rows - first_row, STEPS);
+  for (int64_t done = 0; done < own.longest; done += rows_in_round, at += rows_in_round * own.inner) {
+    const int count = clamped(left, STEPS);
     Values values[STEPS];
-    load_rows<true>(call, at, own.inner, count, values);
+    Guide guides[STEPS][VECTOR];
+    for_each_element(count, [&](int row, int k) {
+      values[row].item[k] = load(call, at + row * own.inner + k, k, inputs[row]);
+      guides[row][k] = guide(call, at + row * own.inner + k, k, inputs[row]);
+    });
+    // The next round's elements arrive while this one waits.
+    fetch_rows<true>(call, at + rows_in_round * own.inner, own.inner, clamped(left - rows_in_round, STEPS), inputs);
     Values total = values[0];
 #pragma unroll
     for (int row = 1; row < STEPS; row++) {
@@ -51,9 +60,9 @@ KERNEL(THREADS) {
     }
     *shared = total;
     if (own.rank == 0) {
-      const int busy = (clamped(own.rows - round, STEPS << own.sharer_bits) + STEPS - 1) / STEPS;
-      rounds[threadIdx.x] = {short(busy), started};
+      rounds[threadIdx.x] = {short((clamped(left, rows_in_round) + STEPS - 1) / STEPS), started};
     }
+    left -= rows_in_round;
     __syncthreads();
     chain_totals(call, own.across * VECTOR, rounds, (Carry*)(carries - threadIdx.x), (Value*)(shared - threadIdx.x));
     __syncthreads();
@@ -69,7 +78,7 @@ KERNEL(THREADS) {
       for (int k = 0; k < VECTOR; k++) {
         const Value within = values[EXCLUSIVE && row ? row - 1 : row].item[k];
         const Value prefix = EXCLUSIVE && !row ? before.item[k] : has_before ? combine(call, before.item[k], within) : within;
-        store(call, at + row * own.inner + k, prefix, k, outputs);
+        store(call, at + row * own.inner + k, guides[row][k], prefix, k, outputs);
       }
       put(call, at + row * own.inner, outputs);
     }

@@ -35,7 +35,11 @@ KERNEL(THREADS) {
         const Value& own = within[EXCLUSIVE && k ? k - 1 : k];
         const Value prefix = EXCLUSIVE && batch.opens(step, k) ? before.value
                              : before.started                  ? combine(call, before.value, own) : own;
-        if (ARE_ALIGNED || is_whole) store(call, at + k, prefix, k, outputs); else store(call, at + k, prefix);
+        if (ARE_ALIGNED || is_whole) {
+          store(call, at + k, batch.guides[step][k], prefix, k, outputs);
+        } else {
+          store(call, at + k, batch.guides[step][k], prefix);
+        }
       }
       if (is_whole) put(call, at, outputs);
     }
