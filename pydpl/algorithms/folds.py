@@ -15,6 +15,7 @@ from ..policies.execution.executor import Executor
 from ..policies.operands import ranges
 from ..policies.operands.arguments import Start
 from ..policies.operands.ranges import Range
+from ..policies.operands.rows import as_start
 from ..policies.primitives import Folding
 from . import lines
 from .lines import Axes
@@ -28,7 +29,7 @@ def _reduce(
     axes = lines.axes_of(source.shape, axis)
     others = tuple(extent for at, extent in enumerate(source.shape) if at not in axes)
     shape = tuple(1 if at in axes else extent for at, extent in enumerate(source.shape)) if keepdims else others
-    init, starts = lines.starts_of(init, *(() if axis is None else (others, shape)))
+    init, starts = lines.starts_of(as_start(init, source), *(() if axis is None else (others, shape)))
     is_whole = not others and starts is None
     if out is None and is_whole and not keepdims:
         return primitives.reduce(policy, source, Folding(policy, source.element, op, init, dtype))
@@ -61,7 +62,7 @@ def _scan(
     exclusive: bool,
 ) -> Any:
     shape, axis = ((source.size,), None) if axis is None else (source.shape, axis_of(source.shape, axis))
-    init, starts = lines.starts_of(init, *(() if axis is None else [lines.without(shape, axis)]))
+    init, starts = lines.starts_of(as_start(init, source), *(() if axis is None else [lines.without(shape, axis)]))
     folding, output = folded_output(policy, source, op, init, dtype, out, shape, _with_starts(source, starts))
     sink = output.range
     if reverse:  # This turns every axis round, and the order of the lines does not matter.

@@ -95,7 +95,9 @@ def merge(
     """
     left, right, element, order = _prepared(policy, x, y, make_order(key, comp, reverse), out)
     size = left.size + right.size
-    output = new_like(policy, left, element, (size,)) if out is None else results.given_output(policy, out, size)
+    output = (
+        new_like(policy, left, element, (size,)) if out is None else results.given_output(policy, out, size, element)
+    )
     with workspace.written_locally(policy, element, output.range) as sink:
         primitives.merge(policy, left, right, sink, order)
     return output.result()
@@ -124,7 +126,9 @@ def _set_operation(
 ) -> Any:
     left, right, element, order = _prepared(policy, x, y, order, out)
     size, store = primitives.combine_sets(policy, left, right, order, keeps)
-    output = new_like(policy, left, element, (size,)) if out is None else results.given_output(policy, out, None)
+    output = (
+        new_like(policy, left, element, (size,)) if out is None else results.given_output(policy, out, None, element)
+    )
     require_room(policy, output.range, size)
     with workspace.written_locally(policy, element, output.range.part(0, size)) as sink:
         store(sink)

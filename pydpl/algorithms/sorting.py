@@ -165,7 +165,7 @@ def _output(policy: Executor, source: Range, element: Any, axis: Count | None, o
     if axis is not None:
         axis_of(source.shape, axis)
     if out is not None:
-        return results.given_output(policy, out, source.size)
+        return results.given_output(policy, out, source.size, element)
     return new_like(policy, source, element, (source.size,) if axis is None else source.shape)
 
 
