@@ -45,7 +45,7 @@ def _output(policy: Executor, like: Range, element: Type, size: int, out: Operan
     if out is None:
         require_memory(policy, element, size, like)
         return new_like(policy, like, element, (size,))
-    output = results.given_output(policy, out, None)
+    output = results.given_output(policy, out, None, element)
     require_room(policy, output.range, size)
     return output
 
