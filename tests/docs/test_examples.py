@@ -10,6 +10,7 @@ from effort import only_under_stress
 from programs import example
 
 SPOILERS = {
+    "option_price": ("price", lambda price: price * 1.02),
     "split_csv": ("read_rows", lambda rows: rows[:-1]),
     "discounted_returns": ("discounted_returns", lambda returns: returns[:, ::-1]),
     "breadth_first_search": ("distances", lambda distance: distance[::-1]),
