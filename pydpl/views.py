@@ -33,6 +33,7 @@ from .policies.operands.arguments import (
 from .policies.operands.capture import Captured, capture
 from .policies.operands.ranges import Range
 from .policies.operands.reading import Reading, is_future, resolved
+from .policies.operands.rows import of_operand as rows_of
 from .policies.primitives import converted
 from .policies.support.errors import TrackedTensorError
 from .policies.support.lazy import traceable
@@ -48,6 +49,7 @@ __all__ = [
     "permute",
     "repeat",
     "reverse",
+    "rows",
     "stencil",
     "transform",
     "transform_output",
@@ -272,6 +274,7 @@ WHOLE = Kind(lambda label, x: ranges.as_range(x, label), read_range)
 _INDICES = Kind(lambda label, shape: shaped.indices(shape), _read_shape)
 _BROADCAST = Kind(lambda label, *xs: shaped.broadcast([_range_or_number(x, label) for x in xs]), _read_range_or_number)
 _STENCIL = Kind(_stencil, _read_input, read_option, read_option, read_element)
+_ROWS = Kind(lambda label, x, ndim: rows_of(x, ndim, label), read_range, read_option)
 _SHAPED_ZIP = Kind(lambda label, *xs: ranges.of_tuple(xs, label), read_range)
 
 
@@ -464,6 +467,23 @@ def _counts(value: Any, name: str) -> tuple[int, ...]:
 
 
 @traceable
+def rows(x: Any, ndim: SupportsIndex = 1) -> ShapedView:
+    """The sub-arrays over the last `ndim` axes of the array `x`, in the shape of its other axes. Writable if `x` is.
+
+    A function gets each as NumPy would give it, and may assign to it. An algorithm that moves or combines them takes
+    rows of up to 256 numbers. A tuple of arrays gives tuples of rows.
+
+    >>> dpl.transform(dpl.par, rows([[3.0, 4.0], [5.0, 12.0]]), np.linalg.norm)
+    array([ 5., 13.])
+    """
+    (rank,) = _counts(operator.index(ndim), "ndim")
+    is_plain = type(x) is np.ndarray or (is_used_in_place(type(x)) and hasattr(type(x), "shape"))
+    if is_plain and rank <= len(x.shape):
+        return ShapedView(("rows", x, rank), _ROWS, (x, rank), tuple(x.shape)[: len(x.shape) - rank])
+    return ShapedView(("rows", x, rank), _ROWS, (x, rank), None if _has_pending(x) else rows_of(x, rank, "`x`").shape)
+
+
+@traceable
 def indices(shape: SupportsIndex | Iterable[SupportsIndex]) -> ShapedView:
     """The coordinates `(i, j, ...)` of each cell of `shape`, as int64.
 
@@ -515,6 +535,8 @@ def stencil(x: Any, radius: SupportsIndex | Iterable[SupportsIndex], *, boundary
             raise ValueError(f"`boundary` is {boundary!r}. Pass a constant, or one of {windows.MODES}.")
     elif type(boundary) is float or (type(boundary) is int and -(2**63) <= boundary < 2**63):
         mode, constant = windows.CONSTANT, boundary
+    elif getattr(boundary, "ndim", 0):
+        raise TypeError("`boundary` must be the name of a mode, a number or a tuple of numbers, not an array.")
     elif boundary is not None:
         mode, constant = windows.CONSTANT, read_element(Reading(), "", boundary, "boundary")
         constant = constant if is_awaiting(constant) else ranges.as_element(constant, "boundary")

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..compiler.types import (
+    MOST_ELEMENTS,
     NEVER,
     PROGRESSION,
     PY_INT,
@@ -18,8 +19,11 @@ from ..compiler.types import (
     Stream,
     Tuple,
     Type,
+    array_element,
     field_names,
     is_element,
+    is_storable,
+    scalar_type,
     strong,
 )
 from ..interop.containers import SCALARS, zone_of
@@ -31,9 +35,11 @@ from ..support.integers import SizedRange, integers, length_of, require_int64, s
 from ..support.script import NotKnownError
 from ..support.sizes import surely
 from . import nodes
-from .analysis import element_of
-from .capture import Captured, capture
+from .analysis import element_of, load
+from .capture import Captured, capture, has_function
+from .pins import pinned
 from .reading import is_future
+from .row_nodes import as_views, has_long_rows
 from .slots import slots_of
 
 # A result that is made from a Python range is a NumPy array.
@@ -55,6 +61,8 @@ class Range:
 
     @property
     def element(self) -> Type:
+        if has_long_rows(self.type):
+            return element_of(pinned(Captured(self.type, self.leaves), load, PY_INT).type)
         return element_of(self.type)
 
     def flat(self) -> "Range":
@@ -210,7 +218,11 @@ def zipped(ranges: Sequence[Range], names: tuple[str, ...] | None = None, record
 
 def mapped(base: Range, function: Any, node: type[Node] = nodes.Mapped) -> Range:
     kind, leaves = capture(function)
-    return Range(node.of(base.type, kind), base.leaves + leaves, base.size, base.shape, base.home)
+    is_users = node is nodes.Mapped and not isinstance(kind, Instance)
+    made = Captured(node.of(as_views(base.type) if is_users else base.type, kind), base.leaves + leaves)
+    if node is nodes.Mapped and (is_users or has_function(kind)):
+        made = pinned(made, load, PY_INT)
+    return Range(*made, base.size, base.shape, base.home)
 
 
 def mapped_output(base: Range, function: Any) -> Range:
@@ -226,10 +238,24 @@ def as_number(value: Any, name: str) -> Any:
     return fetched(as_buffer(value, f"`{name}`"))[()]
 
 
+def _with_arrays_read(value: Any, name: str) -> Any:
+    """Return it with each small array replaced by a snapshot of its numbers."""
+    if type(value) is tuple:
+        return tuple(_with_arrays_read(item, name) for item in value)
+    if not isinstance(value, Snapshot | list) and not getattr(value, "ndim", 0):
+        return value
+    source = as_range(value, f"`{name}`")
+    if type(source.type) is not Stream or not source.shape or not 0 < source.size <= MOST_ELEMENTS:
+        return value
+    numbers = fetched(source.leaves[0]).ravel()
+    element = array_element(scalar_type(numbers.dtype), source.shape)
+    return Captured(element, [part for number in numbers for part in capture(number).leaves])
+
+
 def as_element(value: Any, name: str) -> Captured:
-    """Snapshot a number or a tuple of numbers. A 0-d array stands for its element."""
+    """Snapshot a number, a small array, or a tuple of those. A 0-d array stands for its element."""
     value = as_number(value, name)
-    captured = capture(value, name)
+    captured = capture(_with_arrays_read(value, name), name)
     if not is_element(captured.type):
         raise TypeError(f"`{name}` must be a number or a tuple of numbers, not {type(value).__name__}.")
     return captured
@@ -283,7 +309,7 @@ def as_output(operand: Any, name: str = "out") -> Range:
 def stored_type(element: Type) -> Type:
     """Return the type of an array for what a function gives. If it always raises, any type will do."""
     element = element.items[0] if isinstance(element, Maybe) else Scalar("float64") if element is NEVER else element
-    if not is_element(element):
+    if not is_storable(element):
         raise TypeError(
             f"The function returns {element}, so there is nothing to store. For side effects, use for_each."
         )
