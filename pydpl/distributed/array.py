@@ -242,7 +242,6 @@ def allocated(
     team: Team, sizes: Sequence[int], dtype: np.dtype[Any], row_shape: Shape = (), memory: str = "device"
 ) -> DistributedArray:
     """Return a new array with its elements not set. No process waits for another."""
-    dtype, row_shape = dtype.base, (*row_shape, *dtype.shape)
     buffers = {
         member: allocate(each._queue.place, (sizes[member], *row_shape), dtype, memory)
         for member, each in team.policies.items()

@@ -12,14 +12,17 @@ from ..algorithms.maps import copy
 from ..policies.calls import creation as arrays
 from ..policies.calls.dispatch import Algorithm
 from ..policies.compiler.journals import Cells
+from ..policies.compiler.types import Stream
 from ..policies.execution.executor import Executor
 from ..policies.execution.journals import Console
 from ..policies.memory.buffer import Buffer
+from ..policies.operands import ranges
 from ..policies.operands.ranges import Range
+from ..policies.operands.rows import has_arrays
 from ..policies.operands.slots import Slot
 from ..policies.support.errors import AccessError, DistributedOperandError, ReadOnlyError
 from . import creation
-from .algorithms import IN_ONE_PASS, TEAM_VERSIONS, axes
+from .algorithms import FOR_ARRAYS_TOO, IN_ONE_PASS, TEAM_VERSIONS, axes
 from .collecting import run_collected
 from .cutting import cut, guides_in
 from .moving import collected
@@ -33,6 +36,7 @@ from .operands import (
     snapshots_in,
     streamed_spreads,
 )
+from .placement import can_be_written
 from .spread import Spread
 from .team import Team
 
@@ -125,17 +129,23 @@ def _version_for(
     for name, operand in operands:
         for slot, leaf in arrays_of(operand) if name in written else ():
             is_whole_rows = function in IN_ONE_PASS or arguments.get("axis") is not None
-            is_cut = len(leaf.shape) == 1 or (is_whole_rows and isinstance(leaf, Spread))
-            if not slot.captured and not (slot.streamed and is_cut):
+            is_cut = can_be_written(operand.type, slot, leaf) and (is_whole_rows or len(leaf.shape) == 1)
+            if not slot.captured and not is_cut:
                 return None
     if not is_distributed and any(len(operand.shape) != 1 for _, operand in operands):
         return None
     if arguments.get("axis") is not None and operands and not axes.covers_all(arguments):
         return axes.version_for(function, arguments, written)
-    if function not in TEAM_VERSIONS:
+    if function not in TEAM_VERSIONS or (
+        function not in FOR_ARRAYS_TOO and any(_holds_arrays(each) for _, each in operands)
+    ):
         return None
     given = {name: each for name, each in arguments.items() if name != "axis"}
     return lambda policy: TEAM_VERSIONS[function](policy, **given)
+
+
+def _holds_arrays(operand: Range) -> bool:
+    return type(operand.type) is not Stream and ranges.supports(operand.type, "load") and has_arrays(operand.element)
 
 
 def _require_aligned(team: Team, operands: list[Range]) -> None:

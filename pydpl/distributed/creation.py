@@ -9,12 +9,12 @@ import numpy as np
 from ..policies import primitives
 from ..policies.calls import creation as arrays
 from ..policies.calls.dispatch import algorithm
-from ..policies.compiler.types import Scalar, Tuple, Type, strong
+from ..policies.compiler.types import LongRow, Scalar, Tuple, Type, scalars, strong, trailing_shape
 from ..policies.execution.executor import Executor
 from ..policies.interop.containers import of_list
 from ..policies.interop.foreign import as_buffer, check_dtype, is_array
 from ..policies.memory.place import HOST
-from ..policies.operands import ranges
+from ..policies.operands import ranges, rows
 from ..policies.operands.ranges import Range, original
 from ..policies.operands.reading import resolved
 from ..policies.support.dtypes import dtype_of
@@ -63,6 +63,9 @@ def new_array(team: Team, element: Type, sizes: list[int], row_shape: Shape = ()
     """Return a distributed array, or for tuples a tuple of them."""
     if isinstance(element, Tuple) and element.record is None:
         return tuple(new_array(team, item, sizes, row_shape, memory) for item in element.items)
+    if trailing := trailing_shape(element):
+        number = element.element if isinstance(element, LongRow) else next(scalars(element))
+        return allocated(team, sizes, number.dtype, (*row_shape, *trailing), memory)
     dtype = element.dtype if isinstance(element, Scalar) else element.record.newbyteorder("=")  # type: ignore[attr-defined]
     return allocated(team, sizes, dtype, row_shape, memory)
 
@@ -91,7 +94,9 @@ def asarray(policy: Executor, x: Any, dtype: Any, memory: str, sizes: Any = None
     if isinstance(given, tuple) and isinstance(source.element, Tuple) and dtype is not None:
         element = Tuple((element,) * len(given))
     result = new_array(team, element, sizes, row_shape, memory)
-    primitives.copy(team.policy(), primitives.converted(source, element), ranges.as_output(result))
+    primitives.copy(
+        team.policy(), primitives.converted(source, element), rows.holding(result, element, "the new array")
+    )
     return result
 
 

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from ..policies.compiler.types import NONE, Composite, Instance, Stream, Tuple, Type
 from ..policies.execution.executor import Executor
 from ..policies.operands.ranges import Range
+from ..policies.operands.row_nodes import Rows
 from ..policies.operands.shaped import Stretched
 from ..policies.operands.slots import leaves_of_field, part_offsets
 from ..policies.operands.windows import Windows
@@ -74,11 +75,20 @@ def over_rows(kind: Any, leaves: Sequence[Any]) -> OverRows | None:
     return None
 
 
-def guides_in(kind: Type, leaves: Sequence[Any]) -> Iterator[Spread]:
+def is_rows(kind: Type) -> bool:
+    return isinstance(kind, Instance) and issubclass(kind.cls, Rows)
+
+
+def guides_in(kind: Any, leaves: Sequence[Any]) -> Iterator[Spread]:
     """The first says who works on each position. The others only add cuts."""
     if isinstance(kind, Stream):
         if isinstance(leaves[0], Spread):
             yield leaves[0]
+    elif is_rows(kind):
+        if isinstance(array := leaves[0], Spread):
+            lines = math.prod(array.shape[1 : -kind.field("rank").value])
+            parts = [Part(part.member, part.rows * lines, None) for part in array.parts]
+            yield Spread(array.team, parts, array.dtype, label=array.label).sliced(leaves[1])
     elif (view := over_rows(kind, leaves)) is not None:
         yield from _guides_over(view, leaves)
     else:

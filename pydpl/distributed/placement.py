@@ -9,18 +9,19 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from ..policies.calls.policy import seq
-from ..policies.compiler.types import PY_INT, Instance, Progression, Static, Stream, Type, is_element
+from ..policies.compiler.types import PY_INT, Instance, Memory, Progression, Static, Stream, Type, is_element
 from ..policies.execution.executor import Executor
-from ..policies.memory.buffer import Buffer
+from ..policies.memory.buffer import Buffer, dense_strides
 from ..policies.operands.analysis import element_of
 from ..policies.operands.nodes import Permuted
 from ..policies.operands.ranges import Range
-from ..policies.operands.shaped import coordinates_in
-from ..policies.operands.slots import slots_of
+from ..policies.operands.row_nodes import has_long_rows
+from ..policies.operands.shaped import coordinates_in, unflattened
+from ..policies.operands.slots import Slot, slots_of
 from ..policies.operands.windows import Windows
 from ..policies.primitives import workspace
 from ..policies.support.errors import DistributedOperandError
-from .cutting import OverRows, cut, guides_in, leaf_count, members_of, over_rows, segments_of
+from .cutting import OverRows, cut, guides_in, is_rows, leaf_count, members_of, over_rows, segments_of
 from .ghosts import tables_with_ghosts
 from .moving import Traffic, collected
 from .operands import with_leaves
@@ -47,10 +48,8 @@ class Placement:
         self._team, self._given, self._strict, self._pieces = team, leaves, strict, pieces
         self._reads, self._writes = range(len(leaves)) if reads is None else reads, writes
         for slot in slots_of(kind) if writes else ():
-            leaf = leaves[slot.position]
-            is_cut = slot.streamed and (isinstance(leaf, Spread) or len(getattr(leaf, "shape", ())) < 2)
-            if slot.position in writes and not is_cut and not slot.captured:
-                raise DistributedOperandError(leaf.label, team)
+            if slot.position in writes and not slot.captured and not can_be_written(kind, slot, leaves[slot.position]):
+                raise DistributedOperandError(leaves[slot.position].label, team)
         self.traffic = Traffic(team)
         self.type, self.leaves = self._streamed(kind, 0, pieces)
         self.traffic.fetch()
@@ -83,6 +82,8 @@ class Placement:
         leaves = self._given[first : first + leaf_count(kind)]
         if (view := over_rows(kind, leaves)) is not None and _can_be_cut_into_blocks(view, leaves):
             return self._over_rows(kind, first, view, pieces)
+        if is_rows(kind) and isinstance(leaves[0], Spread):
+            return self._rows(kind, first, pieces)
         if getattr(kind, "cls", None) is Permuted and (local := self._permuted(kind, first, pieces)) is not None:
             return local
         items, joined = [], {number: list[Any]() for number in self._own(pieces)}
@@ -100,8 +101,8 @@ class Placement:
         width, blocks, lows = math.prod(row_shape), [], []
         base_rows = rows if view.extent is None else leaves[view.extent]
         for member, start, stop in pieces:
-            ends = (positions[start], positions[stop - 1]) if start < stop else ()
-            low, high = (min(ends) // width - view.before, max(ends) // width + 1 + view.after) if ends else (0, 0)
+            span = _rows_under(positions[start:stop], width)
+            low, high = (span.start - view.before, span.stop + view.after) if span else (0, 0)
             low, high = (low, high) if view.wraps else (max(low, 0), min(high, base_rows))
             blocks.append(Piece(member, low * view.base_width, high * view.base_width))
             lows.append((low, high - low))
@@ -110,18 +111,39 @@ class Placement:
         for number, base in bases.items():
             (low, count), own = lows[number], positions[pieces[number].start : pieces[number].stop]
             local = found[number] = list(leaves)
-            local[view.coordinates.start] = range(own.start - low * width, own.stop - low * width, own.step)
+            local[view.coordinates.start] = _shifted(own, low * width)
             local[view.coordinates.start + 1] = max(count - (base_rows - rows), 0)
             if view.extent is not None:
                 local[view.extent] = count
             local[view.base.start : view.base.stop] = base
         return _with_base(kind, base_type), found
 
+    def _rows(self, kind: Any, first: int, pieces: Sequence[Piece]) -> _Local:
+        (array, positions), rank = self._given[first : first + 2], kind.field("rank").value
+        lines = math.prod(array.shape[1:-rank])
+        spans = [_rows_under(positions[start:stop], lines) for _, start, stop in pieces]
+        blocks = [
+            Piece(each.member, span.start * array.width, span.stop * array.width)
+            for each, span in zip(pieces, spans, strict=True)
+        ]
+        found: dict[int, list[Any]] = {}
+        for k, block in self.traffic.near(array, blocks, first in self._reads, first in self._writes).items():
+            own = _shifted(positions[pieces[k].start : pieces[k].stop], spans[k].start * lines)
+            found[k] = [unflattened(block, (len(spans[k]), *array.shape[1:])), own]
+        # A kernel is much faster for knowing that the numbers of a row are adjacent.
+        if all(block.is_dense for block, _ in found.values()):
+            strides = dense_strides(array.shape, array.dtype.itemsize)
+            known = kind.field("array").known or (None,) * (2 * len(strides))
+            count = len(strides) if None not in known[1 : len(strides)] else 1
+            if all(block.strides[-count:] == strides[-count:] for block, _ in found.values()):
+                kind = _with_field(kind, "array", kind.field("array").knowing((*known[:-count], *strides[-count:])))
+        return kind, found
+
     def _permuted(self, kind: Instance, first: int, pieces: Sequence[Piece]) -> _Local | None:
         team, (base_type, _, indices_type), count = self._team, kind.items, leaf_count(kind.items[0])
         *base, size = self._given[first : first + count + 1]
         guides = list(guides_in(base_type, base))
-        if not guides or not size or not is_element(element := element_of(base_type)):
+        if not guides or not size or has_long_rows(base_type) or not is_element(element := element_of(base_type)):
             return None
         owners = list(cut(team, size, guides))
         owners += [
@@ -139,6 +161,30 @@ class Placement:
         tables = tables_with_ghosts(team, element, owners, _ranges(held, owners), wanted)
         leaves = {k: [*tables[pieces[k].member].leaves, size, *own] for k, own in indices[1].items()}
         return Permuted.of(next(iter(tables.values())).type, PY_INT, indices[0]), leaves
+
+
+def can_be_written(kind: Type, slot: Slot, array: Buffer) -> bool:
+    """Whether each piece of a range writes a stretch of this array that no other piece does."""
+    if slot.streamed:
+        return isinstance(array, Spread) or len(array.shape) == 1
+    return isinstance(array, Spread) and _rank_of_rows(kind, slot.position) == len(array.shape) - 1
+
+
+def _rank_of_rows(kind: Any, position: int) -> int | None:
+    """Return that of the streamed rows whose array is at a position, if there are any."""
+    if is_rows(kind):
+        return kind.field("rank").value
+    inside = ((item, position - first) for item, first, is_streamed in members_of(kind) if is_streamed)
+    return next((_rank_of_rows(item, at) for item, at in inside if 0 <= at < leaf_count(item)), None)
+
+
+def _rows_under(positions: range, width: int) -> range:
+    ends = (positions[0], positions[-1]) if positions else ()
+    return range(min(ends) // width, max(ends) // width + 1) if ends else range(0)
+
+
+def _shifted(positions: range, distance: int) -> range:
+    return range(positions.start - distance, positions.stop - distance, positions.step)
 
 
 def _ranges(local: _Local, pieces: Sequence[Piece]) -> dict[int, Range]:
@@ -193,7 +239,7 @@ def brought(policy: Executor, source: Range, pieces: Sequence[Piece]) -> dict[in
 
 def opened(policy: Executor, sink: Range, pieces: Sequence[Piece], *, is_read: bool) -> Placement:
     """Return the placement of a range that is to be written, and then sent back."""
-    arrays = [slot.position for slot in slots_of(sink.type) if not slot.captured and isinstance(slot.type, Stream)]
+    arrays = [slot.position for slot in slots_of(sink.type) if not slot.captured and isinstance(slot.type, Memory)]
     reads = None if is_read or not workspace.is_plain(sink.type) else ()
     return Placement(team_of(policy), sink.type, sink.leaves, pieces, policy._is_strict, reads, arrays)
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 import numpy as np
 
 from ..policies.memory.buffer import Buffer
+from ..policies.operands.shaped import unflattened
 from ..policies.support.errors import DistributedOperandError
 
 if TYPE_CHECKING:
@@ -100,6 +101,17 @@ class Spread(Buffer):
     def flattened(self, flatten: Callable[[Buffer], Buffer]) -> "Spread":
         width = self.width
         return self.with_parts([Part(at, rows * width, held and flatten(held)) for at, rows, held in self.parts], ())
+
+    def as_rows(self, shape: Shape, rank: int) -> "Spread":
+        """Return it with the last `rank` axes of a shape, after the others. If it is flat, those become one."""
+        row_shape, width = shape[-rank:], math.prod(shape[-rank:])
+        if len(self.shape) > max(1, rank) and self.shape == shape:
+            return self
+        if len(self.shape) > 1 or len(shape) == rank or not width or any(start % width for start in self.starts):
+            raise DistributedOperandError(self.label, self.team)
+        rows = [(part, part.rows // width) for part in self.parts]
+        parts = [Part(part.member, n, part.buffer and unflattened(part.buffer, (n, *row_shape))) for part, n in rows]
+        return self.with_parts(parts, row_shape)
 
     def sliced(self, positions: range) -> "Spread":
         """Along the first axis. Every part stays, though it may be empty. A negative step reverses their order."""

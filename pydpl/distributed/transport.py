@@ -76,7 +76,7 @@ class Transport:
 
     def summed(self, step: str, tables: Sequence[NDArray]) -> NDArray:
         """Return the sum of all processes' int64 tables, which have one length. A process may have none."""
-        return np.sum(tables, axis=0)  # type: ignore[no-any-return]
+        return np.sum(tables, axis=0)
 
     def move(self, moves: Sequence[Move], step: str = "an exchange") -> None:
         """Make the moves. Every process lists at least those that it takes part in, in one order."""

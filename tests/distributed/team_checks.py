@@ -142,6 +142,9 @@ def check_overlapping_writes(cut):
         ]:
             call(x := cut(a))
             same(x, expected)
+        dpl.shuffle(team, x := cut(a), seed=5)
+        dpl.shuffle(dpl.par, shuffled := a.copy(), seed=5)
+        same(x, shuffled)
         x, y = cut(a), cut(-a)
         dpl.swap_ranges(team, x, y)
         same((x, y), (-a, a))

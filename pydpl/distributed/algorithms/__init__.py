@@ -16,6 +16,7 @@ from ...algorithms import (
     replacing,
     runs,
     selecting,
+    shuffling,
     sorted_ranges,
     sorting,
     windows,
@@ -51,6 +52,7 @@ _UNCHANGED = {
 _REWRITTEN = {
     (moves, indexing): "scatter",
     (moves, rearranging): "swap_ranges reverse rotate",
+    (shuffling, rearranging): "shuffle",
     (finding, searching): "search find_end search_n",
     (extremes, searching): "is_heap is_heap_until partition_point",
     (sorted_ranges, searching): "includes",
@@ -75,3 +77,10 @@ TEAM_VERSIONS: dict[Callable[..., Any], Callable[..., Any]] = {
 }
 IN_ONE_PASS = bodies_of(maps, _UNCHANGED[maps]) | bodies_of(folds, _UNCHANGED[folds])
 """These never take a part of their output, so it may have several strides."""
+FOR_ARRAYS_TOO = (
+    IN_ONE_PASS
+    | bodies_of(moves, "gather")
+    | bodies_of(finding, _UNCHANGED[finding])
+    | bodies_of(extremes, _UNCHANGED[extremes])
+)
+"""These also take elements that are arrays."""

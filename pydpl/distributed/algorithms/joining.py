@@ -14,6 +14,7 @@ from ...policies.operands.closures import closure, field
 from ...policies.operands.order import by_first_field, make_order
 from ...policies.operands.ranges import Range
 from ...policies.primitives import workspace
+from ...policies.support.errors import DistributedOperandError
 from ..cutting import rows_of, segments_of
 from ..operands import Arguments
 from ..placement import brought, joined, local_policy
@@ -38,7 +39,13 @@ def expand(policy: Executor, x: Operand, counts: Any, f: Any = None, out: Any = 
     result = assembled(policy, found, sizes)
     if out is None and (source.home is None or source.home.library == "distributed"):
         return result
+    if _has_axes(result):  # The elements are arrays.
+        raise DistributedOperandError("`x`", team_of(policy))
     return delivered(policy, ranges.as_input(result), source, out)
+
+
+def _has_axes(result: Any) -> bool:
+    return any(map(_has_axes, result)) if isinstance(result, tuple) else result.ndim > 1
 
 
 def _length(result: Any) -> int:

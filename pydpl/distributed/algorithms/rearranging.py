@@ -1,15 +1,17 @@
-"""`swap_ranges`, `reverse` and `rotate`. Elements that change owner are sent from a copy, so that none can be lost."""
+"""`swap_ranges`, `reverse`, `rotate` and `shuffle`. Elements are written from a copy, so that none can be lost."""
 
+from ...algorithms import shuffling
 from ...algorithms.moves import _swap
 from ...algorithms.operands import Operand, in_place, position_in, same_length
+from ...policies.compiler.types import INT64
 from ...policies.execution.executor import Executor
 from ...policies.operands import ranges
 from ...policies.operands.ranges import Range
-from ...policies.primitives import workspace
+from ...policies.primitives import converted, copy, workspace
 from ...policies.primitives.restoring import put_back
-from ..cutting import cut, pieces_of
+from ..cutting import cut, pieces_of, segments_of
 from ..operands import arrays_of
-from ..placement import local_policy
+from ..placement import joined, local_policy, scratch_like
 from ..spread import Part, Spread
 from ..team import team_of
 
@@ -63,3 +65,22 @@ def rotate(policy: Executor, x: Operand, middle: int) -> None:
     middle = position_in(data.size, middle, "middle")
     saved, rest = _saved(policy, data, data), data.size - middle
     put_back(policy, (saved[middle:], data[:rest]), (saved[:middle], data[rest:]))
+
+
+def shuffle(policy: Executor, x: Operand, seed: int) -> None:
+    """Each member works out where the elements for its own positions come from, and gathers them."""
+    data, key, team = in_place(x), shuffling.checked_seed(seed), team_of(policy)
+    workspace.check_output(policy, data.element, data)
+    if not (pieces := segments_of(policy, data)):
+        return
+
+    def sources_of(k: int) -> Range:
+        local, (_, start, stop) = local_policy(policy, pieces[k]), pieces[k]
+        return workspace.scratch_copy(
+            local, converted(shuffling.permutation(local, data.size, key, start, stop - start), INT64)
+        )
+
+    found, shuffled = team.each(pieces, sources_of), scratch_like(policy, data.element, data)
+    sources = joined(policy, INT64, [(piece.member, piece.size, found.get(k)) for k, piece in enumerate(pieces)])
+    copy(policy, ranges.permuted(data, sources), shuffled)
+    put_back(policy, (shuffled, data))
