@@ -36,7 +36,8 @@ _KIND_RANK = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3, "m": 4, "M": 4}
 UNBOUND = Unbound()
 NEW_HOME = "?"
 """The home of a small array that has different ones on different paths, until junctions.py names another."""
-HALVES = (FLOAT16, Scalar("bfloat16"))
+BFLOAT16 = Scalar("bfloat16")
+HALVES = (FLOAT16, BFLOAT16)
 """The 16-bit floats. Each is held in a float32, and rounded after every operation."""
 
 
@@ -61,6 +62,10 @@ def promote(left: Scalar, right: Scalar) -> Scalar:
         if weak.kind == "c" and firm in (*HALVES, FLOAT32):
             return Scalar("complex64")
         return Scalar(weak.name)
+    if BFLOAT16 in (left, right):  # Releases of `ml_dtypes` differ in what they promote.
+        other = right if left is BFLOAT16 else left
+        as_float16 = FLOAT32 if other is FLOAT16 else promote(FLOAT16, other)
+        return BFLOAT16 if as_float16 is FLOAT16 else as_float16
     zones = {left.zone, right.zone} - {""}
     if {left.kind, right.kind} == {"m", "M"} or len(zones) > 1:
         raise NoCommonTypeError(left, right)
