@@ -148,6 +148,23 @@ def conjugate_gradients(team, comm, side=2048):
     return seconds
 
 
+def _sort(distinct, team, comm, size=2**28):
+    """The peer is one rank's sort of all the keys."""
+
+    def random_keys(count):
+        return np.random.default_rng(comm.rank).integers(distinct, size=count, dtype=np.int32)
+
+    def timed(policy, x):
+        began = time.perf_counter()
+        dpl.sort(policy, x)
+        return time.perf_counter() - began
+
+    for count in (2**20, size // comm.size):  # The first compiles.
+        seconds = timed(team, x := dpl.from_segments([random_keys(count)], team))
+    assert dpl.is_sorted(team, x)
+    return max(comm.allgather(seconds)), None if comm.rank else timed(team.policies[0], random_keys(size))
+
+
 def _small(call, is_recorded, team, comm, count=200):
     """The peer is the local call and a bare `Allreduce`."""
     x, one, total = dpl.zeros(1000, float, team), np.ones(1), np.empty(1)
@@ -165,6 +182,8 @@ def _small_map(p, x):
 PROGRAMS = {
     "heat": heat,
     "conjugate_gradients": conjugate_gradients,
+    "sort_of_random_keys": functools.partial(_sort, 2**31),
+    "sort_of_equal_keys": functools.partial(_sort, 1),
     **{
         f"{'recorded_' * is_recorded}small_{name}": functools.partial(_small, call, is_recorded)
         for name, call in (("map", _small_map), ("reduce", dpl.reduce))
@@ -187,6 +206,12 @@ def test_a_solver_on_ranks(compare, program, ranks):
     """Each launch checks its result against the peer's."""
     ours, theirs = _launch(ranks, program)
     compare(SelfTimed(lambda: ours), {"mpi4py and Numba": SelfTimed(lambda: theirs)}, floor=0.9, rounds=1)
+
+
+@pytest.mark.parametrize("keys", ["random", "equal"])
+def test_a_sort_on_sixteen_ranks(compare, keys):
+    ours, theirs = _launch(16, f"sort_of_{keys}_keys")
+    compare(SelfTimed(lambda: ours), {"one rank": SelfTimed(lambda: theirs)}, floor=6, rounds=1)
 
 
 @pytest.mark.parametrize("program", [name for name in PROGRAMS if "small" in name])
