@@ -35,6 +35,7 @@ from .policies.operands.ranges import Range
 from .policies.operands.reading import Reading, is_future, resolved
 from .policies.operands.rows import of_operand as rows_of
 from .policies.primitives import converted
+from .policies.support.dtypes import dtype_of
 from .policies.support.errors import TrackedTensorError
 from .policies.support.lazy import traceable
 
@@ -342,7 +343,7 @@ def iota(
     array([10,  7,  4,  1])
     """
     integers = range(0, start, step) if stop is None else range(start, stop, step)
-    element = scalar_type(np.dtype(dtype))
+    element = scalar_type(dtype_of(dtype))
     if element.kind not in "iuf":
         raise TypeError(f"`iota` counts in an integer or float type, not {element}.")
     bounds = np.iinfo(np.int64 if element.kind == "f" else element.dtype)

@@ -174,7 +174,7 @@ def _zeros(policy: Executor, shape: _Shape, dtype: Any, memory: str, sizes: Any 
     output = _new(policy, shape, dtype, memory)
     if policy._queue.place is HOST and not getattr(policy._planner, "is_recorded", False):
         policy._refuse_planning()
-        return np.zeros(output.range.shape, dtype)  # The system hands out pages of zeros only as they are used.
+        return np.zeros(output.range.shape, dtype_of(dtype))  # The system hands out pages of zeros as they are used.
     assert output.range.home is not None
     clear(policy, output.range.home)
     return output.result()

@@ -82,11 +82,10 @@ class Backward:
     def _prepared(self) -> tuple[Values, list[Tensor]]:
         """Return the values, and room for the gradients. A row is made dense, so that it is laid out as its own is."""
         tensors, out = list(self.values.tensors), []
-        for at, field in itertools.compress(enumerate(self.recipe.inputs, self.recipe.of_source.start), self.wanted):
-            tensor = tensors[at] = tensors[at].contiguous() if field.row else tensors[at]
-            out.append(
-                _wide_zeros(tensor, tensor.shape) if field.row else torch.empty_like(tensor, memory_format=_DENSE)
-            )
+        rows = enumerate(gradients.rows_in_memory(self.recipe), self.recipe.of_source.start)
+        for at, is_row in itertools.compress(rows, self.wanted):
+            tensor = tensors[at] = tensors[at].contiguous() if is_row else tensors[at]
+            out.append(_wide_zeros(tensor, tensor.shape) if is_row else torch.empty_like(tensor, memory_format=_DENSE))
         return self.values._replace(tensors=tensors), out
 
     def _for_all_fields(self, seeds: list[Tensor]) -> list[Tensor | None]:

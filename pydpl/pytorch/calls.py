@@ -94,7 +94,7 @@ class _Algorithms(Sources):
         chosen = self.positions(indices, "`indices`").reshape(-1)
         items, size = self._same_length("indices", chosen.shape[0], values), resolved(size)
         if size is None and out is not None:
-            size = flattened(out)[0].numel()
+            size = flattened(out)[0].shape[0]
         elif size is None:
             refusals.require_waiting("reduce_by_index", chosen, "Pass `size`.")
             size = max(int(chosen.max()) + 1, 0) if len(chosen) else 0

@@ -13,7 +13,7 @@ from ..policies.calls.auto import auto
 from ..policies.calls.policy import Policy, par
 from ..policies.calls.results import user_array
 from ..policies.compiler.code import code_of
-from ..policies.compiler.types import Function, Scalar, Tuple, Type, scalar_type
+from ..policies.compiler.types import PY_FLOAT, PY_INT, Function, Tuple, Type, scalar_type
 from ..policies.interop import tensors
 from ..policies.interop.containers import refuse_gradients
 from ..policies.interop.foreign import is_array
@@ -22,7 +22,7 @@ from ..policies.operands import ranges
 from ..policies.operands.capture import Captured, walk
 from ..policies.operands.reading import Reading, resolved
 from ..policies.support.errors import AccessError
-from . import kernels, operators
+from . import inference, operators
 from .memory import Shape, Tensor, empty, from_numpy, numpy_type, same_shape, torch_type
 from .recipes import (
     CONSTANT,
@@ -62,14 +62,31 @@ class _Capturing(Reading):
         return buffer
 
 
+def as_captured(number: Any) -> Any:
+    """Return a symbolic number as something that a function may capture, and anything else as it is."""
+    if isinstance(number, torch.SymInt | torch.SymFloat):
+        return Captured(PY_INT if isinstance(number, torch.SymInt) else PY_FLOAT, [number])
+    return number
+
+
+def _without_symbols(init: Any) -> Any:
+    return tuple(map(_without_symbols, init)) if type(init) is tuple else as_captured(init)
+
+
 def _has_arrays(init: Any) -> bool:
     return any(map(_has_arrays, init)) if isinstance(init, tuple) else is_array(init)
 
 
 @functools.cache
-def _recipe(init_type: Type | None, out_type: Type | None, *fields: Any, **options: Any) -> Recipe:
-    untyped = Recipe(*fields, **options)
-    return untyped.changed(result=kernels.result_type(untyped, init_type, out_type))
+def _untyped(*fields: Any, **options: Any) -> tuple[Recipe, bool]:
+    """Return it, and whether the size of some small array depends on what its functions capture."""
+    recipe = Recipe(*fields, **options).changed()
+    return recipe, inference.with_sizes(recipe, inference.example_values(recipe)) is not recipe
+
+
+@functools.cache
+def _typed(recipe: Recipe, init: Type | None, out: Type | None) -> Recipe:
+    return recipe.changed(result=inference.result_type(recipe, init, out))
 
 
 def _policy_for(policy: Policy, device: Any) -> Policy | None:
@@ -88,6 +105,7 @@ class Collector:
         self._captured: list[Tensor] = []
         self._integers: list[int] = []
         self._reals: list[float] = []
+        self._boxed: tuple[int, ...] = ()
 
     def snapshot(self, value: Any, name: str) -> Snapshot:
         kind, leaves = walk(value, name, reading := _Capturing(), "")
@@ -117,6 +135,10 @@ class Collector:
         if isinstance(leaf, torch.SymInt) or (type(leaf) is int and leaf < 2**63):
             self._integers.append(leaf)
             return INTEGER, len(self._integers) - 1
+        if isinstance(leaf, torch.SymFloat):
+            self._boxed += (len(self._captured),)
+            self._captured.append(torch.ones((), dtype=torch.float64, device="cpu") * leaf)
+            return REAL, -len(self._boxed)
         if type(leaf) is float:
             self._reals.append(leaf)
             return REAL, len(self._reals) - 1
@@ -155,7 +177,7 @@ class Collector:
             return Tuple(tuple(map(self._type_of, given)))
         if isinstance(given, torch.Tensor):
             return scalar_type(tensors.dtype_of_dense(given, "`init` or `out`"))
-        return Scalar("int64", True) if isinstance(given, torch.SymInt) else ranges.as_element(given, "init").type
+        return ranges.as_element(_without_symbols(given), "init").type
 
     def _starts(self, init: Any, element: Any, lines: Shape, kept: Shape) -> Iterator[tuple[Tensor, Field]]:
         """Yield `init` for each field of the result, in that field's dtype."""
@@ -166,8 +188,9 @@ class Collector:
             return
         (field,) = fields_of(element)
         if not isinstance(init, torch.Tensor):
-            number = init.item() if isinstance(init, np.generic) else init
-            init = torch.full((), number, dtype=torch_type(field.dtype), device=self.device)
+            number, is_symbol = init.item() if isinstance(init, np.generic) else init, isinstance(init, torch.SymFloat)
+            init = torch.full((), 1 if is_symbol else number, dtype=torch_type(field.dtype), device=self.device)
+            init = init * number if is_symbol else init  # `full` would hold the graph to one value.
         if kept and same_shape(init.shape, (*kept, *field.row)):
             init = init.reshape((*lines, *field.row))
         if not any(same_shape(given := tuple(init.shape), each) for each in ((), field.row, (*lines, *field.row))):
@@ -191,13 +214,13 @@ class Collector:
         """Call the operator. `guides` are indices or offsets, and an `init` may have the shape `lines` or `kept`."""
         op, init = None if op is None else self.function(op, "op"), resolved(init)
         starts = self._as_tensors(init) if init is not None and _has_arrays(init) else None
-        if isinstance(init, torch.SymInt):
-            init = Captured(self._type_of(init), [init])
-        numbers = None if init is None or starts is not None else self.snapshot(init, "init")
+        numbers = None if init is None or starts is not None else self.snapshot(_without_symbols(init), "init")
         captured = tuple((numpy_type(each), each.dim()) for each in self._captured)
         init_type = numbers.type if numbers else None if starts is None else self._type_of(starts)
         fields = algorithm, self._policy, captured, source.tree, len(source.shape), op, numbers
-        recipe = _recipe(init_type, None if out is None else self._type_of(out), *fields, **options)
+        recipe, has_sizes = _untyped(*fields, boxed=self._boxed, **options)
+        recipe = inference.with_sizes(recipe, Values(self._captured, self._integers, ())) if has_sizes else recipe
+        recipe = _typed(recipe, init_type, None if out is None else self._type_of(out))
         given = [*self._captured, *source.tensors, *guides]
         if starts is not None:
             by_field = list(self._starts(starts, recipe.result, lines, kept))
@@ -206,6 +229,8 @@ class Collector:
                 shape = *lines * is_per_line, *field.row
                 given.append(tensor if same_shape(tensor.shape, shape) else tensor.expand(shape))
             recipe = recipe.changed(init="per line" if is_per_line else "tensors")
+        if len(given) == len(self._captured):  # The last tensor tells the operator its device.
+            given.append(torch.empty(0, device=self.device))
         integers = [*self._integers, *[size] * (size is not None), *source.shape]
-        values = Values(given or [torch.empty(0, device=self.device)], integers, self._reals)
+        values = Values(given, integers, self._reals)
         return nested(recipe.result, iter(operators.run(recipe, values)))

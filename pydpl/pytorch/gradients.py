@@ -12,9 +12,11 @@ from ..algorithms import folds
 from ..policies import primitives
 from ..policies.compiler import machine
 from ..policies.compiler.builder import Builder, Intrinsic, compose
+from ..policies.compiler.heap import MOST_UNROLLED
 from ..policies.compiler.ir import Value
 from ..policies.compiler.journals import JOURNAL, Journal
-from ..policies.compiler.types import NONE, Composite, Literal, Node, Static, Tuple, Type
+from ..policies.compiler.library.arrays import apply
+from ..policies.compiler.types import FLOAT64, NONE, Builtin, Composite, Literal, Node, Static, Tuple, Type
 from ..policies.execution.executor import Executor
 from ..policies.memory.buffer import Buffer
 from ..policies.operands import ranges
@@ -23,10 +25,11 @@ from ..policies.operands.capture import Captured, capture
 from ..policies.operands.closures import closure, guided, node, tabulated
 from ..policies.operands.folds import as_operator, encode
 from ..policies.operands.ranges import Range
-from . import chain_rule, kernels
+from ..policies.operands.row_nodes import as_views
+from . import chain_rule, inference, kernels
 from .chain_rule import Settings
 from .kernels import Leaves
-from .recipes import Field, Map, Recipe, Tree, Values, Zip
+from .recipes import Field, Map, Recipe, Tree, Values, Zip, is_one_field
 
 Flags = tuple[bool, ...]
 _SCALE = 2**62
@@ -136,15 +139,44 @@ def geometry_of(shape: Sequence[int], axis: int, is_reversed: bool) -> list[int]
     return [inner * is_reversed, plane, inner, _SCALE // plane + 1]
 
 
+def _has_long_rows(recipe: Recipe) -> bool:
+    """No kernel holds such a result. What is differentiated then is its dot product with its gradient, one number."""
+    return any(field.is_long for field in recipe.outputs)
+
+
+def _product(result: Any, gradient: Any) -> Any:
+    return np.float64(np.sum(result * np.conjugate(gradient)).real)
+
+
+@Intrinsic
+def _products(builder: Builder, layout: Value, result: Value, gradients: Value) -> Value:
+    def fields(value: Value, kind: Any) -> list[Value]:
+        if is_one_field(kind):
+            return [value]
+        return [each for pair in zip(value.items, kind.items, strict=True) for each in fields(*pair)]
+
+    kind, given = layout.type.value
+    pairs = zip(itertools.compress(fields(result, kind), given), gradients.items, strict=True)
+    return functools.reduce(
+        functools.partial(builder.call, Value(Builtin("np.add"))), (builder.call(_product, *pair) for pair in pairs)
+    )
+
+
+def _dotted(reader: Any, layout: Any, elements: Any) -> Any:
+    return _products(layout, reader(elements), elements[-1])
+
+
 @functools.cache
 def settings_of(recipe: Recipe, given: Flags, wanted: Flags) -> Settings:
     """`given` says which fields of the result have a gradient, and `wanted` which of the source's need one."""
     widths = (math.prod(each.row) * (1 + (each.dtype.kind == "c")) for each in recipe.outputs)
     spans = itertools.pairwise(itertools.accumulate(widths, initial=0))
     parts = tuple(at for span, has_one in zip(spans, given, strict=False) if has_one for at in range(*span))
+    if _has_long_rows(recipe):
+        return Settings(FLOAT64, (0,), wanted)
     if recipe.op is None:
         return Settings(recipe.result, parts, wanted)
-    types = kernels.fold_types_of(recipe, None, recipe.result)
+    types = inference.fold_types_of(recipe, None, recipe.result)
     is_sum = types.identity == 0 or types.carry is not types.accumulator
     return Settings(types.accumulator, parts, wanted, recipe.is_exclusive, is_sum)
 
@@ -161,13 +193,16 @@ def _silenced(kind: Type) -> Type:
     return kind.with_items(tuple(map(_silenced, kind.items))) if isinstance(kind, Composite) else kind
 
 
-def _functions(recipe: Recipe, values: Values, settings: Settings) -> tuple[Any, ...]:
+def _functions(recipe: Recipe, values: Values, given: Flags, wanted: Flags) -> tuple[Any, ...]:
+    """Return the fields of a `_Functions`."""
     op = recipe.op.filled(values) if recipe.op else Captured(NONE, [])
     reader = _reader(recipe.source, values, itertools.count())
+    if _has_long_rows(recipe):
+        reader = closure(apply, Static(_dotted), reader, Static((recipe.result, given)))
     return (
         Captured(_silenced(reader.type), reader.leaves),
         Captured(as_operator(_silenced(op.type)), op.leaves),
-        Static(settings),
+        Static(settings_of(recipe, given, wanted)),
     )
 
 
@@ -176,20 +211,41 @@ def _together(parts: Sequence[Range], size: int) -> Range:
     return ranges.zipped(parts or [ranges.repeated(capture(False), size)])
 
 
-def _elements(recipe: Recipe, values: Values, size: int) -> Range:
-    return _together([*map(kernels.as_input, values.tensors[recipe.of_source], recipe.inputs)], size)
+def _under_functions(tree: Tree, is_under: bool = False) -> Iterator[bool]:
+    if isinstance(tree, Field):
+        yield is_under
+    elif isinstance(tree, Zip | Map):
+        for item in tree.items if isinstance(tree, Zip) else (tree.source,):
+            yield from _under_functions(item, is_under or isinstance(tree, Map))
+
+
+@functools.cache
+def rows_in_memory(recipe: Recipe) -> Flags:
+    """Which of the source's tensors have rows that stay in memory, where their gradients are then added up."""
+    pairs = zip(recipe.inputs, _under_functions(recipe.source), strict=True)
+    return tuple(field.is_long or (is_under and math.prod(field.row) > MOST_UNROLLED) for field, is_under in pairs)
+
+
+def _read(buffer: Buffer, field: Field, stays_in_memory: bool) -> Range:
+    found = kernels.as_elements(buffer, field)
+    found.type = as_views(found.type) if stays_in_memory else found.type
+    return found
 
 
 def _operands(
-    recipe: Recipe, values: Values, given: Flags, wanted: Flags, gradients: list[Buffer], out: list[Buffer]
+    recipe: Recipe, values: Values, given: Flags, wanted: Flags, gradients: Sequence[Buffer], out: Sequence[Buffer]
 ) -> tuple[Range, Range]:
     """Return what is read at each position, and where its gradients go."""
-    size = math.prod(recipe.source_shape(values))
-    targets = list(zip(out, itertools.compress(recipe.inputs, wanted), strict=True))
-    shadows = [kernels.as_input(buffer, field) for buffer, field in targets if field.row]
-    sinks = [ranges.of_buffer(buffer) for buffer, field in targets if not field.row]
-    seeds = [*map(kernels.as_elements, gradients, itertools.compress(recipe.outputs, given))]
-    here = ranges.zipped([_elements(recipe, values, size), _together(shadows, size), _together(seeds, size)])
+    size, in_memory = math.prod(recipe.source_shape(values)), rows_in_memory(recipe)
+    elements = [*map(_read, values.tensors[recipe.of_source], recipe.inputs, in_memory)]
+    kinds = [*itertools.compress(zip(recipe.inputs, in_memory, strict=True), wanted)]
+    shadows = [_read(buffer, *kind) for buffer, kind in zip(out, kinds, strict=False) if kind[1]]
+    sinks = [_read(buffer, *kind) for buffer, kind in zip(out, kinds, strict=False) if not kind[1]]
+    fields = itertools.compress(recipe.outputs, given)
+    seeds = [_read(buffer, field, field.is_long) for buffer, field in zip(gradients, fields, strict=True)]
+    if _has_long_rows(recipe):
+        elements, seeds = [*elements, _together(seeds, size)], [ranges.repeated(capture(np.float64(1)), size)]
+    here = ranges.zipped([_together(each, size) for each in (elements, shadows, seeds)])
     return here, ranges.zipped([*sinks, ranges.discarded(size)])
 
 
@@ -201,8 +257,8 @@ def _starts(recipe: Recipe, values: Values, start: list[Any], accumulator: Type)
     return NONE if init is None else Captured(accumulator, encode(init, accumulator)), NONE
 
 
-def _checked(functions: Any, elements: Any) -> None:
-    chain_rule.require_derivatives(functions, elements)
+def _checked(functions: Any, here: Any) -> None:
+    chain_rule.require_derivatives(functions, here[0])
 
 
 def _of_map(functions: Any, here: Any) -> Any:
@@ -215,9 +271,12 @@ def _combined(functions: Any, later: Any, earlier: Any) -> Any:
 
 def require_derivatives(recipe: Recipe, wanted: Flags) -> None:
     """Raise CompileError now, if the backward pass would."""
-    values = kernels.example_values(recipe)
-    functions = node(_Functions, *_functions(recipe, values, settings_of(recipe, (), wanted)))
-    element_of(ranges.mapped(_elements(recipe, values, 1), closure(_checked, functions)).type)
+    values, given = inference.example_values(recipe), tuple(field.is_inexact for field in recipe.outputs)
+    seeds = [inference.example(field.dtype, (1, *field.row)) for field in itertools.compress(recipe.outputs, given)]
+    here, _ = _operands(recipe, values, given, wanted, seeds, ())
+    element_of(
+        ranges.mapped(here, closure(_checked, node(_Functions, *_functions(recipe, values, given, wanted)))).type
+    )
 
 
 @functools.cache
@@ -226,7 +285,7 @@ def of_map(recipe: Recipe, given: Flags, wanted: Flags) -> Callable[..., None]:
 
     def body(policy: Executor, tensors: Leaves, integers: Leaves, reals: Leaves, seeds: Leaves, out: Leaves) -> None:
         values = Values(tensors, integers, reals)
-        functions = node(_Functions, *_functions(recipe, values, settings_of(recipe, given, wanted)))
+        functions = node(_Functions, *_functions(recipe, values, given, wanted))
         here, sink = _operands(recipe, values, given, wanted, seeds, out)
         primitives.for_each(policy, ranges.mapped(here, closure(_of_map, functions)), sink)
 
@@ -260,7 +319,10 @@ def of_scan(recipe: Recipe, given: Flags, wanted: Flags, is_small: bool) -> Call
             is_first = Static(_first_by_fraction if is_small else _first_by_division)
             marks = tabulated(size, _marks, is_first, tuple(layout), Static(bool(recipe.init) or recipe.is_exclusive))
             lines, step = tabulated(size, _line_of, *layout[1:3]), -layout[2] if recipe.is_reversed else layout[2]
-        functions, starts = _functions(recipe, values, settings), _starts(recipe, values, start, settings.accumulator)
+        functions, starts = (
+            _functions(recipe, values, given, wanted),
+            _starts(recipe, values, start, settings.accumulator),
+        )
         scan = node(
             _Scan, *functions, kernels.results_of(recipe, results), step, *starts, lines,
             kernels.results_of(recipe, of_starts) if of_starts else NONE, Static(recipe.is_exclusive),

@@ -1,24 +1,22 @@
-"""A recipe's ranges and types, and its forward pass, which is the public algorithm's own."""
+"""A recipe's ranges, and its forward pass, which is the public algorithm's own."""
 
 import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Annotated, Any
 
-import numpy as np
 import torch
 
 from ..algorithms import folds, grouping, maps, moves, ragged
 from ..policies import primitives
 from ..policies.calls.dispatch import Algorithm
-from ..policies.compiler.types import Type
 from ..policies.execution.executor import Executor
 from ..policies.memory.buffer import Buffer
-from ..policies.operands import ranges
+from ..policies.operands import ranges, rows
 from ..policies.operands.capture import Captured, read_leaves
-from ..policies.operands.folds import FoldTypes, fold_types
 from ..policies.operands.ranges import Range, Snapshot
 from ..policies.operands.reading import Reading
+from ..policies.operands.row_nodes import Rows
 from .memory import read_tensor
 from .recipes import Field, Map, Recipe, Tree, Values, Zip, is_one_field, nested
 
@@ -51,17 +49,16 @@ def planned(body: Callable[..., None]) -> Callable[..., None]:
 
 
 def as_elements(buffer: Buffer, field: Field) -> Range:
-    """Return a range of numbers, or of small arrays if the field has axes. Those axes are dense."""
+    """Return a range of numbers or, if the field has axes, of rows. Their shape is a constant, however long."""
     if not field.row:
         return ranges.of_buffer(buffer)
-    rank = len(buffer.shape) - len(field.row)
-    return ranges.of_buffer(
-        buffer.view(0, buffer.shape[:rank], buffer.strides[:rank], np.dtype((buffer.dtype, field.row)))
-    )
-
-
-def as_input(buffer: Buffer, field: Field) -> Range:
-    return ranges.of_buffer(buffer)
+    rank = len(field.row)
+    found = rows.of_buffer(buffer.view(0, (*buffer.shape[:-rank], *field.row), buffer.strides), rank)
+    array, *others = found.type.items  # type: ignore[attr-defined]
+    known = list(array.known or [None] * (2 * array.layout.rank))
+    known[array.layout.rank - rank : array.layout.rank] = field.row
+    found.type = Rows.of(array.knowing(tuple(known)), *others)
+    return found
 
 
 def as_results(element: Any, parts: Iterator[Range]) -> Range:
@@ -80,7 +77,7 @@ def source_of(recipe: Recipe, values: Values) -> Range:
 
     def build(tree: Tree) -> Range:
         if isinstance(tree, Field):
-            return as_input(next(buffers), tree)
+            return as_elements(next(buffers), tree)
         if isinstance(tree, Zip):
             return ranges.zipped([build(item) for item in tree.items], tree.names)
         if isinstance(tree, Map):
@@ -89,39 +86,6 @@ def source_of(recipe: Recipe, values: Values) -> Range:
 
     whole = build(recipe.source)
     return Range(whole.type, whole.leaves, math.prod(shape), shape, None)
-
-
-class _Ones:
-    def __getitem__(self, key: Any) -> Any:
-        return (1, 1, 1) if isinstance(key, slice) else 1
-
-    def __len__(self) -> int:
-        return 0
-
-
-def example_values(recipe: Recipe) -> Values:
-    """Return values that are good for finding types."""
-
-    def example(dtype: np.dtype[Any], shape: tuple[int, ...]) -> Buffer:
-        return Buffer.of_numpy(np.empty(shape, dtype))
-
-    tensors = [example(dtype, (1,) * rank) for dtype, rank in recipe.captured]
-    tensors += [example(field.dtype, (1, *field.row)) for field in recipe.inputs]
-    return Values(tensors, _Ones(), _Ones())  # type: ignore[arg-type]
-
-
-def _element_of(recipe: Recipe) -> Type:
-    return source_of(recipe, example_values(recipe)).element
-
-
-def fold_types_of(recipe: Recipe, init: Type | None, out: Type | None) -> FoldTypes:
-    assert recipe.op is not None
-    dtype = None if recipe.dtype is None else primitives.dtype_type(recipe.dtype)
-    return fold_types(recipe.op.type, _element_of(recipe), init, dtype, out, True)
-
-
-def result_type(recipe: Recipe, init: Type | None, out: Type | None) -> Type:
-    return ranges.stored_type(_element_of(recipe)) if recipe.op is None else fold_types_of(recipe, init, out).result
 
 
 def init_of(recipe: Recipe, values: Values, start: list[Any]) -> Any:

@@ -4,6 +4,7 @@ A function that was made while tracing has no Python object, and PyTorch offers 
 file, alone in pydpl, uses the tracer's own classes. Everything is read through the tracer, which therefore guards it.
 """
 
+import argparse
 import copy
 import enum
 import functools
@@ -20,18 +21,21 @@ from torch._dynamo.types import FrameAction, FrameExecStrategy
 
 from ..policies.calls.policy import Policy
 from ..policies.compiler.code import Usage, code_of
-from ..policies.compiler.types import PY_INT
 from ..policies.operands.capture import WHOLE, Captured
+from .collecting import as_captured
 
 Remake = Callable[[Sequence[Any]], Any]
 """Makes a value again, from the inputs of the graph's node."""
+_OBJECTS = variables.UserDefinedObjectVariable, variables.UserDefinedClassVariable, variables.PythonModuleVariable
+_SYMBOLS: dict[type, type] = {torch.SymInt: int, torch.SymFloat: float}
 _AS_OWNER = Usage(whole=True)
 """Of an object that its own method uses whole."""
 _LIBRARIES = frozenset((*sys.stdlib_module_names, "ml_dtypes", "numba", "numpy", "pandas", "pydpl", "torch"))
 
 
 def _from_library(value: Any) -> bool:
-    name = value.__name__ if isinstance(value, types.ModuleType) else getattr(value, "__module__", None)
+    named = value if isinstance(value, type | types.FunctionType) else type(value)
+    name = value.__name__ if isinstance(value, types.ModuleType) else named.__module__
     return (name or "").lstrip("_").partition(".")[0] in _LIBRARIES
 
 
@@ -49,9 +53,9 @@ def _is_data(owner: Any, name: str) -> bool:
 
 
 def _plain_list(items: list[Any]) -> list[Any]:
-    """A list becomes a constant tensor, so its integers cannot stay symbols."""
-    integers = (each.leaves[0] if type(each) is Captured else each for each in items)
-    return [int(each) if isinstance(each, torch.SymInt) else each for each in integers]
+    """A list becomes a constant tensor, so its numbers cannot stay symbols."""
+    numbers = (each.leaves[0] if type(each) is Captured else each for each in items)
+    return [_SYMBOLS[type(each)](each) if type(each) in _SYMBOLS else each for each in numbers]
 
 
 def _is_real_view(cls: type) -> bool:
@@ -118,16 +122,10 @@ class Lifting:
             return self._named(traced.keys_as_python_constant())
         if _is_real_view(cls):
             return self._view(traced, cls)
-        value = next((vars(traced)[name] for name in ("value", "fn") if name in vars(traced)), traced)
-        if isinstance(traced, variables.UserDefinedObjectVariable | variables.PythonModuleVariable) or isinstance(
-            value, type
-        ):
-            return self._object(traced, value, usage)
-        value = (
-            traced.as_python_constant()
-            if value is traced or isinstance(traced, variables.functions.PolyfilledFunctionVariable)
-            else value
-        )
+        if isinstance(traced, _OBJECTS):
+            return self._object(traced, traced.value, usage)
+        # For NumPy's dtypes and functions, the tracer's own constant would be one of PyTorch's.
+        value = traced.value if isinstance(traced, variables.NumpyVariable) else traced.as_python_constant()
         return lambda inputs: value
 
     def _input(self, traced: Any) -> Remake:
@@ -136,16 +134,7 @@ class Lifting:
 
         def remake(inputs: Sequence[Any]) -> Any:
             value = inputs[position]
-            if isinstance(value, torch.SymInt):
-                return Captured(PY_INT, [value]) if is_captured else value
-            # An operator takes no symbolic floats or flags.
-            return (
-                float(value)
-                if isinstance(value, torch.SymFloat)
-                else bool(value)
-                if isinstance(value, torch.SymBool)
-                else value
-            )
+            return bool(value) if isinstance(value, torch.SymBool) else as_captured(value) if is_captured else value
 
         return remake
 
@@ -165,16 +154,15 @@ class Lifting:
         return lambda inputs: value
 
     def _object(self, traced: Any, value: Any, usage: Usage) -> Remake:
-        is_module = isinstance(value, torch.nn.Module)
-        if isinstance(value, Policy | enum.Enum) or (
-            _from_library(value) and not is_module and not isinstance(value, types.SimpleNamespace)
-        ):
+        is_layer = isinstance(value, torch.nn.Module)
+        is_settings = is_layer or isinstance(value, types.SimpleNamespace | argparse.Namespace)
+        if isinstance(value, Policy | enum.Enum) or (_from_library(value) and not is_settings):
             return self._constant(traced, value)
         if not usage.whole:
             items = {name: self._attribute(traced, name) for name in usage.attributes}
             attributes = self._named(items, usage.attributes.__getitem__)
             return lambda inputs: types.SimpleNamespace(**attributes(inputs))
-        if isinstance(value, type | types.ModuleType) or is_module:
+        if isinstance(value, type | types.ModuleType) or is_layer:
             return self._constant(traced, value)
         if callable(value) and usage is not _AS_OWNER:
             return self._lift(self._attribute(traced, "__call__"), WHOLE)

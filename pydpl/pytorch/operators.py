@@ -11,7 +11,8 @@ from typing import Any, NoReturn
 
 import torch
 
-from . import gradients, running
+from ..policies.support.errors import CompileError
+from . import gradients, inference, running
 from .backward import Backward
 from .memory import Tensor
 from .recipes import SCANS, Recipe, Values, recipe_named
@@ -29,7 +30,7 @@ _run, _run_backward = torch.ops.pydpl.run.default, torch.ops.pydpl.run_backward.
 
 def _is_unwatched(tensors: Sequence[Tensor]) -> bool:
     """A tensor whose memory does not hold its values as they are, such as a lazy conjugate, needs the dispatcher."""
-    if torch._C._len_torch_dispatch_stack() or torch._C._are_functorch_transforms_active():
+    if torch._C._len_torch_dispatch_stack():
         return False
     for each in tensors:
         if type(each) not in _PLAIN_CLASSES or each.is_conj() or each.is_neg() or not each.data_ptr():
@@ -43,17 +44,30 @@ def _require_derivatives(recipe: Recipe, wanted: tuple[bool, ...]) -> None:
         gradients.require_derivatives(recipe, wanted[recipe.of_source])
 
 
+@functools.cache
+def _require_no_writes(recipe: Recipe) -> None:
+    if inference.writes_operands(recipe):
+        raise CompileError(
+            "A function that PyTorch differentiates, traces or captures cannot write to a row or a captured array. "
+            "Change a `.copy()` of it, and return that."
+        )
+
+
 def run(recipe: Recipe, values: Values) -> Sequence[Tensor]:
     tensors, integers, reals = values
     if torch.is_grad_enabled() and any(wanted := tuple([each.requires_grad for each in tensors])):
         _require_derivatives(recipe, wanted)
+    _require_no_writes(recipe)
+    if torch._C._are_functorch_transforms_active() or torch._C._get_tracing_state():
+        raise RuntimeError("pydpl does not work under torch.func or torch.jit. Use torch.autograd and torch.compile.")
     if _is_unwatched(tensors):
-        return _Direct.apply((recipe, integers, reals), *tensors)
+        return Pydpl.apply((recipe, integers, reals), *tensors)
     return _run(recipe.name, tensors, integers, reals)
 
 
 def _forward(name: str, tensors: list[Tensor], integers: list[int], reals: list[float]) -> list[Tensor]:
-    return running.forward(recipe_named(name), Values(tensors, integers, reals))
+    recipe = recipe_named(name)
+    return running.forward(recipe, recipe.unboxed(Values(tensors, integers, reals)))
 
 
 def _forward_shapes(name: str, tensors: list[Tensor], integers: list[int], reals: list[float]) -> list[Tensor]:
@@ -64,7 +78,7 @@ def _gradients(
     recipe: Recipe, values: Values, results: list[Tensor], seeds: list[Tensor], given: Any, wanted: Any
 ) -> list[Tensor]:
     of_source, of_init = tuple(wanted[recipe.of_source]), wanted[recipe.of_init]
-    found = Backward(recipe, values, tuple(given), of_source, any(of_init)).run(results, seeds)
+    found = Backward(recipe, recipe.unboxed(values), tuple(given), of_source, any(of_init)).run(results, seeds)
     totals = found.of_source
     for start, each in itertools.compress(zip(values.tensors[recipe.of_init], found.of_init, strict=False), of_init):
         totals.append(start.new_zeros(start.shape) if each is None else each.sum_to_size(start.shape).clone())
@@ -100,7 +114,9 @@ def _differentiate(ctx: Any, seeds: Sequence[Tensor | None], wanted: Sequence[bo
     return [next(found) if is_wanted else None for is_wanted in wanted]
 
 
-class _Direct(torch.autograd.Function):  # type: ignore[misc]
+class Pydpl(torch.autograd.Function):  # type: ignore[misc]
+    """The direct way. Its name shows in a result's `grad_fn`."""
+
     @staticmethod
     def forward(ctx: Any, call: tuple[Recipe, Any, Any], *tensors: Tensor) -> tuple[Tensor, ...]:
         results = running.forward(call[0], Values(tensors, call[1], call[2]))

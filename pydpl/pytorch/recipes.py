@@ -6,12 +6,13 @@ An operator of PyTorch's takes no functions, so it is given a recipe's name.
 import dataclasses
 import functools
 import hashlib
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..policies.compiler.types import Scalar, Tuple, Type
+from ..policies.compiler.types import MOST_ELEMENTS, LongRow, Tuple, Type, scalars, trailing_shape
 from ..policies.operands.capture import Captured
 from ..policies.support.dtypes import kind_of
 from ..policies.support.integers import integers
@@ -52,6 +53,11 @@ class Field(NamedTuple):
     """The axes that belong to each element."""
 
     @property
+    def is_long(self) -> bool:
+        """Whether it is too long for a kernel to hold."""
+        return math.prod(self.row) > MOST_ELEMENTS
+
+    @property
     def is_inexact(self) -> bool:
         return kind_of(self.dtype) in "fc"
 
@@ -79,14 +85,15 @@ def fields_in(tree: Tree) -> Iterator[Field]:
 
 
 def is_one_field(element: Any) -> bool:
-    """Whether one tensor holds it: a number or a small array."""
-    return not isinstance(element, Tuple) or (element.record is not None and element.names is None)
+    """Whether one tensor holds it: a number or an array."""
+    return not isinstance(element, Tuple) or bool(trailing_shape(element))
 
 
 def fields_of(element: Any) -> list[Field]:
     if not is_one_field(element):
         return [field for item in element.items for field in fields_of(item)]
-    return [Field(element.dtype) if isinstance(element, Scalar) else Field(element.record.base, element.record.shape)]
+    number = element.element if isinstance(element, LongRow) else next(scalars(element))
+    return [Field(number.dtype, trailing_shape(element))]
 
 
 def nested(element: Any, fields: Iterator[Any]) -> Any:
@@ -115,6 +122,8 @@ class Recipe:
     axis: int | tuple[int, ...] | None = None
     is_reversed: bool = False
     is_exclusive: bool = False
+    boxed: tuple[int, ...] = ()
+    """The captured tensors that stand for the last of the reals, from the end. An operator takes no symbolic floats."""
     result: Any = None
     """The type of its elements."""
 
@@ -146,6 +155,11 @@ class Recipe:
         is_guided = self.algorithm in ("gather", "segmented_reduce", "segmented_scan", "reduce_by_index")
         start = self.of_source.stop + is_guided
         return slice(start, start + len(self.outputs) * isinstance(self.init, str))
+
+    def unboxed(self, values: Values) -> Values:
+        if not self.boxed:
+            return values
+        return values._replace(reals=[*values.reals, *(values.tensors[at].item() for at in reversed(self.boxed))])
 
     def source_shape(self, values: Values) -> tuple[int, ...]:
         return tuple(values.integers[len(values.integers) - self.rank :])

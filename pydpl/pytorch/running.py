@@ -41,10 +41,10 @@ def start_of(recipe: Recipe, values: Values) -> list[Any]:
 
 
 def launch(kernel: Callable[..., None], recipe: Recipe, *lists: Sequence[Any]) -> None:
-    """Call a kernel with lists of tensors or of numbers. The first has tensors."""
+    """Call a kernel with lists of tensors or of numbers. The first has tensors, and its last tells the device."""
     if recipe.policy is None:
         return _streams.launch(kernel, lists)
-    if recipe.policy._queue.place is not HOST or not lists[0][0].is_cpu:
+    if recipe.policy._queue.place is not HOST or not lists[0][-1].is_cpu:
         with torch.no_grad():
             lists = tuple([[_with_its_stream(each) for each in items] for items in lists])
     kernel(recipe.policy, *lists)
@@ -55,7 +55,7 @@ def _with_its_stream(leaf: Any) -> Any:
 
 
 def new_results(recipe: Recipe, values: Values) -> list[Tensor]:
-    shape, device = recipe.result_shape(values), values.tensors[0].device
+    shape, device = recipe.result_shape(values), values.tensors[-1].device
     return [empty(shape, field, device) for field in recipe.outputs]
 
 

@@ -13,10 +13,11 @@ import torch
 from ..policies.compiler.types import field_names
 from ..policies.interop import tensors
 from ..policies.operands import ranges
+from ..policies.operands.capture import Captured
 from ..policies.operands.reading import resolved
 from ..policies.support.dtypes import dtype_of
 from ..views import View
-from .collecting import Collector
+from .collecting import Collector, as_captured
 from .memory import Shape, Tensor, same_shape, torch_type
 from .recipes import Field, Map, Tree, Zip, fields_in
 
@@ -95,7 +96,7 @@ class Sources(Collector):
         if isinstance(operand, torch.Tensor):
             return of_tensor(self.here(operand, label), label)
         if isinstance(operand, tuple) and not ranges.is_numbers(operand):
-            return self._together(operand, label, field_names(type(operand)))
+            return self._of_one_shape([self.source(each, label) for each in operand], label, field_names(type(operand)))
         if isinstance(operand, range):
             return self._iota(label, operand.start, operand.stop, operand.step)
         if not is_view(operand):
@@ -143,8 +144,7 @@ class Sources(Collector):
         chosen = flattened(self.apply("gather", plain, indices)) if flat.tensors else []
         return Source(source.tree, chosen, tuple(indices.shape))
 
-    def _together(self, operands: Sequence[Any], label: str, names: Any = None) -> Source:
-        parts = [self.source(each, label) for each in operands]
+    def _of_one_shape(self, parts: Sequence[Source], label: str, names: Any) -> Source:
         if all(part.kind == "array" and part.shape == parts[0].shape for part in parts):
             return zipped(parts, parts[0].shape, "array", names)
         shaped = [part for part in parts if part.kind != "flat"] or parts
@@ -176,7 +176,8 @@ class Sources(Collector):
         return self.mapped(source if source.kind == "shaped" else source.flat(), f)
 
     def _broadcast(self, label: str, *xs: Any) -> Source:
-        is_number = (not isinstance(x, tuple) and ranges.is_numbers(x) for x in xs)
+        xs = tuple(map(as_captured, xs))
+        is_number = (type(x) is Captured or (not isinstance(x, tuple) and ranges.is_numbers(x)) for x in xs)
         parts = [
             Source(self.snapshot(x, "xs"), [], ()) if is_it else self.source(x, label)
             for x, is_it in zip(xs, is_number, strict=True)
@@ -188,6 +189,9 @@ class Sources(Collector):
         return zipped([part.changed(shape, torch.Tensor.expand) for part in parts], shape, "shaped")
 
     def _rows(self, label: str, x: Any, ndim: int = 1) -> Source:
+        if isinstance(x := resolved(x), tuple) and not ranges.is_numbers(x):
+            rows = [self._rows(label, each, ndim) for each in x]
+            return self._of_one_shape(rows, label, field_names(type(x)))
         tensor = self.here(x, label) if isinstance(x, torch.Tensor) else self.copied(x, label)
         return of_tensor(tensor, label, int(ndim))._replace(kind="shaped")
 
@@ -204,7 +208,7 @@ class Sources(Collector):
     def _repeat(self, label: str, value: Any, n: int) -> Source:
         if isinstance(value, torch.Tensor):
             return of_tensor(self.here(value, label).expand(n), label)._replace(kind="flat")
-        return Source(self.snapshot(value, "value"), [], (n,), "flat")
+        return Source(self.snapshot(as_captured(value), "value"), [], (n,), "flat")
 
     def _enumerate(self, label: str, x: Any) -> Source:
         source = self.source(x, label).flat()

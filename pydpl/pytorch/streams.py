@@ -150,7 +150,7 @@ def _relaxed(api: Any) -> Iterator[None]:
 
 
 def launch(kernel: Callable[..., None], lists: Sequence[Sequence[Any]]) -> None:
-    ordinal = lists[0][0].get_device()
+    ordinal = lists[0][-1].get_device()
     handle = _current_handle(ordinal)
     policy = _policy_on(ordinal, handle)
     if not _is_captured(handle):

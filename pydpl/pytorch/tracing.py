@@ -95,10 +95,11 @@ def traced(name: str, module: str, args: Sequence[Any], kwargs: dict[str, Any]) 
     if module in _MAKING_POLICIES:
         comptime(_make_policy)
         return getattr(_policies, *inputs)
-    if name in calls.ALGORITHMS and name != "reduce_by_segment":
+    has_size = kwargs.get("size") is not None or kwargs.get("out") is not None
+    if name in calls.ALGORITHMS and name != "reduce_by_segment" and (name != "reduce_by_index" or has_size):
         comptime(_lift)
     if not inputs:
-        torch._dynamo.graph_break(msg=f"pydpl's {name} is traced only if it maps, reduces or scans tensors.")
+        torch._dynamo.graph_break(msg=f"pydpl's {name} is not a map, reduction or scan of tensors with a known size.")
     return _replay(*inputs)
 
 

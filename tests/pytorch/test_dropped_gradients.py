@@ -87,6 +87,10 @@ def test_pytorch_is_imported_by_nobody_but_the_user(run_script):
     """)
 
 
+def test_dtype_takes_pytorchs():
+    assert dpl.zeros(2, torch.int16, dpl.par).dtype == dpl.copy(dpl.par, views.iota(2, dtype=torch.int16)).dtype == "i2"
+
+
 def test_a_jax_tracer_is_refused():
     tracer = type("DynamicJaxprTracer", (type("Tracer", (), {"__module__": "jax._src.core", "__array__": None}),), {})
     with pytest.raises(TypeError, match=r"outside `jax\.jit`"):

@@ -68,11 +68,12 @@ def test_a_function_made_while_tracing_captures_tensors_sizes_and_globals(backen
 
         return dpl.transform(backend, x, lambda v: scaled(v) * shifted[1] + math.sin(v) * np.pi)
 
-    fast = compiled(step, dynamic=True)
+    fast = compiled(step, dynamic=True, backend=(counter := CompileCounterWithBackend("aot_eager")))
     for length, scale in [(5, 2.0), (7, 2.0), (7, 3.0)]:
         monkeypatch.setitem(globals(), "SCALE", scale)
         x, table = random(length), random(3).detach()
         assert_same(fast(x, table), x**2 * scale / length * (table[1] + 1) + x.sin() * np.pi, x)
+    assert counter.frame_count == 1
 
 
 def test_methods_objects_and_partials_are_never_stale(backend, random):
@@ -136,7 +137,7 @@ def test_other_algorithms_run_between_graphs(backend, random):
     x = random(5).detach()
     torch.testing.assert_close(compiled(step, fullgraph=False)(x), 1 - 2 * x.flip(0))
     torch.compiler.reset()
-    with pytest.raises(RuntimeError, match="reverse_copy is traced only"):
+    with pytest.raises(RuntimeError, match="reverse_copy is not a map"):
         compiled(step)(x)
 
 

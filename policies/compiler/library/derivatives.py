@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from .. import machine
-from . import bfloats, complexes, decimals, floats, halves, sequences
+from . import bfloats, complexes, decimals, floats, halves, linear, sequences
 
 Rule = Callable[..., tuple[Any, ...]]
 _LN_2, _LN_10, _TWO_BY_ROOT_PI = math.log(2), math.log(10), 2 / math.sqrt(math.pi)
@@ -112,6 +112,7 @@ OF_LIBRARY: dict[Any, Rule] = {
     floats.remainder: OF_C_FUNCTIONS["fmod"],
     floats.modf: lambda g, y, x: (g[0],),
     floats.sinc: lambda g, y, x: (_only_if(x != 0, g * (np.cos(math.pi * x) - y) / x),),
+    linear.length_from: lambda g, y, x: (_only_if(y != 0, g / (2 * y)),),
     sequences.clip: _clip,
     complexes.exp: lambda g, y, z: (g * np.conjugate(y),),
     complexes.sqrt: lambda g, y, z: (g / np.conjugate(2 * y),),
