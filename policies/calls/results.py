@@ -128,7 +128,7 @@ def _may_have_rows(out: Any, size: int | None) -> bool:
     inside = ranges.contents_of(out)
     if isinstance(inside, tuple):
         return any(_may_have_rows(each, size) for each in inside)
-    return isinstance(inside, Buffer) and (len(inside.shape) > 1 or (size is not None and surely(size == 1)))
+    return isinstance(inside, Buffer | Range) and (len(inside.shape) > 1 or (size is not None and surely(size == 1)))
 
 
 def given_output(policy: Executor, out: Any, size: int | None, elements: Range | Type | None = None) -> Output:

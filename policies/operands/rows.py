@@ -43,11 +43,23 @@ def of_buffer(buffer: Buffer, rank: int) -> Range:
     return Range(Rows.of(array, Literal(rank), PROGRESSION), leaves, starts.size, leading, buffer)
 
 
+def _of_segments(whole: Any, leading: tuple[int, ...], rank: int) -> Range:
+    """The strides of a distributed array differ between its segments, so here only the shape is known."""
+    shape, size = whole.shape[-rank:], math.prod(leading)
+    known: list[int | None] = [None] * (2 * len(whole.shape))
+    if math.prod(shape) <= MOST_ELEMENTS:
+        known[len(whole.shape) - rank : len(whole.shape)] = shape
+    array = Array(whole.dtype, Layout(len(whole.shape))).knowing(tuple(known))
+    return Range(Rows.of(array, Literal(rank), PROGRESSION), [whole, integers(size)], size, leading, None)
+
+
 def of_range(source: Range, rank: int, label: str) -> Range:
     if rank > len(source.shape):
         raise ValueError(f"{label} has shape {source.shape}, which has too few axes for rows with {rank}.")
     if rank == 0:
         return source
+    if type(source.type) is Stream and type(source.leaves[0]) is not Buffer:
+        return _of_segments(source.leaves[0].as_rows(source.shape, rank), source.shape[:-rank], rank)
     buffer = shaped.unflattened(source.leaves[0], source.shape) if type(source.type) is Stream else None
     if buffer is None:
         raise TypeError(
