@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 
 from ..compiler import machine
-from ..compiler.types import INT64, PY_INT, UINT64, Static, Tuple, Type
+from ..compiler.types import INT64, PY_INT, UINT64, Node, Static, Tuple, Type
 from ..execution.executor import Executor
 from ..operands import analysis, ranges
 from ..operands.capture import Captured
-from ..operands.closures import closure, tabulated
+from ..operands.closures import closure, node, tabulated
 from ..operands.folds import convert
+from ..operands.pins import pinned
 from ..operands.ranges import Range
 from ..support.sizes import divide_up
 from . import basic, workspace
@@ -46,13 +47,18 @@ def _halves(count: Any) -> Any:
     return np.uint64(count) >> 32, np.uint64(count) & 0xFFFFFFFF
 
 
-def _first_result(source: Any, produce: Any, segment: Any) -> Any:
-    return produce(source.load(segment), np.int64(0))
+class _Producer(Node):
+    source: Any
+    produce: Any
+
+    def load(self, segment: int) -> Any:
+        """For the compiler to see what results are. A constant `j` would hide those that other values give."""
+        return self.produce(self.source.load(segment), np.int64(segment))
 
 
 def _walk(work: Any, step: int, grain: int, sink: Any, at: Any) -> int:
     """Store the results of one piece from position `at` on or, if that is None, in their own places. Count them."""
-    source, produce, offsets, segments, total = work
+    producer, offsets, segments, total = work
     segment, position = cut_at(offsets, segments, total, step)
     stop = cut_at(offsets, segments, total, step + grain)[1]
     first = cursor = position if at is None else at
@@ -60,9 +66,9 @@ def _walk(work: Any, step: int, grain: int, sink: Any, at: Any) -> int:
     while position < stop:
         end = int(offsets.load(segment + 1))
         if position < end:
-            element = source.load(segment)
+            element = producer.source.load(segment)
             for j in range(position - begin, min(end, stop) - begin):
-                result = produce(element, np.int64(j))
+                result = producer.produce(element, np.int64(j))
                 if result is not None:
                     sink.store(cursor, result)
                     cursor += 1
@@ -89,10 +95,10 @@ def _landmark(offsets: Any, segments: int, start: int, number: Any) -> Any:
 
 
 def _result_at(work: Any, landmarks: Any, start: int, i: Any) -> Any:
-    source, produce, offsets = work[:3]
+    producer, offsets = work[:2]
     near, position = int(i) >> _LANDMARK_BITS, start + int(i)
     segment = segment_of(offsets, int(landmarks.load(near)), int(landmarks.load(near + 1)), position)
-    return produce(source.load(segment), position - offsets.load(segment))
+    return producer.produce(producer.source.load(segment), position - offsets.load(segment))
 
 
 def _judged_at(work: Any, landmarks: Any, start: int, element: Any, i: Any) -> Any:
@@ -108,15 +114,15 @@ class Expansion:
     def __init__(self, policy: Executor, source: Range, counts: Range, produce: Captured) -> None:
         policy._refuse_planning()
         self._policy, self._offsets = policy, workspace.scratch(policy, INT64, counts.size + 1)
-        firsts = tabulated(counts.size, _first_result, source, produce)
-        self.element: Type = firsts.element
+        producer = pinned(node(_Producer, source, produce), analysis.load, PY_INT)
+        self.element: Type = analysis.element_of(producer.type)
         """What `produce` returns."""
-        self._is_slow = analysis.effects_of(analysis.load, firsts.type, PY_INT).loops
+        self._is_slow = analysis.effects_of(analysis.load, producer.type, PY_INT).loops
         adding = Folding(policy, INT64, closure(_capped_sum), Captured(INT64, [0])).commuting()
         checked = ranges.mapped(counts, closure(_checked_count))
         self.total: int = basic.scan(policy, checked, adding, self._offsets[1:], has_total=True)[0]
         basic.fill(policy, self._offsets[:1], 0)
-        self._work = (source, produce, self._offsets, counts.size, self.total)
+        self._work = (producer, self._offsets, counts.size, self.total)
         self._steps = counts.size + self.total
         self.overflows = self.total == _TOO_MANY
         if self.overflows:

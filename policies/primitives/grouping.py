@@ -31,6 +31,7 @@ _FEWEST_ON_A_CPU, _FEWEST_ON_A_GPU = 1 << 13, 1 << 22
 _SPANS_ON_A_GPU = (1 << 7, 1 << 20)
 _SLOT_BITS, _MOST_IN_A_TABLE = 17, 1 << 15
 _SAMPLED_ONE_IN, _FEWEST_TO_A_KEY = 32, 10
+_SURVEYED = 1 << 16
 _SHORTEST_CHUNK, _MOST_CHUNKS = 1 << 18, 32
 
 
@@ -58,6 +59,17 @@ def _by_codes(
     fold_by_index(policy, codes.of(keys.when(fits)), values.when(fits), span, folding, table)
     judged = ranges.mapped(ranges.zipped([codes.keys(ranges.counting(span)), table]), closure(_if_seen))
     return select(policy, judged.when(fits), sink, ranges.discarded(0))
+
+
+def _by_codes_of_sample(policy: Executor, entries: tuple[Range, Range], folding: Folding, sink: Range) -> int:
+    """A sample usually meets the least and the greatest of few keys, which saves a pass. Return 0 if it has not."""
+    keys = entries[0]
+    if keys.size < _SAMPLED_ONE_IN * _SURVEYED:
+        return 0
+    codes = key_codes.survey(policy, _sample(keys, _SURVEYED))._replace(is_from_sample=True)
+    with contextlib.suppress(IndexError):  # If it is from the caller's function, the next attempt raises it again.
+        return _by_codes(policy, codes, codes.span, 1, entries, folding, sink) if 4 * codes.span <= _SURVEYED else 0
+    return 0
 
 
 class _HashTables(Node):
@@ -134,10 +146,14 @@ def _sampled(keys: Any, stride: int, i: Any) -> Any:
     return keys.load(i * stride + machine.remainder(np.int64(key_codes.hash_of(i) >> 1), stride))
 
 
+def _sample(keys: Range, count: int) -> Range:
+    return tabulated(count, _sampled, keys, keys.size // count)
+
+
 def _by_hashing(policy: Executor, entries: tuple[Range, Range], folding: Folding) -> tuple[Range, Range]:
     """Return entries with the same fold for each key, and as few as tables that fit the cache can make them."""
     size, count = entries[0].size, min(_MOST_IN_A_TABLE, entries[0].size // _SAMPLED_ONE_IN)
-    sample = tabulated(count, _sampled, entries[0], size // count), ranges.repeated(capture(False), count)
+    sample = _sample(entries[0], count), ranges.repeated(capture(False), count)
     found = _condensed(policy, sample, Folding(policy, BOOL, max), 1)
     repeats = count - found[0].size if found else 0
     if 2 * repeats * size < _FEWEST_TO_A_KEY * count**2:
@@ -164,7 +180,10 @@ def fold_by_key(policy: Executor, keys: Range, values: Range, folding: Folding, 
     if possibly(is_large) and not is_fine:
         policy._refuse_planning()
     if possibly(is_large) and key_codes.are_whole(keys.element):
-        codes, sink = key_codes.survey(policy, entries[0]), ranges.zipped([firsts, totals])
+        sink = ranges.zipped([firsts, totals])
+        if not is_fine and (found := _by_codes_of_sample(policy, entries, folding, sink)):
+            return found
+        codes = key_codes.survey(policy, entries[0])
         for span in _SPANS_ON_A_GPU if is_fine else [min(codes.span, 2 * size)]:
             if possibly(fits := is_left & is_large & (codes.span <= span)):
                 with planner.reusing_scratch() if planner else contextlib.nullcontext():

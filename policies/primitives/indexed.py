@@ -221,7 +221,7 @@ def unsigned_for(count: int) -> Scalar:
 
 
 def checked_index(bins: int, index: Any) -> Any:
-    if np.uint64(index) >= np.uint64(bins):
+    if machine.cast(index, np.uint64) >= np.uint64(bins):
         raise IndexError("An index is negative, or is not less than `size`.")
     return np.int64(index)
 

@@ -132,9 +132,13 @@ class Codes(NamedTuple):
     span: int
     scales: Captured
     key: Type
+    is_from_sample: bool = False
 
     def of(self, keys: Range) -> Range:
-        return ranges.mapped(keys, closure(_code_of, self.scales))
+        """A key that a sample has not covered gets -1."""
+        return ranges.mapped(
+            keys, closure(code_or, -1, self.scales) if self.is_from_sample else closure(_code_of, self.scales)
+        )
 
     def keys(self, codes: Range) -> Range:
         return ranges.mapped(codes, closure(_key_of, self.scales, Static(self.key)))

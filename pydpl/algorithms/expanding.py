@@ -16,8 +16,10 @@ from ..policies.operands.arguments import read_keys
 from ..policies.operands.capture import Captured, capture_function
 from ..policies.operands.closures import closure
 from ..policies.operands.ranges import Range
+from ..policies.operands.row_nodes import as_views, has_long_rows
 from ..policies.primitives import workspace
 from .grouping import as_integers
+from .moves import gather
 from .operands import Operand, new_like, require_memory, same_length, two_inputs, with_home
 from .selecting import require_room
 from .signatures import Computed, KeysAndValues, Out, algorithm, both
@@ -35,6 +37,8 @@ def counts_for(source: Range, counts: Any) -> Range:
     if type(counts) is Captured or isinstance(counts, int | float | np.generic):
         return as_integers(ranges.repeated(ranges.as_element(counts, "counts"), source.size), "counts", "biu")
     given = ranges.as_input(counts, "counts")
+    if not given.shape:
+        given = ranges.permuted(given, ranges.repeated(Captured(INT64, [0]), source.size))
     same_length(x=source, counts=given)
     checked = as_integers(given, "counts", "biu")
     checked.home = given.home
@@ -66,6 +70,15 @@ def expand(
     source, produce = ranges.as_input(x), closure(_unchanged) if f is None else capture_function(f, "f")
     numbers, outputs = counts_for(source, counts), [] if out is None else [ranges.as_output(out)]
     like = with_home(source, numbers, produce)
+    if f is None and has_long_rows(source.type):  # Those are no elements, so only a map can move them.
+        owners = primitives.Expansion(policy, ranges.counting(source.size), numbers, produce)
+        require_memory(policy, INT64, owners.total, like)
+        owners.store(positions := workspace.scratch(policy, INT64, owners.total))
+        output = _output(policy, like, source.element, owners.total, out)
+        gather(policy, source, positions, out=output.range.part(0, owners.total))
+        return output.result(None if out is None else owners.total)
+    if f is not None:
+        source = Range(as_views(source.type), source.leaves, source.size, source.shape, source.home)
     source, produce = (
         workspace.within_reach(policy, source.flat(), *outputs),
         workspace.within_reach(policy, produce, *outputs),
@@ -73,8 +86,8 @@ def expand(
     expansion = primitives.Expansion(policy, source, numbers, produce)
     element = ranges.stored_type(source.element if expansion.element is NONE else expansion.element)
     may_drop = expansion.element is NONE or isinstance(expansion.element, Maybe)
-    for each in outputs:
-        workspace.check_output(policy, element, each)
+    if out is not None:
+        workspace.check_output(policy, element, results.given_output(policy, out, None, element).range)
     if expansion.total >= _MOST_CANDIDATES and (out is None or expansion.overflows):
         require_memory(policy, element, expansion.total, like)
     if not may_drop:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..policies import primitives
+from ..policies.calls import results
 from ..policies.calls.policy import Policy
 from ..policies.compiler.types import NONE, Scalar
 from ..policies.execution.executor import Executor
@@ -79,7 +80,7 @@ def reduce_by_index(
     if size is not None:
         bins = not_negative(size, "size")
     else:
-        bins = size_for(policy, labels) if out is None else ranges.as_output(out).size
+        bins = size_for(policy, labels) if out is None else results.given_output(policy, out, None, items).range.size
     if out is None:
         require_memory(policy, Folding(policy, items.element, op, init, dtype).types.result, bins, like)
     folding, output = folded_output(policy, items, op, init, dtype, out, (bins,), like)

@@ -91,6 +91,11 @@ def test_expand_calls_f_once_for_each_and_drops_none(backend):
             assert calls.tolist() == [len(v)]
 
 
+def test_expand_sees_what_f_returns_for_every_j():
+    check(dpl.expand(dpl.par, [1, 2], 3, lambda v, j: None if j else v), np.array([1, 2]))
+    check(dpl.expand(dpl.par, [1], 3, lambda v, j: v / j if j else v), np.array([1, 1, 0.5]))
+
+
 def test_expand_fills_the_start_of_out_which_may_be_its_input(implementation):
     x = on(implementation, np.arange(8))
     assert dpl.expand(implementation, x[:3], 2, out=x).tolist() == [0, 0, 1, 1, 2, 2]
@@ -199,3 +204,23 @@ def test_sorted_copies_by_keys_of_several_columns():
     few_ties = integers(n, n // 3) << 40, integers(n, 2**62)
     check(dpl.argsort(dpl.par, few_ties), np.lexsort(few_ties[::-1]))
     check(dpl.argsort(dpl.par, (columns[0] * 0,) * 3), np.arange(n))
+
+
+def test_a_key_that_a_sample_misses_is_counted():
+    keys = integers(2**21, 50) * 4
+    for rare in (0, -4, 1, 200):
+        keys[12345] = rare
+        check(dpl.reduce_by_key(dpl.par, keys, np.ones(len(keys), int)), np.unique(keys, return_counts=True))
+
+
+def test_rows_as_values(implementation):
+    n = 9000
+    points, labels = integers(3 * n).reshape(n, 3), integers(n, 7)
+    rows, sums = dpl.views.rows(points), np.array([points[labels == k].sum(0) for k in range(7)])
+    check(dpl.reduce_by_index(implementation, labels, rows, out=np.empty((7, 3), int)), sums)
+    check(dpl.reduce_by_key(implementation, labels, rows), (np.arange(7), sums))
+    check(dpl.expand(implementation, rows, labels), np.repeat(points, labels, 0))
+    long_rows = dpl.views.rows(points.reshape(9, -1))
+    check(dpl.expand(implementation, long_rows, labels[:9]), np.repeat(points.reshape(9, -1), labels[:9], 0))
+    check(dpl.expand(implementation, long_rows, 2, lambda row, j: row[j]), points.reshape(9, -1)[:, :2].ravel())
+    check(dpl.window_reduce(implementation, rows, 20), sliding_window_view(points, 20, 0).sum(-1))
