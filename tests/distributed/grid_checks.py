@@ -129,6 +129,22 @@ def check_coordinates_and_broadcasts(cut):
     same(dpl.transform(team, views.indices((7, 4)), operator.sub), np.subtract(*np.indices((7, 4))))
 
 
+def doubled(row):
+    return 2 * row
+
+
+def check_rows(cut):
+    team, a = cut.team, cut.random.integers(100, size=(7, 3))
+    x = cut(a)
+    sums = dpl.transform(team, views.rows(x), np.sum)
+    assert sums.sizes == x.sizes
+    same(sums, a.sum(1))
+    same(dpl.inclusive_scan(team, views.rows(x)), a.cumsum(0))
+    same(dpl.transform(team, views.rows(x), doubled, out=cut(a)), 2 * a)
+    dpl.for_each(team, views.rows(x[::-1]), doubled)
+    same(x, 2 * a)
+
+
 def check_lines(cut):
     team = cut.team
     for a in grids(cut, ((1, 3, 2), (7, 2, 4))):

@@ -1,4 +1,7 @@
-"""Real MPI ranks. A launch runs many checks."""
+"""Real MPI ranks. A launch runs many checks.
+
+This file comes after test_teams.py, which leaves its kernels on disk. Otherwise every rank would compile each of them.
+"""
 
 import functools
 import sys
