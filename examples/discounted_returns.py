@@ -18,9 +18,8 @@ def one_after_another(first, second):
 def discounted_returns(policy, reward, discount):
     """Return y[:, t] = reward[:, t] + discount[:, t] * y[:, t + 1], for arrays of shape (agents, steps)."""
     returns = dpl.empty(reward.shape, reward.dtype, policy)
-    # Reversed slices run the scan from the last step. The products of the discounts are never stored.
-    out = dpl.views.discard(reward.size), returns[:, ::-1]
-    dpl.inclusive_scan(policy, (discount[:, ::-1], reward[:, ::-1]), one_after_another, axis=1, out=out)
+    out = dpl.views.discard(reward.size), returns  # The products of the discounts are never stored.
+    dpl.inclusive_scan(policy, (discount, reward), one_after_another, axis=1, reverse=True, out=out)
     return returns
 
 

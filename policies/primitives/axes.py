@@ -80,7 +80,7 @@ def _narrowed(fold: Any, carry: Any) -> Any:
 def _seeds(policy: Executor, folding: Folding, starts: Range | None, lines: int, sink: Range) -> Range | None:
     """Return the carry that comes before each line."""
     if starts is not None:
-        return workspace.within_reach(policy, ranges.mapped(starts, closure(_as_carry, folding.operator)), sink)
+        return workspace.isolated(policy, ranges.mapped(starts, closure(_as_carry, folding.operator)), sink)
     return ranges.repeated(Captured(folding.types.carry, folding.seed), lines) if folding.has_init else None
 
 
@@ -127,11 +127,13 @@ def _scan(policy: Executor, sweep: Sweep, keeps_totals: bool = False) -> Range |
 
 def _sweeps(policy: Executor, whole: Sweep, most: int) -> Iterator[tuple[_Slab, Sweep]]:
     """Yield each slab with its part of a sweep, within reach."""
-    source = workspace.sliceable(whole.source) if whole.source.size > most else whole.source
+    source, seeds = whole.source, whole.seeds
+    if source.size > most:
+        source, seeds = workspace.sliceable(source), seeds and workspace.sliceable(seeds)
     for slab in _slabs(whole.grid, most):
-        seeds = None if whole.seeds is None else whole.seeds[slab.lines]
+        starts = workspace.within_reach(policy, seeds[slab.lines]) if seeds and slab.is_first else None
         elements = workspace.within_reach(policy, source[slab.elements])
-        yield slab, Sweep(elements, slab.grid, whole.fold, slab.grid.length, seeds)
+        yield slab, Sweep(elements, slab.grid, whole.fold, slab.grid.length, starts)
 
 
 def _reduce_into(policy: Executor, whole: Sweep, element: Type, sink: Range, most: int) -> None:
@@ -166,14 +168,14 @@ def reduce_axes(
     policy: Executor, source: Range, grids: Sequence[Grid], folding: Folding, sink: Range, starts: Range | None = None
 ) -> None:
     """Reduce along the first grid's axis, those totals along the next one's, and so on."""
-    most = workspace.most_at_once(policy, folding.types.carry, source, sink)
+    most = workspace.most_at_once(policy, folding.types.carry, source, sink, *filter(None, [starts]))
     if not sink.size or not source.size:
         if not math.prod(grid.length for grid in grids):
             folding.start_from_identity("Reducing along an empty axis")
         if starts is None:
             return basic.for_each(policy, ranges.repeated(segments.initial(folding), sink.size), sink)
-        seeds = ranges.mapped(starts, closure(_as_carry, folding.operator))
-        return basic.for_each(policy, ranges.mapped(seeds, closure(_narrowed, folding.operator)), sink)
+        carries = ranges.mapped(starts, closure(_as_carry, folding.operator))
+        return basic.for_each(policy, ranges.mapped(carries, closure(_narrowed, folding.operator)), sink)
     (*earlier, last), fold = grids, workspace.within_reach(policy, folding.operator, sink)
     if not earlier and last.inner == 1 and starts is None and source.size <= most and not has_sweeps_for_rows(policy):
         return segments.reduce_rows(policy, source, last.length, folding, sink)
@@ -201,10 +203,11 @@ def scan_axis(
     starts: Range | None = None,
 ) -> None:
     if (starts is None and grid.length == source.size) or not source.size:
-        return basic.scan(policy, source, folding, sink, exclusive=exclusive)  # type: ignore[no-any-return]
+        basic.scan(policy, source, folding, sink, exclusive=exclusive)
+        return
     if exclusive:
         folding.start_from_identity("An exclusive scan")
-    most = workspace.most_at_once(policy, folding.types.carry, source, sink)
+    most = workspace.most_at_once(policy, folding.types.carry, source, sink, *filter(None, [starts]))
     whole = Sweep(source, grid, folding.operator, grid.length, sink=sink)
     if grid.inner == 1 and starts is None and source.size <= most and _suits_one_scan(policy, whole):
         return segments.scan_rows(policy, source, grid.length, folding, sink, exclusive)

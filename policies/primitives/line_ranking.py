@@ -21,7 +21,7 @@ from . import workspace
 from .basic import Folding, calculated
 from .replaceable import is_fine_grained, launch
 from .segment_sorting import sort_rows, sort_rows_into
-from .sweeps import Grid, Sweep, run_sweep
+from .sweeps import GAP, Grid, Sweep, run_sweep
 
 _NARROWING = 16
 """A line must be this many times longer than k for anything but a sort to pay."""
@@ -76,9 +76,7 @@ def _is_later(order: Any, one: Any, other: Any) -> bool:
 def _sift_down(heap: Any, order: Any, root: int, size: int, at: int, pair: Any) -> None:
     while 2 * at + 1 < size:
         child = 2 * at + 1
-        child += _is_later(order, heap.load(root + min(child + 1, size - 1)), heap.load(root + child)) & (
-            child + 1 < size
-        )
+        child += child + 1 < size and _is_later(order, heap.load(root + child + 1), heap.load(root + child))
         if not _is_later(order, heap.load(root + child), pair):
             break
         heap.store(root + at, heap.load(root + child))
@@ -109,17 +107,18 @@ def _heap_of_row(keys: Any, order: Any, length: int, k: int, heap: Any, root: in
 
 def _rank_rows(keys: Any, order: Any, sizes: Any, heap: Any, found: Any, item: int) -> None:
     rows, share, length, k = sizes
+    root = item * (k + GAP)
     for row in range(item * share, min(item * share + share, rows)):
-        _heap_of_row(keys, order, length, k, heap, item * k, row * length)
+        _heap_of_row(keys, order, length, k, heap, root, row * length)
         for size in range(k - 1, -1, -1):
-            found.store(row * k + size, heap.load(item * k)[1])
-            _sift_down(heap, order, item * k, size, 0, heap.load(item * k + size))
+            found.store(row * k + size, heap.load(root)[1])
+            _sift_down(heap, order, root, size, 0, heap.load(root + size))
 
 
 def _by_heaps(policy: Executor, keys: Range, grid: Grid, k: int, order: Captured, found: Range) -> None:
     share = divide_up(grid.outer, smaller(policy._queue.parallel_items, divide_up(keys.size, _FEWEST_PER_ITEM)))
     items = divide_up(grid.outer, share)
-    heaps = workspace.scratch(policy, Tuple((keys.element, INT64)), items * k)
+    heaps = workspace.scratch(policy, Tuple((keys.element, INT64)), items * (k + GAP))
     launch(policy, items, _rank_rows, keys, order, (grid.outer, share, grid.length, k), heaps, found)
 
 

@@ -29,6 +29,8 @@ _ALIGNMENT = 16
 _ENOUGH_TASKS_TO_SCAN = 16
 """A scan in chunks reads everything twice, so it makes do with fewer tasks."""
 _FEWEST_PER_ITEM = 1 << 15
+GAP = 64
+"""Elements between two items' working memory, which keeps it in different lines of the cache."""
 
 
 class Grid(NamedTuple):
@@ -168,7 +170,7 @@ class ByBlocks(Chunks):
     def run(self, item: int, piece: int) -> None:
         task, block = divmod(piece, (self.inner + self.width - 1) // self.width)
         plane, chunk = divmod(task, self.chunks)
-        first, cell = block * self.width, item * self.width
+        first, cell = block * self.width, item * (self.width + GAP)
         at = (plane * self.length + chunk * self.chunk) * self.inner + first
         columns, remaining = min(self.width, self.inner - first), min(self.chunk, self.length - chunk * self.chunk)
         if self.has_start(chunk):
@@ -250,7 +252,7 @@ def sweep_by_blocks(policy: Executor, sweep: Sweep, threads: int, cls: type[ByBl
     )
     width = divide_up(inner, blocks * _ALIGNMENT) * _ALIGNMENT
     items, share = _shares(policy, sweep.source.size, pieces := outer * chunks * divide_up(inner, width))
-    running = workspace.scratch(policy, sweep.carry, items * width)
+    running = workspace.scratch(policy, sweep.carry, items * (width + GAP))
     launch(policy, items, _run_share, _as_node(sweep, cls, width, running), pieces, share)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from ..policies import primitives
 from ..policies.calls.policy import Policy
 from ..policies.compiler import machine
-from ..policies.compiler.types import INT64, Static, Stream, Tuple
+from ..policies.compiler.types import INT64, UINT32, Static, Stream, Tuple, Type
 from ..policies.execution.executor import Executor
 from ..policies.operands import ranges
 from ..policies.operands.analysis import result_of
@@ -24,7 +24,7 @@ from ..policies.support.sizes import between, larger, smaller, surely
 from . import lines
 from .finding import first_difference, first_pair
 from .lines import OrAlongAxis
-from .operands import Comparison, Key, Operand, Predicate, axis_of, new_like, numbered, twice, with_home
+from .operands import Comparison, Key, Operand, Predicate, axis_of, new_like, twice, with_home
 from .signatures import Count, algorithm
 
 _WORTH_A_SECOND_LAUNCH = 1 << 14
@@ -75,19 +75,35 @@ def _suits_two_passes(policy: Executor, source: Range, order: Captured) -> bool:
     return is_real and is_default and workspace.is_local(policy, source)
 
 
+def _candidates(source: Range, order: Captured, position: Type) -> tuple[Range, Tuple]:
+    """Return pairs of (key, position), and their type."""
+    pairs = ranges.zipped([primitives.converted(ranges.counting(source.size), position), source])
+    key = stored_type(result_of(key_of, order.type, source.element))
+    return ranges.mapped(pairs, closure(_candidate, order)), Tuple((key, position))
+
+
 def _contest(
     policy: Executor, source: Range, order: Captured, is_maximum: bool | None, last_maximum: bool = False
 ) -> tuple[Range, Folding]:
-    """Return pairs of (key, position), and the fold that picks the extreme one. With `is_maximum` None, both."""
-    candidates, nan_wins = ranges.mapped(numbered(source), closure(_candidate, order)), not has_comparison(order)
-    element = Tuple((stored_type(result_of(key_of, order.type, source.element)), INT64))
+    """Return the candidates, and the fold that picks the extreme one. With `is_maximum` None, both."""
+    (candidates, element), nan_wins = _candidates(source, order, INT64), Static(not has_comparison(order))
     if is_maximum is not None:
-        better = closure(_better, order, Static(is_maximum), Static(nan_wins), Static(False))
+        better = closure(_better, order, Static(is_maximum), nan_wins, Static(False))
         return candidates, Folding(policy, element, better).commuting()
-    both_better = closure(_both_better, order, Static(nan_wins), Static(last_maximum))
-    return ranges.mapped(candidates, closure(twice)), Folding(
-        policy, Tuple((element, element)), both_better
-    ).commuting()
+    both_better = closure(_both_better, order, nan_wins, Static(last_maximum))
+    folding = Folding(policy, Tuple((element, element)), both_better).commuting()
+    return ranges.mapped(candidates, closure(twice)), folding
+
+
+def _first_best(order: Any, is_maximum: bool, nan_wins: bool, left: Any, right: Any) -> Any:
+    return machine.select(_beats(order, is_maximum, nan_wins, right[0], left[0]), right, left)
+
+
+def _contest_in_order(policy: Executor, source: Range, order: Captured, is_maximum: bool) -> tuple[Range, Folding]:
+    """A GPU keeps a line's order at little cost, and then no positions need comparing."""
+    candidates, element = _candidates(source, order, UINT32 if source.size < 2**32 else INT64)
+    first_best = closure(_first_best, order, Static(is_maximum), Static(not has_comparison(order)))
+    return candidates, Folding(policy, element, first_best)
 
 
 def _extreme(
@@ -122,7 +138,10 @@ def _extremes(policy: Executor, x: Operand, order: Captured, is_maximum: bool | 
     sink = ranges.mapped_output(
         output.range, closure(_places_of, lines.position_along(grid), Static(is_maximum is None))
     )
-    candidates, folding = _contest(policy, source, order, is_maximum)
+    if is_maximum is not None and primitives.is_fine_grained(policy):
+        candidates, folding = _contest_in_order(policy, source, order, is_maximum)
+    else:
+        candidates, folding = _contest(policy, source, order, is_maximum)
     primitives.reduce_axis(policy, candidates, grid, folding, sink)
     return output.result()
 

@@ -81,6 +81,9 @@ def test_operands_larger_than_the_device_are_streamed(device, monkeypatch):
         x = integers(math.prod(shape)).reshape(shape)
         for axis in range(x.ndim):
             check(dpl.reduce(device, np.asfortranarray(x), axis=axis), x.sum(axis), (shape, axis))
+            starts, backwards = x.sum(axis), np.flip(np.flip(x, axis).cumsum(axis), axis)
+            found = dpl.inclusive_scan(device, x, init=starts, axis=axis, reverse=True)
+            check(found, backwards + np.expand_dims(starts, axis), (shape, axis))
             data = x.copy()
             dpl.exclusive_scan(device, data, init=5, axis=axis, out=data)
             check(data, x.cumsum(axis) - x + 5, (shape, axis))

@@ -1,7 +1,9 @@
 """Several axes, a start for each line, scans from the end, and extremes, ranks and bounds along an axis."""
 
 import functools
+import itertools
 import math
+import operator
 
 import numpy as np
 import pytest
@@ -23,7 +25,7 @@ def drawn(seed, most=60_000):
 
 def strided(policy, chance, x):
     """Return a copy where the policy runs. Each rank of strides costs a compile, so only stress tries them all."""
-    if STRESS == 1 and x.ndim != 2:
+    if STRESS == 1 and (x.ndim != 2 or chance.integers(2)):
         return on(policy, x)
     steps = tuple(slice(None, None, step) for step in chance.choice([1, 1, -1, 2], x.ndim).tolist())
     order = chance.permutation(x.ndim)
@@ -95,6 +97,7 @@ def test_seq_folds_several_axes_strictly_in_order():
     check(dpl.reduce(dpl.seq, x, axis=(0, 2)), x.transpose(1, 0, 2).reshape(4, -1).cumsum(1)[:, -1])
 
 
+@pytest.mark.one_in(2)
 def test_an_init_of_tuples_may_mix_numbers_and_arrays(implementation):
     factors, terms, first = (integers(n, seed=seed) for seed, n in enumerate((12, 12, 3)))
     maps, state = (factors.reshape(3, 4), terms.reshape(3, 4)), (np.ones(3, int), first)
@@ -114,6 +117,7 @@ def test_init_may_be_a_future_or_the_output_and_promotes(backend):
     check(dpl.reduce(backend, np.empty((2, 0), int), axis=1, init=[0.5, 1.5]), [0.5, 1.5])
 
 
+@pytest.mark.one_in(2)
 def test_shaped_views_have_axes(implementation):
     logits = np.random.default_rng(0).normal(size=(5, 700))
     top = dpl.reduce(implementation, logits, max, axis=-1, keepdims=True)
@@ -129,6 +133,30 @@ def test_shaped_views_have_axes(implementation):
     check(dpl.inclusive_scan(implementation, table, axis=0, reverse=True), expected[::-1].cumsum(0)[::-1])
     check(dpl.max_element(implementation, table, axis=1), expected.argmax(1))
     check(dpl.top_k(implementation, table, 3, axis=1)[1], np.argsort(-expected, 1, kind="stable")[:, :3])
+
+
+def test_elements_may_be_arrays(implementation):
+    matrices = integers(3 * 40 * 4, 3).reshape(3, 40, 2, 2)
+    rows, starts = dpl.views.rows(matrices, 2), matrices[:, 7].copy()
+    products = list(itertools.accumulate(matrices.swapaxes(0, 1)[::-1], np.matmul, initial=starts))
+
+    found = dpl.inclusive_scan(implementation, rows, operator.matmul, axis=1, init=starts, reverse=True)
+
+    check(found, np.stack(products[:0:-1], 1))
+
+
+@pytest.mark.one_in(2)
+def test_lines_whose_memory_is_in_several_pieces(implementation):
+    x = integers(4 * 40 * 3).reshape(4, 40, 3)
+    for part in (x[:, :5, :2], x[:, :, :2]):
+        check(dpl.reduce(implementation, part, axis=(1, 2)), part.sum((1, 2)))
+
+
+def test_a_few_long_rows_may_overlap_their_output():
+    memory = integers(3 * 600_000 + 5)
+    x, out = memory[:-5].reshape(3, -1), memory[5:].reshape(3, -1)
+    expected = x.cumsum(1)
+    check(dpl.inclusive_scan(dpl.par, x, axis=1, out=out), expected)
 
 
 def test_extremes_agree_with_numpy(implementation):
@@ -155,6 +183,7 @@ def test_top_k_is_the_start_of_a_stable_sort(implementation):
             check(found, (np.take_along_axis(x, positions, axis), positions), (shape, axis, k))
 
 
+@pytest.mark.one_in(2)
 def test_top_k_takes_nans_tuples_and_comparisons(implementation):
     x, labels = awkward(3 * 5000, "f4").reshape(3, -1), integers(3 * 5000).reshape(3, -1)
     order = np.lexsort((labels, x), axis=1)[:, :9]
@@ -165,12 +194,27 @@ def test_top_k_takes_nans_tuples_and_comparisons(implementation):
     )
 
 
-def test_rows_of_any_length_are_sorted_stably(backend):
+def test_rows_of_any_length_are_sorted_stably(cuda):
     for shape in [(700, 2), (300, 16), (90, 18), (20, 257), (5, 4353), (3, 8705), (3, 17_500), (2, 40_000)]:
         x = integers(math.prod(shape)).reshape(shape)
-        data, order = on(backend, x), np.argsort(tens(x), 1, kind="stable")
-        dpl.stable_sort(backend, data, key=tens, axis=1)
+        data, order = on(cuda, x), np.argsort(tens(x), 1, kind="stable")
+        check(dpl.argsort(cuda, data, key=tens, axis=1), order, shape)
+        dpl.stable_sort(cuda, data, key=tens, axis=1)
         check(data, np.take_along_axis(x, order, 1), shape)
+
+
+@pytest.mark.parametrize("length", [100, 9000, 17_500, 40_000, 70_000])
+def test_a_sort_of_rows_that_fails_leaves_each_a_permutation(cuda, length):
+    x = np.random.default_rng(0).permutation(2 * length).reshape(2, length)
+    x[1, [0, -1]] = -2, -1  # These two meet only in the last merge.
+
+    def fails(a, b):
+        assert a + b != -3 or min(a, b) != -2
+        return a < b
+
+    with pytest.raises(AssertionError):
+        dpl.sort(cuda, data := on(cuda, x), comp=fails, axis=1)
+    check(np.sort(np.asarray(data)), np.sort(x))
 
 
 def test_each_line_of_values_is_sought_in_its_own_line(backend):

@@ -100,15 +100,18 @@ def folds(t):
     fold = Fold(t, shape, needs_init="exclusive" in t.name)
     axis = t.choose("axis", [None, None, *range(-1, len(shape))])
     lines = fold.x.ravel() if axis is None else np.moveaxis(fold.x, axis, -1)
+    direction = {} if is_reduce else {"reverse": t.choose("reverse", [False, True])}
+    step = -1 if direction.get("reverse") else 1
+    lines = lines[..., ::step]
     if is_reduce and not (lines.shape[-1] or fold.may_be_empty):
         return
     offsets = np.arange(int(np.prod(lines.shape[:-1])) + 1) * lines.shape[-1]
     expected = fold.folded(t.name, lines.ravel(), offsets).reshape(lines.shape[:-1] if is_reduce else lines.shape)
-    if axis is not None and not is_reduce:
-        expected = np.moveaxis(expected, -1, axis)
+    if not is_reduce:
+        expected = np.moveaxis(expected[..., ::step], -1, axis or 0)
     arguments = t.input(fold.x), *[itself] * t.name.startswith("transform"), fold.op
     if expected.ndim:
-        t.gives(expected, *arguments, axis=axis, **fold.keywords, is_computed=True)
+        t.gives(expected, *arguments, axis=axis, **direction, **fold.keywords, is_computed=True)
     else:
         assert_same(fetched(t.call(*arguments, axis=axis, **fold.keywords)), expected, is_computed=True)
 

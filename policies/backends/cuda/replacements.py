@@ -10,7 +10,7 @@ from ...primitives.single_pass import first_true, partition, run, select
 from .keyed import divide_by_index, fold_chunks, fold_pieces
 from .row_sorting import sort_rows, sort_rows_into
 from .runs import reduce_by_keys, scan_by_heads, scan_by_keys, scan_rows
-from .sorting import merge_passes, radix_passes, smallest, sort, sort_into, sort_short_segments, tally
+from .sorting import merge_passes, place_nth, radix_passes, smallest, sort, sort_into, sort_short_segments, tally
 from .sweeps import chunk_for, has_sweeps_for_rows, run_sweep
 
 __all__ = [
@@ -24,6 +24,7 @@ __all__ = [
     "histogram",
     "merge_passes",
     "partition",
+    "place_nth",
     "radix_passes",
     "reduce_by_keys",
     "run_merge",

@@ -72,7 +72,7 @@ class MergeWithinRows(MergePass):
 def _passes(policy: Executor, data: Range, length: int, order: Captured) -> list[Pass]:
     """The first may be given None for its sink, to work in place."""
     limits, item_bytes, rows = limits_of(policy), bytes_of(data.element), data.size // length
-    shape = tuning.for_sorting_rows(limits, item_bytes, length)
+    shape = tuning.for_sorting_rows(limits, item_bytes, length, data.size)
     are_short = bool(length <= shape.tile)
     if are_short:
         blocks = divide_up(rows, shape.threads // divide_up(length, shape.rows))

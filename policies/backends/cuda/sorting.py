@@ -29,6 +29,7 @@ from .queue import CudaQueue
 
 _WIDEST_FOR_RADIX = 128
 _NARROWING, _MOST_FOR_TILES = 16, 1 << 21
+_MOST_TO_SORT_FOR_ONE = 1 << 22
 _FEWEST_FOR_A_COPY = 256
 """One block sorts no more than these in place sooner than two launches sort them by ranks and copy them back."""
 
@@ -124,6 +125,12 @@ def take_turns(policy: Executor, passes: Passes, source: Range, sink: Range) -> 
         is_certain = number < 2 or (number | 1 >= last and not can_hold)
         step(source, target, 1 if is_certain else passes.is_taken(number))
         source = target
+
+
+def place_nth(policy: Executor, data: Range, k: int, order: Captured) -> Any:
+    """A radix sort of a few million is over sooner than the launches that would narrow them down."""
+    is_quick = surely(data.size <= _MOST_TO_SORT_FOR_ONE) and bytes_to_sort_by(data, order)
+    return sorting.sort(policy, data, order) if is_quick else NotImplemented
 
 
 def _kept(tiles: Any, k: int, tile: int, i: int) -> Any:

@@ -262,5 +262,6 @@ class _Generator:
         if not sides:
             return wrapper([], in_memory)
         registers = ["int k", *(("Inputs& inputs", "Outputs& outputs")[side] for side in sides)]
-        forms = ([], in_memory), (registers, {each.member: each.in_register for each in cells})
-        return "\n".join(wrapper(*form, defers) for form in forms for defers in (False, True)[: 1 + (name == "load")])
+        forms = [(registers[:0], in_memory), (registers, {each.member: each.in_register for each in cells})]
+        ways = (False, True) if name == "load" else (False,)
+        return "\n".join(wrapper(more, pointers, defers) for more, pointers in forms for defers in ways)

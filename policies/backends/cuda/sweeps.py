@@ -60,6 +60,7 @@ class _Sweeping(Chunks):
     is_guided: Any
     blocks: int
     streamed = ("source", "sink")
+    primitive = ""
     stores_everywhere = True
 
     def extents(self) -> tuple[int, ...]:
@@ -185,7 +186,7 @@ def _sharer_bits(sweep: Sweep, threads: _Threads) -> int:
         # Rounding up to a power of two then gives from three quarters to one and a half times what is wanted.
         wanted = divide_up(3 * threads.wanted // 4, threads.groups * chunks)
         sharers = smaller(larger(wanted, 8 * threads.vector // inner), divide_up(sweep.chunk, threads.batch))
-    return (smaller(sharers, _MOST_SHARERS) - 1).bit_length()  # type: ignore[no-any-return]
+    return (smaller(sharers, _MOST_SHARERS) - 1).bit_length()
 
 
 def run_sweep(policy: Executor, sweep: Sweep) -> None:

@@ -203,9 +203,13 @@ def merging_tile(limits: Limits, held_bytes: int) -> int:
     return _shape("merge", limits, Work((), held_bytes, 0, False, False)).tile
 
 
-def for_sorting_rows(limits: Limits, held_bytes: int, length: int) -> Shape:
+def for_sorting_rows(limits: Limits, held_bytes: int, length: int, size: int) -> Shape:
     """A thread's work on its own elements is quadratic, so it takes few, unless a row then needs several tiles."""
     shape = _sorting(limits, held_bytes)
+    if size <= MOST_FOR_SMALL_TILES:
+        roomy = small_sorting_tiles(limits, held_bytes)
+        if small := next((each for each in _SMALL_SORTS[:2] if each.tile in roomy and length <= each.tile), None):
+            return small
     brief = Shape(min(shape.threads, 256), min(shape.rows, 5 if length <= 5 else 17))
     return _resident(brief if length <= brief.tile else shape, limits, held_bytes, 64)
 
