@@ -50,7 +50,8 @@ def test_gpu_monte_carlo(compare, gpu, cupy, steps):
     rng = cupy.random.default_rng(1)
 
     ours, theirs = CupyWall(lambda: mean_payoff(gpu, steps)), CupyWall(lambda: peer_mean_payoff(cupy, rng, steps))
-    compare(ours, {"CuPy": theirs}, floor=2, rounds=5)
+    # With many steps, CuPy does little but draw and add.
+    compare(ours, {"CuPy": theirs}, floor=2 if steps == 1 else 1, rounds=5)
 
     assert ours.result == pytest.approx(theirs.result, abs=MOST_CHANCE_ERROR * math.sqrt(steps))
 

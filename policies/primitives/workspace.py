@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ..compiler.types import Instance, Scalar, Stream, Tuple, Type, scalars, strong
+from ..compiler.types import Instance, LongRow, Scalar, Stream, Tuple, Type, scalars, strong
 from ..execution import binding
 from ..execution.executor import Executor
 from ..memory import ordering
@@ -19,7 +19,7 @@ from ..memory.buffer import Buffer, NDArray, address_of
 from ..memory.copies import copied_to, fetched
 from ..memory.device_place import DevicePlace
 from ..memory.overlap import overlap, same_view
-from ..operands import ranges
+from ..operands import ranges, rows
 from ..operands.capture import Captured, may_write
 from ..operands.forms import itself
 from ..operands.nodes import Scratch, Zipped
@@ -36,6 +36,10 @@ _FEWEST_AT_ONCE = 256
 
 def scratch(policy: Executor, element: Type, size: int) -> Range:
     """Return new memory where the policy runs, with an array for each field."""
+    if isinstance(element, LongRow):
+        return rows.of_buffer(
+            binding.scratch(policy, (size, *element.shape), element.element.dtype), len(element.shape)
+        )
     element = element if isinstance(element, Tuple) else stored_type(element)
     if isinstance(element, Tuple):
         return ranges.zipped([scratch(policy, item, size) for item in element.items], element.names, element.record)

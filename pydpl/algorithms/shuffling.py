@@ -18,6 +18,7 @@ from ..policies.execution.executor import Executor
 from ..policies.operands import ranges
 from ..policies.operands.closures import closure, node
 from ..policies.operands.ranges import Range
+from ..policies.operands.row_nodes import has_long_rows
 from ..policies.primitives import workspace
 from ..policies.primitives.restoring import put_back
 from ..policies.support.sizes import as_integer, divide_up
@@ -126,6 +127,9 @@ def shuffle(policy: Policy, x: Operand, *, seed: Count) -> None:
     array([2, 0, 3, 1, 4, 5])
     """
     data, key = in_place(x), checked_seed(seed)
+    if has_long_rows(data.type):  # They are no elements that a function of ours could load.
+        shuffled = ranges.permuted(data, permutation(policy, data.size, key, 0, data.size))
+        return put_back(policy, (workspace.scratch_copy(policy, shuffled), data))
     with workspace.changed_locally(policy, data) as local:
         # With the positions worked out beforehand, many more reads are in flight at once.
         shuffled = ranges.mapped(permutation(policy, data.size, key, 0, data.size), closure(_element_at, local))

@@ -54,6 +54,14 @@ def test_tuples_views_and_teams_move_alike():
     assert np.array_equal(x[::-1], 59 - order)
 
 
+def test_rows_of_any_length_move_whole():
+    for width in (3, 300, 400):
+        table, labels = np.arange(20.0 * width).reshape(20, width), np.arange(20)
+        expected = table[permutation(20, 3)]
+        dpl.shuffle(dpl.par, (views.rows(table), labels), seed=3)
+        assert np.array_equal(table, expected) and np.array_equal(labels, permutation(20, 3))
+
+
 @pytest.mark.parametrize(
     ("seed", "error"), [(-1, ValueError), (2**64, OverflowError), (0.5, TypeError), (None, TypeError)]
 )

@@ -20,7 +20,7 @@ MOST_ULPS = {
     "cos": 1.6,
     "tanh": 2.7,
     "erf": 1.5,
-    "pow": 1.5,
+    "pow": 1,
 }
 WIDER = {np.float32: np.float64, np.float64: np.longdouble}
 

@@ -46,10 +46,12 @@ def _doubled(x: Any, times: Any) -> Any:
     return from_bits(bits_of(x) + shift_left(times, fraction_bits(x)))
 
 
-def _exp_by_table(x: Any, correction: Any) -> tuple[Any, Any]:
+def _exp_by_table(x: Any, correction: Any = None) -> tuple[Any, Any]:
     """Return a fraction and a power of two whose product is `exp(x + correction)`, to little over half an ulp."""
     count, bits = _nearest_multiple(x, _LOG2_E * (1 << for_width(x, _TABLE_BITS)))
-    rest = _less_multiple(x, count, for_width(x, fitted.TABLE_STEP)) + correction
+    first, second = for_width(x, fitted.TABLE_STEP)
+    rest = fma(count, -first, x)
+    rest = fma(count, -second, rest) if correction is None else rest + fma(count, -second, correction)
     growth = rest + fma(rest * rest, polynomial(rest, fitted.SHORT_EXP), look_up(bits, fitted.POWER_ERRORS))
     power = look_up(bits, fitted.POWERS)
     return fma(power, growth, power), shift_right(bits, for_width(x, _TABLE_BITS))
@@ -64,7 +66,7 @@ def _expm1_by_octaves(x: Any) -> tuple[Any, Any]:
 
 def _exp_in_pieces(x: Any) -> tuple[Any, Any]:
     if x.dtype == np.float64:
-        return _exp_by_table(x, -0.0)
+        return _exp_by_table(x)
     growth, power = _expm1_by_octaves(x)
     return 1 + growth, power
 
@@ -179,7 +181,7 @@ def log1p(x: Any) -> Any:
 
 
 def _long_log(fraction: Any, exponent: Any, interval: Any) -> tuple[Any, Any]:
-    """Return a logarithm and the error in it. Each `lost` is what the line before it rounded away."""
+    """Return a logarithm and the error in it. What each large step rounds away is gathered in `small`."""
     reciprocal = look_up(interval, fitted.RECIPROCALS)
     ratio = fraction * reciprocal
     lost = fma(fraction, reciprocal, -ratio)
@@ -191,8 +193,7 @@ def _long_log(fraction: Any, exponent: Any, interval: Any) -> tuple[Any, Any]:
     linear = exact + rest
     small += (exact - linear) + rest
     quadratic = fma(half, rest, linear)
-    small += fma(half, rest, linear - quadratic)
-    small = fma(square * rest, polynomial(rest, fitted.LONG_LOG), small)
+    small = fma(square * rest, polynomial(rest, fitted.LONG_LOG), small) + fma(half, rest, linear - quadratic)
     total = quadratic + small
     return total, (quadratic - total) + small
 
