@@ -20,6 +20,7 @@ import pytest
 import pydpl as dpl
 
 from . import results
+from .peers import gpu_libraries
 from .peers.build import UnavailableError
 from .peers.cub import Cub
 from .peers.onedpl import OneDpl
@@ -116,6 +117,19 @@ def cupy(gpu):
     module = pytest.importorskip("cupy")
     yield module
     module.get_default_memory_pool().free_all_blocks()
+
+
+@pytest.fixture
+def libraries(cupy):
+    return gpu_libraries.installed()
+
+
+@pytest.fixture
+def torch(cupy):
+    module = pytest.importorskip("torch")
+    if not module.cuda.is_available():
+        pytest.skip("this PyTorch has no CUDA")
+    return module
 
 
 def _peer_or_skip(peer):

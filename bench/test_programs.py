@@ -13,7 +13,6 @@ import pydpl as dpl
 from . import programs
 from .clocks import BackToBack, CupyWall, Kernels, SelfTimed, Wall
 from .inputs import GPU_SIZE, small_numbers
-from .peers import gpu_libraries
 from .programs import MODES, TOP
 
 SMALL_SIZE = 1000
@@ -48,19 +47,6 @@ def many_then_wait(call, wait):
             return result, seconds / BackToBack.calls
 
     return Mean(run)
-
-
-@pytest.fixture
-def libraries(cupy):
-    return gpu_libraries.installed()
-
-
-@pytest.fixture
-def torch(cupy):
-    module = pytest.importorskip("torch")
-    if not module.cuda.is_available():
-        pytest.skip("this PyTorch has no CUDA")
-    return module
 
 
 @pytest.fixture

@@ -19,6 +19,7 @@ from .promotion import HALVES
 from .types import BOOL, FLOAT32, FLOAT64, INT64, NONE, PY_INT, UINT64, Builtin, Local, Scalar, Static, Tuple
 
 NO = literal(False)
+_LANES = 8
 
 
 def _numpy(name: str) -> Value:
@@ -225,10 +226,14 @@ def _total(builder: Builder, prepare: Value, combine: Value, empty: Value, array
             position = builder.compute("add", builder.compute("mul", position, extent), step)
         return builder.call(prepare, arrays.item(builder, array, fixed), Value(PY_INT, (position,)))
     count, term = shape[len(fixed)], partial(_total, prepare, combine, empty, array, *indices)
+    adds_floats = combine == _numpy("add") and empty.type.kind in "fc" and len(fixed) == len(shape) - 1
     if 0 < math.prod(constants(shape[len(fixed) :]) or [0]) <= MOST_UNROLLED:
         terms = [builder.call(term, literal(k)) for k in range(*static([count]))]
-        return functools.reduce(functools.partial(builder.call, combine), terms)
-    adds_floats = combine == _numpy("add") and empty.type.kind in "fc" and len(fixed) == len(shape) - 1
+        add = functools.partial(functools.reduce, functools.partial(builder.call, combine))
+        if adds_floats and (whole := len(terms) & -_LANES):
+            lanes = [add(terms[lane:whole:_LANES]) for lane in range(_LANES)]
+            terms = [builder.call(library.arrays.total_of_lanes, *lanes), *terms[whole:]]
+        return add(terms)
     loop = library.arrays.add_up if adds_floats else library.arrays.fold
     return builder.call(loop, combine, term, Value(PY_INT, (count,)), empty)
 

@@ -193,6 +193,8 @@ def settled(builder: Builder, array: Value) -> Value:
     """Return a copy of a formula that is small, so that no element is worked out twice."""
     is_formula = isinstance(array.type, Local) and isinstance(builder.heap.contents(array.type.home).type, Formula)
     shape = constants(shape_of(array))
+    if is_formula and shape is None:
+        builder.routine.wishes.update(extent for extent in shape_of(array) if not isinstance(extent, Constant))
     return copied(builder, array) if is_formula and shape is not None and math.prod(shape) <= MOST_ELEMENTS else array
 
 
@@ -220,6 +222,7 @@ def tabulate(builder: Builder, shape: Shape, function: Value, *, is_eager: bool 
         _fill(builder, made, function)
         return made
     strides = _roomy_strides(builder, shape) if known is None else dense([max(extent, 1) for extent in known])
+    builder.routine.is_lazy = True
     heap.variables[home] = compose(Formula((), strides), [function, tuple_of(integers(shape))])
     return view(Value(Local(home, element, (0,))), index(0), shape, list(map(index, strides)))
 
@@ -299,6 +302,10 @@ def _pointwise(builder: Builder, function: Value, operands: Value, *indices: Val
 def elementwise(builder: Builder, function: Value, *operands: Value) -> Value:
     """Apply a function of numbers, with broadcasting. An operand that is not a view goes to it as it is."""
     shape = broadcast_shape(builder, [shape_of(each) for each in operands])
+    for each in operands:
+        if isinstance(each.type, Array) and isinstance(shape[-1], Constant):  # It is compiled for one length anyway.
+            _, extents, strides = geometry_of(each)
+            builder.routine.wishes.update(part for part in (extents[-1], strides[-1]) if not isinstance(part, Constant))
     reused = [settled(builder, each) if len(shape_of(each)) < len(shape) else each for each in operands]
     return tabulate(builder, shape, partial(_pointwise, function, tuple_of(reused)))
 
@@ -465,6 +472,10 @@ def _from_element(builder: Builder, value: Value, shape: tuple[int, ...]) -> Val
 
 def thawed(builder: Builder, value: Value) -> Value:
     """Return an argument that an algorithm passes to a function, with each array in it one that can be changed."""
+    if isinstance(value.type, LongRow):
+        if value.type.row is None:
+            raise RefusalError(f"{value.type} cannot go from one function to another. Do both steps in one function")
+        return Value(value.type.row, value.parts)
     if shape := trailing_shape(value.type):
         return _from_element(builder, value, shape) if math.prod(shape) <= MOST_ELEMENTS else value
     if isinstance(value.type, Tuple) and value.type.record is None:

@@ -1,5 +1,6 @@
 """Appends instructions to a routine, folding constants so that dead branches are never typed."""
 
+import functools
 import inspect
 import operator
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -50,6 +51,7 @@ def constant(machine: str, number: Any) -> Constant:
     return Constant(machine, (int(number) - lowest) % span + lowest)
 
 
+@functools.lru_cache(maxsize=1024, typed=True)
 def index(number: int) -> Constant:
     return Constant("int64", number)
 
@@ -203,6 +205,7 @@ class Builder:
         self.note_written(callee.writes)
         routine.can_fail |= callee.can_fail
         routine.loops |= callee.loops
+        routine.is_lazy |= callee.is_lazy
         parts = [self.variable(part.machine) if isinstance(part, Variable) else part for part in callee.result.parts]
         self.append("call", [part for part in parts if isinstance(part, Variable)], operands, callee)
         if callee.result_type is NEVER:

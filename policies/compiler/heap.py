@@ -248,6 +248,8 @@ class Heap:
     def prefer_constant(self, operands: Iterable[Operand]) -> None:
         """Have loops unrolled, here or in a caller, if that makes constants of these."""
         routine = self.builder.routine
+        if any(getattr(each.type, "is_in_memory", False) for each in self.variables.values()):
+            return  # Its loops are long, and are slow in any case.
         found = origins(routine, operands, self.loops)
         rounds = [self.loops[each][1] for each in found if each in self.loops]
         if None in found or None in (found := found | origins(routine, rounds, self.loops)):

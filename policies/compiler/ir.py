@@ -30,6 +30,7 @@ On the host a machine type may be a vector, such as "int32x8", whose lanes are w
 Each block ends in jump or branch (`detail` holds the targets), return, or fail.
 """
 
+import copy
 import dataclasses
 import functools
 import struct
@@ -162,6 +163,10 @@ class Routine:
     """Whether its loops may be vectorised by a compiler that gets some loops wrong."""
     steering: set[Operand] = dataclasses.field(default_factory=set)
     """The parameters that choose among a small array's registers, which costs nothing if they are constants."""
+    wishes: set[Operand] = dataclasses.field(default_factory=set)
+    """The lengths and strides that it would be much faster for knowing."""
+    is_lazy: bool = False
+    """Whether it puts off reading memory for an expression, and so must know which writes could change that."""
     origin: tuple[Any, tuple[Value, ...]] | None = None
     """For one of pydpl's own functions: that function, and the types and constants that it was compiled for."""
     lines: dict[tuple[int, int], Any] = dataclasses.field(default_factory=dict)
@@ -193,6 +198,21 @@ def callees_first(roots: Sequence[Routine]) -> list[Routine]:
     for root in roots:
         visit(root)
     return list(order)
+
+
+def copy_of(root: Routine, copies: dict[Routine, Routine]) -> Routine:
+    """Return a routine that a back end may rewrite. `copies` has those of the callees that have one already."""
+    for routine in callees_first([root]):
+        if routine not in copies:
+            fields = {
+                name: copy.copy(value) for name, value in vars(routine).items() if type(value) in (list, set, dict)
+            }
+            fields["blocks"] = [
+                [each._replace(detail=copies[each.detail]) if each.operation == "call" else each for each in block]
+                for block in routine.blocks
+            ]
+            copies[routine] = dataclasses.replace(routine, **fields)
+    return copies[root]
 
 
 def failures_of(roots: Sequence[Routine]) -> list[Failure]:

@@ -23,7 +23,12 @@ class SizeNeededError(RefusalError):
         """Among the parameters of the routine that it has just left."""
 
 
-def origins(routine: Routine, operands: Iterable[Operand], stops: Collection[Operand] = ()) -> set[Operand | None]:
+def origins(
+    routine: Routine,
+    operands: Iterable[Operand],
+    stops: Collection[Operand] = (),
+    through: Collection[str] | None = None,
+) -> set[Operand | None]:
     """Return the parameters and `stops` that the operands are computed from, and None for anything read from memory."""
     definitions: dict[Operand, list[Instruction]] = defaultdict(list)
     for instruction in routine.instructions():
@@ -39,20 +44,30 @@ def origins(routine: Routine, operands: Iterable[Operand], stops: Collection[Ope
             found.add(operand)
             continue
         for each in definitions[operand]:
-            sources = _through_call(each, operand) if each.operation == "call" else each.operands
+            if through is not None and each.operation not in through:
+                continue
+            sources = _through_call(each, operand, through) if each.operation == "call" else each.operands
             if each.operation in _READS or None in sources:
                 found.add(None)
             pending += [source for source in sources if source is not None and each.operation not in _READS]
     return found
 
 
-def _through_call(call: Instruction, result: Variable) -> list[Operand | None]:
+def _through_call(call: Instruction, result: Variable, through: Collection[str] | None) -> list[Operand | None]:
     callee: Routine = call.detail
     arguments: dict[Operand | None, Operand] = dict(zip(callee.parameters, call.operands, strict=True))
-    return [arguments.get(each) for each in origins(callee, [callee.returned[call.results.index(result)]])]
+    return [arguments.get(each) for each in origins(callee, [callee.returned[call.results.index(result)]], (), through)]
 
 
 def parameters_behind(routine: Routine, operands: Iterable[Operand]) -> set[int]:
     """Return the positions of the parameters that the operands are computed from."""
-    found = origins(routine, operands) if operands else ()
+    return _positions(routine, origins(routine, operands))
+
+
+def same_as_parameters(routine: Routine, operands: Iterable[Operand]) -> set[int]:
+    """As `parameters_behind`, for operands that are only passed on."""
+    return _positions(routine, origins(routine, operands, through=("copy", "call")))
+
+
+def _positions(routine: Routine, found: Collection[Operand | None]) -> set[int]:
     return {position for position, parameter in enumerate(routine.parameters) if parameter in found}

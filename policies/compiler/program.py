@@ -5,7 +5,7 @@ import types
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from ..support.caches import remembered
+from ..support.caches import Table, remembered
 from ..support.lazy import LazyModule
 from . import journals, library, messages, objects
 from .builder import Builder, Intrinsic, UnreachableError, compose, tuple_of
@@ -13,8 +13,8 @@ from .code import Code, Location, code_of
 from .constants import literal
 from .conversion import narrowed, present
 from .diagnostics import AssignedFieldError, NestingError, RefusalError
-from .ir import Constant, Routine, Value, Variable, inlined_size
-from .origins import SizeNeededError, parameters_behind
+from .ir import Constant, Routine, Value, Variable, copy_of, inlined_size
+from .origins import SizeNeededError, parameters_behind, same_as_parameters
 from .types import (
     NONE,
     Builtin,
@@ -48,6 +48,11 @@ _OF_WHOLE_ELEMENTS = ("len", *(f"operator.{name}" for name in ("eq", "ne", "lt",
 _DEEPEST_CALL = 64
 _MOST_INLINED = 1000
 """Kernels use a function in dozens of places, and the time to optimise them grows faster than their size."""
+
+
+_WORTH_KEEPING = 200
+_costly: dict[Any, Routine] = Table()
+"""One call has a function in many programs, to find its types and for each kernel. A long one is typed only once."""
 
 
 class Program:
@@ -140,6 +145,9 @@ class Program:
                 return messages.raisable(slot, arguments, keywords)
         raise RefusalError(f"{function.type} cannot be called with these arguments")
 
+    def _key_anywhere(self, key: Any) -> Any:
+        return key, self.is_differentiating, frozenset(self.assigned_attributes)
+
     def _call_python(
         self, builder: Builder, code: Code, arguments: dict[str, Value], own: types.FunctionType | None
     ) -> Value:
@@ -159,7 +167,10 @@ class Program:
         key = (own, manner, shapes) if own else (code, builder.is_kernel, shapes)
         passed = [part for value in arguments.values() for part in value.parts if isinstance(part, Variable)]
         routine = self._routines.get(key)
+        if routine is None and manner.is_called_by_kernel and (known := _costly.get(self._key_anywhere(key))):
+            routine = self._routines[key] = copy_of(known, {})
         if routine is None:
+            statements = self._statements
             if len(self._callers) >= _DEEPEST_CALL:
                 raise RefusalError(
                     "recursion is not supported, nor calls or views nested this deeply. Use a loop", error=NestingError
@@ -175,7 +186,7 @@ class Program:
                 raise heap.ReplanError(lent[need.home], **need.change) from None
             finally:
                 self._callers.pop()
-            size = inlined_size(routine) if own is None else 0
+            size = inlined_size(routine) if is_users else 0
             routine.is_called = size > _MOST_INLINED
             if size > MOST_INSTRUCTIONS:
                 reason = f"it is too large: with its calls expanded it has more than {MOST_INSTRUCTIONS} operations"
@@ -183,7 +194,12 @@ class Program:
             routine.origin = (own, tuple(arguments.values())) if own else None
             routine.independent = getattr(own, "independent", False)
             routine.is_rare = getattr(own, "is_rare", False)
+            if manner.is_called_by_kernel and self._statements - statements > _WORTH_KEEPING:
+                _costly[self._key_anywhere(key)] = copy_of(routine, {})
         result = builder.invoke(routine, passed)
+        if routine.wishes:
+            wished = same_as_parameters(routine, routine.wishes)
+            builder.routine.wishes.update(passed[position] for position in wished)
         if builder.is_kernel:
             return result
         if routine.steering:

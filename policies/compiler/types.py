@@ -27,6 +27,8 @@ MOST_DEPTH = 64
 MOST_ELEMENTS = 256
 """Of an array that a function makes, or that is an element."""
 POINTER = "pointer"
+SHARED = -2
+"""A slot that arrays have besides their own if a write to one may be seen through another."""
 AWARE, NAIVE = "aware", "naive"
 POSITIONS, LABELS, COLUMNS = "positions", "labels", "columns"
 
@@ -413,10 +415,16 @@ class LongRow(Type):
     """An array that is too long to be an element. A map can still write it straight to a row of its output."""
 
     element: Scalar
-    shape: tuple[int, ...]
+    shape: tuple[int | None, ...]
+    row: Array | None = None
+    """If it is in memory, a user's function can be given it."""
+
+    @property
+    def parts(self) -> tuple[str, ...]:
+        return () if self.row is None else self.row.parts
 
     def __str__(self) -> str:
-        return f"an array of shape {self.shape} (an element may have {MOST_ELEMENTS} numbers)"
+        return f"an array of more than {MOST_ELEMENTS} numbers"
 
 
 class Aliases(Type):
@@ -637,7 +645,7 @@ def array_element(item: Type, shape: tuple[int, ...]) -> Type:
 def trailing_shape(element: Type) -> tuple[int, ...]:
     """Return the shape of an element that is an array of numbers, and () for any other."""
     if isinstance(element, LongRow):
-        return element.shape
+        return element.shape  # type: ignore[return-value]
     is_array = isinstance(element, Tuple) and element.record is not None and element.record.base.names is None
     return element.record.shape if is_array else ()  # type: ignore[attr-defined]
 

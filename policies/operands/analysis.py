@@ -50,35 +50,40 @@ def _refusal_of(kind: Type) -> str | None:
     return own or next(filter(None, map(_refusal_of, getattr(kind, "items", ()))), None)
 
 
+class Typing(NamedTuple):
+    result: Type | None
+    """None if it cannot be compiled until `parts` are constants."""
+    parts: frozenset[int]
+    """Positions among the parts of the root. Where there is a result, they would only make it faster."""
+    watched: frozenset[int] = frozenset()
+    """The slots that it writes, if it has expressions that those writes could change."""
+
+
 @remembered
-def _outcome(function: Callable[..., Any], root: Type, *arguments: Type) -> Type | frozenset[int]:
-    def build() -> Type | frozenset[int]:
+def typing_of(function: Callable[..., Any], root: Type, *arguments: Type) -> Typing:
+    def build() -> Typing:
         try:
-            result = Program().entry(function, specialise(root, {}), *arguments).result_type
+            routine = Program().entry(function, specialise(root, {}), *arguments)
         except CompileError as error:
             if parts := getattr(error, "needed_parts", None):
-                return frozenset(parts)
+                return Typing(None, frozenset(parts))
             raise
+        result = routine.result_type
         if result not in (NONE, NEVER) and not is_storable(result.items[0] if isinstance(result, Maybe) else result):
             raise TypeError(
                 _refusal_of(result)
                 or f"A function returns {result}, which no array can hold. Return numbers, arrays or a tuple of them."
             )
-        return result
+        wishes = frozenset(at for at, each in enumerate(routine.parameters) if each in routine.wishes)
+        return Typing(result, wishes, frozenset(routine.writes if routine.is_lazy else ()))
 
     return cached(("result", Static(function), root, arguments), build)
 
 
 def result_of(function: Callable[..., Any], root: Type, *arguments: Type) -> Type:
     """Return the type of `function(root, *arguments)`: an element, None, either of those, or NEVER."""
-    found = _outcome(function, root, *arguments)
-    return found if isinstance(found, Type) else Program().entry(function, specialise(root, {}), *arguments).result_type
-
-
-def parts_needed(function: Callable[..., Any], root: Type, *arguments: Type) -> frozenset[int]:
-    """Return which parts of `root` must be constants for that to compile."""
-    found = _outcome(function, root, *arguments)
-    return frozenset() if isinstance(found, Type) else found
+    found = typing_of(function, root, *arguments).result
+    return found or Program().entry(function, specialise(root, {}), *arguments).result_type
 
 
 def load(source: Any, i: int) -> Any:

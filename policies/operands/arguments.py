@@ -12,14 +12,14 @@ from typing import Any
 import numpy as np
 
 from ..compiler.diagnostics import NestingError
-from ..compiler.types import MOST_DEPTH, PY_INT, is_element
+from ..compiler.types import MOST_DEPTH, PY_INT, ClassNames, is_element
 from ..interop.foreign import is_array
 from ..memory import ordering
 from ..memory.buffer import Buffer, require_few_fields
 from ..support.integers import SizedRange
 from ..support.script import NotKnownError
 from ..support.sizes import Size
-from .capture import Captured, awaits, may_write, read_leaves, walk
+from .capture import Captured, awaits, may_write, names_of, read_leaves, walk
 from .forms import Outcome
 from .ranges import Range, Snapshot, contents_of, is_numbers, with_zone
 from .reading import Reading, is_future
@@ -66,6 +66,8 @@ def _read_later(reading: Reading, value: Any, name: str) -> Any:
 
 def read_items(reading: Reading, at: str, items: tuple[Any, ...], name: str, role: Role) -> Any:
     reading.require(at, "type({0}) is {1} and len({0}) == {2}", type(items), len(items))
+    if reading.is_transcribed and isinstance(names := names_of(type(items)), ClassNames):
+        reading.require(at, "{1}(type({0})) == {2}", names_of, names)
     frozen = [role(reading, reading.follow(at, f"{{}}[{k}]"), item, name) for k, item in enumerate(items)]
     return type(items)(*frozen) if hasattr(items, "_fields") else tuple(frozen)
 

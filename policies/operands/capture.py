@@ -126,6 +126,13 @@ def _with_replaced(kind: Type, replacements: Iterator[Type]) -> Type:
     return next(replacements) if isinstance(kind, Awaited) else kind
 
 
+def names_of(cls: type) -> tuple[str, ...] | None:
+    """Return the `names` for a class of tuples, with its methods as they are now."""
+    if cls is tuple or not hasattr(cls, "_fields") or not definitions.has_members(cls):
+        return field_names(cls)
+    return capture(cls).type.names  # type: ignore[attr-defined]
+
+
 def capture_function(function: Any, name: str) -> Captured:
     if not callable(function) and type(function) is not Captured:
         raise TypeError(f"`{name}` must be a function, not {type(function).__name__}.")

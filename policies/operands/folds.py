@@ -28,6 +28,7 @@ from ..compiler.types import (
     Tuple,
     Type,
     is_element,
+    is_storable,
     map_scalars,
     retyped,
     scalars,
@@ -35,10 +36,12 @@ from ..compiler.types import (
     trailing_shape,
 )
 from ..support.caches import remembered
+from ..support.errors import CompileError
 from ..support.script import NotKnownError, Operation
 from ..support.sizes import apply, computed, is_late, surely
 from . import analysis
 from .capture import Captured
+from .row_nodes import TOO_LONG
 from .slots import specialise
 
 _AS_UFUNC = {"operator.add": "np.add", "operator.iadd": "np.add", "operator.mul": "np.multiply"}
@@ -115,6 +118,8 @@ def fold_types(
     if element is NEVER:
         element = dtype or out or INT64
     if not is_element(element):
+        if is_storable(element):
+            raise CompileError(f"{TOO_LONG}.")
         raise TypeError(f"Only numbers and tuples of numbers can be combined, but the elements are {element}.")
     refuse_mixed_zones(element, init, "init")
     element = strong(element)

@@ -20,7 +20,6 @@ from ..compiler.types import (
     Tuple,
     Type,
     array_element,
-    field_names,
     is_element,
     is_storable,
     scalar_type,
@@ -36,10 +35,10 @@ from ..support.script import NotKnownError
 from ..support.sizes import surely
 from . import nodes
 from .analysis import element_of, load
-from .capture import Captured, capture, has_function
+from .capture import Captured, capture, has_function, names_of
 from .pins import pinned
 from .reading import is_future
-from .row_nodes import as_views, has_long_rows
+from .row_nodes import as_views, has_long_rows, load_with_shapes
 from .slots import slots_of
 
 # A result that is made from a Python range is a NumPy array.
@@ -62,7 +61,7 @@ class Range:
     @property
     def element(self) -> Type:
         if has_long_rows(self.type):
-            return element_of(pinned(Captured(self.type, self.leaves), load, PY_INT).type)
+            return element_of(pinned(Captured(self.type, self.leaves), load_with_shapes, PY_INT).type)
         return element_of(self.type)
 
     def flat(self) -> "Range":
@@ -178,7 +177,7 @@ def of_tuple(operands: tuple[Any, ...], label: str) -> Range:
     if not all_equal([each.shape for each in shaped]) or not all_equal([each.size for each in ranges]):
         shapes = ", ".join(str(each.shape) for each in ranges)
         raise ValueError(f"The arrays in {label} must have one shape, but they have {shapes}.")
-    together = zipped(ranges, field_names(type(operands)))
+    together = zipped(ranges, names_of(type(operands)))
     together.shape = shaped[0].shape
     return together
 

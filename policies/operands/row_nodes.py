@@ -23,6 +23,11 @@ from ..compiler.types import (
 )
 from ..support.caches import remembered
 
+TOO_LONG = (
+    f"Only maps and gathers can store rows of more than {MOST_ELEMENTS} numbers. To combine such rows, pass the array "
+    "itself with `axis=`. To select or sort them, find their positions, and gather those"
+)
+
 
 def _part(builder: Builder, array: Value, position: list[Operand]) -> Value:
     _, shape, strides = geometry_of(array)
@@ -49,14 +54,8 @@ def _parts_of(builder: Builder, row: Value) -> list[Operand]:
 def _as_element(builder: Builder, row: Value) -> Value:
     shape, element = geometry_of(row).shape, scalar_type(row.type.dtype)
     known = constants(shape)
-    if not builder.is_kernel and (known is None or math.prod(known) > MOST_ELEMENTS):
-        return row
-    if known is None:
-        raise SizeNeededError(f"only rows of {MOST_ELEMENTS} numbers or fewer can be elements here", shape)
-    if 0 in known:
-        raise RefusalError("a row with no numbers cannot be an element")
-    if math.prod(known) > MOST_ELEMENTS:
-        return Value(LongRow(element, known))
+    if known is None or not 0 < math.prod(known) <= MOST_ELEMENTS:
+        return Value(LongRow(element, known or (None,) * len(shape), row.type), row.parts) if builder.is_kernel else row
     return Value(array_element(element, known), tuple(_parts_of(builder, row)))
 
 
@@ -76,13 +75,28 @@ def _assign(builder: Builder, row: Value, value: Value) -> None:
         for k, item in enumerate(items):
             builder.call(_assign, _part(builder, row, [index(k)]), item)
     else:
-        raise RefusalError(f"{value.type} cannot be stored in a row by this algorithm")
+        raise RefusalError(TOO_LONG if constants(shape) is None else f"{value.type} cannot be stored in this row")
 
 
 def _stored(builder: Builder, cell: Value, value: Value) -> Value:
     if isinstance(value.type, Tuple):
         raise RefusalError("the elements have more axes than the rows of `out`", error=ShapeError)
     return memory_access.convert_for_store(builder, value, scalar_type(cell.type.dtype))
+
+
+@Intrinsic
+def _require_shapes(builder: Builder, element: Value) -> None:
+    if isinstance(element.type, LongRow) and None in element.type.shape:
+        raise SizeNeededError(TOO_LONG, geometry_of(Value(element.type.row, element.parts)).shape)
+    for item in element.items if isinstance(element.type, Tuple) else ():
+        builder.call(_require_shapes, item)
+
+
+def load_with_shapes(source: Any, i: int) -> Any:
+    """For finding the shape of a new array. A kernel takes the length of a long row as an argument."""
+    element = source.load(i)
+    _require_shapes(element)
+    return element
 
 
 class Rows(Node):

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from ..compiler.types import (
+    SHARED,
     Composite,
     ExceptionClass,
     Instance,
@@ -63,7 +64,7 @@ def specialise(root: Type, layouts: Mapping[int, Layout]) -> Any:
             return each
         position = next(positions)
         if isinstance(each, Memory):
-            return each.placed(layouts.get(position, each.layout), (position,))
+            return each.placed(layouts.get(position, each.layout), (position, *[SHARED] * (SHARED in each.slots)))
         return ExceptionClass(position) if isinstance(each, ExceptionClass) else each
 
     return visit(root)

@@ -20,6 +20,7 @@ from ..compiler.types import (
     Tuple,
     Type,
     is_element,
+    is_storable,
     scalar_type,
     strong,
 )
@@ -36,9 +37,10 @@ from ..operands.forms import Outcome
 from ..operands.nodes import Zipped
 from ..operands.pins import pinned
 from ..operands.ranges import Range
-from ..operands.row_nodes import Rows, has_long_rows, row_type
+from ..operands.row_nodes import TOO_LONG, Rows, has_long_rows, row_type
 from ..support.caches import remembered
 from ..support.dtypes import dtype_of
+from ..support.errors import CompileError
 from ..support.script import NotKnownError, Variable
 from ..support.sizes import between, computed, is_late, possibly, size_of, surely
 
@@ -228,6 +230,8 @@ def scan(
 
 def check_store(policy: Executor, element: Type, sink: Range) -> None:
     """Raise now whatever storing such elements in `sink` would, so that no work is done first."""
+    if is_storable(element) and not is_element(element):
+        raise CompileError(f"{TOO_LONG}.")
     zero = Captured(element, [0] * len(element.parts))
     for_each(policy, ranges.repeated(zero, 0), sink)
 

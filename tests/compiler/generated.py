@@ -2,6 +2,7 @@
 
 import ast
 import functools
+import re
 from typing import NamedTuple
 
 from differential import REALS, function_of, in_python
@@ -80,6 +81,10 @@ def ordered(x, y):
     if x < y:
         return x, y
     return y, x
+
+def bump(vector, by):
+    vector[0] += by
+    return vector
 """
 
 
@@ -137,6 +142,65 @@ class Programs:
             body = ["if (fuel := fuel - 1) < 0: break", *body]
         otherwise = ["else:", *_indented(self._block(depth - 1, in_loop))] if self.rng.random() < 0.4 else []
         return [head, *_indented(body), *otherwise]
+
+
+class ArrayPrograms(Programs):
+    """Writes functions whose variables `u`, `v` and `w` are vectors, `m` a matrix, `s` a list and `r` a long row.
+
+    They share elements and change them in every way. A kernel may refuse a function that changes an array under two
+    names, but must never give another result.
+    """
+
+    def __init__(self, rng, length):
+        self.rng, self.length = rng, length
+
+    def function(self, name):
+        start = [
+            "c, d, fuel = a + b, a - b, 12",
+            f"u, v, w = np.full({self.length}, a), np.arange({self.length}) * b, r[:{self.length}] + c",
+            "m, s, t = np.array([u, v]), [a, b, c], {'p': a, 'q': b}",
+        ]
+        result = "return a + 2 * b + 3 * c + 5 * d + t['p'] - t['q'], u, v, w, m, s, r.sum()"
+        body = [re.sub("return .*", result, line) for line in self._block(2, False)]
+        return "\n".join([f"def {name}(a, b, r):", *_indented([*start, *body, result])])
+
+    def _fill(self, forms, depth):
+        text = super()._fill(forms, depth)
+        makers = {
+            "U": lambda: self.rng.choice("uvw"),
+            "I": lambda: self._fill(["$V % 3", "-1", "0", "1", "2"], 0),
+            "A": lambda: self._vector(depth - 1),
+        }
+        head, *fields = text.split("?")
+        return head + "".join(makers[field[0]]() + field[1:] for field in fields)
+
+    def _vector(self, depth):
+        forms = ["?U", "?U", "m[0]", "m[$V % 2]", "?U[::-1]", f"r[1:{self.length + 1}]"]
+        if depth > 0:
+            forms += ["(?A + ?A)", "(?A * $E)", "(?A - ?A)", "(?A % 7)", "np.where(?A > $E, ?A, ?A)", "?A.copy()"]
+            forms += ["(m.T @ ?A[:2])", "m.sum(axis=0)", "np.array([x + $V for x in ?A])", "(?A if $C else ?A)"]
+        return self._fill(forms, depth)
+
+    def _value(self, depth):
+        if depth <= 0 or self.rng.random() < 0.5:
+            return self._fill(["$V", "$V", "?U[?I]", "s[?I]", "t['p']", "m[1, ?I]", "r[$V % 50]"], 0)
+        forms = ["($E + $E)", "($E - $E)", "?A.sum()", "?A.max()", "?A.argmin()", "(?A @ ?A)", "min(s)", "($E % 5)"]
+        return self._fill([*forms, "sum((x for x in ?A if x > $V), a)", "(r * $E - r[::-1])[$V % 9:].min()"], depth)
+
+    def _statement(self, depth, in_loop):
+        if self.rng.random() < 0.4:
+            return super()._statement(depth, in_loop)
+        forms = [
+            "?U = ?A",
+            "?U = ?A + 1",
+            "?U += ?A",
+            "?U[?I] = $E",
+            "?U[1:] = ?A[:-1]",
+            "u, v = v, u",
+            "m[?I % 2] = ?A",
+        ]
+        forms += ["m[:, ?I] -= $E", "m = m[::-1] * 2", "s[?I] += $E", "s = [x + $V for x in s]", "t['q'] += $E"]
+        return [self._fill([*forms, "r[2:] = r[:-2] + $E", "r *= 3", "bump(?A, $E)", "?U = bump(?A, $E)"], 2)]
 
 
 def _indented(lines):

@@ -26,15 +26,20 @@ def fold(combine: Any, term: Any, count: int, empty: Any) -> Any:
     return total
 
 
+def total_of_lanes(a: Any, b: Any, c: Any, d: Any, e: Any, f: Any, g: Any, h: Any) -> Any:
+    return ((a + e) + (c + g)) + ((b + f) + (d + h))
+
+
 def add_up(combine: Any, term: Any, count: int, zero: Any) -> Any:
-    """A `fold` for floats, whose additions need not wait for each other."""
-    total, whole = zero, count & -4
+    """A `fold` for floats, in eight lanes whose additions need not wait for each other."""
+    total, whole = zero, count & -8
     for first in range(0, whole, _RUN):
-        a = b = c = d = zero
-        for group in range(min(whole - first, _RUN) >> 2):
-            at = first + 4 * group
+        a = b = c = d = e = f = g = h = zero
+        for group in range(min(whole - first, _RUN) >> 3):
+            at = first + 8 * group
             a, b, c, d = a + term(at), b + term(at + 1), c + term(at + 2), d + term(at + 3)
-        total += (a + c) + (b + d)
+            e, f, g, h = e + term(at + 4), f + term(at + 5), g + term(at + 6), h + term(at + 7)
+        total += total_of_lanes(a, b, c, d, e, f, g, h)
     for position in range(whole, count):
         total += term(position)
     return total
