@@ -16,6 +16,7 @@ from .conversion import convert
 from .dependence import Positions, is_float, rule_of
 from .diagnostics import RefusalError
 from .ir import Constant, Instruction, Operand, Routine, Value, Variable, size_of
+from .library import derivatives
 from .tape import Analyses, Rounds, Step, Tape, Values, guarded, held, repeat, zero
 from .types import Scalar, Type
 
@@ -127,7 +128,9 @@ class _Sweep:
         ]
         if not any(gradients):
             return ()
-        if instruction.operation in ("call", "math", "load"):
+        if rule_of(instruction) is derivatives.unchanged:
+            found = gradients
+        elif instruction.operation in ("call", "math", "load"):
             found = guarded(self._builder, guard, lambda: self._through_call(instruction, original, gradients))
         else:
             found = _through_arithmetic(self._builder, instruction, next(filter(None, gradients)))

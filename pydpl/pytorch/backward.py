@@ -15,7 +15,7 @@ import numpy as np
 import torch
 
 from ..policies.compiler.types import Builtin, scalar_type
-from . import gradients
+from . import gradients, line_starts
 from .gradients import Flags
 from .memory import Tensor
 from .recipes import Field, Recipe, Snapshot, Values
@@ -104,8 +104,10 @@ class Backward:
         lines = shape[:axis] + shape[axis + 1 :] if isinstance(axis, int) else (len(self._guide) - 1,)
         of_init = [_wide_zeros(result, (*lines, *result.shape[len(shape) :])) for result in results * self.wants_init]
         if size:
-            kernel = gradients.of_scan(recipe, self.given, self.wanted, size < gradients.MOST_WITHOUT_DIVISION)
-            layout = gradients.geometry_of(shape, axis, recipe.is_reversed) if isinstance(axis, int) else self._marks()
+            kernel = gradients.of_scan(recipe, self.given, self.wanted, size < line_starts.MOST_WITHOUT_DIVISION)
+            layout = (
+                [*line_starts.geometry_of(shape, axis, recipe.is_reversed)] if isinstance(axis, int) else self._marks()
+            )
             launch(kernel, recipe, *values, start_of(recipe, values), seeds, out, results, of_init, layout)
         return Found(out, of_init)
 

@@ -22,18 +22,17 @@ from ..policies.memory.buffer import Buffer
 from ..policies.operands import ranges
 from ..policies.operands.analysis import element_of
 from ..policies.operands.capture import Captured, capture
-from ..policies.operands.closures import closure, guided, node, tabulated
+from ..policies.operands.closures import closure, guided, node
 from ..policies.operands.folds import as_operator, encode
 from ..policies.operands.ranges import Range
 from ..policies.operands.row_nodes import as_views
-from . import chain_rule, inference, kernels
+from . import chain_rule, inference, kernels, line_starts
 from .chain_rule import Settings
 from .kernels import Leaves
 from .recipes import Field, Map, Recipe, Tree, Values, Zip, is_one_field
+from .trimming import trimmed, zipped_lists
 
 Flags = tuple[bool, ...]
-_SCALE = 2**62
-MOST_WITHOUT_DIVISION = 2**30
 
 
 class _Functions(Node):
@@ -60,31 +59,42 @@ class _Scan(_Functions):
     def before(self, i: int, is_first: bool) -> Any:
         if self.is_exclusive:
             return chain_rule.as_accumulator(self, self.results.load(i))
-        previous = chain_rule.as_accumulator(self, self.results.load(machine.select(is_first, i, i - self.step)))
+        at = machine.select(is_first, i, i - machine.cast(self.step, i))
+        previous = chain_rule.as_accumulator(self, self.results.load(at))
         if self.starts is not None:
             return chain_rule.as_accumulator(self, self.starts.load(self.lines.load(i))) if is_first else previous
         return previous if self.start is None else machine.select(is_first, self.start, previous)
 
-    def state(self, i: int, marks: Any, before: Any, here: Any) -> Any:
-        return chain_rule.state_of(self, here, before, marks[1])
-
-    def gradients(self, i: int, marks: Any, before: Any, here: Any, state: Any) -> Any:
-        of_source, of_start = chain_rule.through_op(self, here, before, marks[1], state)
-        if self.of_starts is not None and marks[0] and not marks[1]:
+    def gradients(self, operands: Any, where: Any, state: Any) -> Any:
+        (before, here), (i, (is_first, is_bare)) = operands, where
+        of_source, of_start = chain_rule.through_op(self, here, before, is_bare, state)
+        if self.of_starts is not None and is_first and not is_bare:
             self.of_starts.store(self.lines.load(i), of_start)
         return of_source
 
 
-def _before(scan: Any, position: Any) -> Any:
-    return scan.before(position[0], position[1][0])
+def _before(scan: Any, where: Any) -> Any:
+    return scan.before(where[0], where[1][0])
 
 
-def _state(scan: Any, position: Any) -> Any:
-    return scan.state(*position)
+def _state(scan: Any, operands: Any, where: Any) -> Any:
+    return chain_rule.state_of(scan, operands[1], operands[0], where[1][1])
 
 
-def _gradients(scan: Any, position: Any, state: Any) -> Any:
-    return scan.gradients(*position, state)
+def _gradients(scan: Any, operands: Any, where: Any, state: Any) -> Any:
+    return scan.gradients(operands, where, state)
+
+
+def _of_pair(function: Any, pair: Any) -> Any:
+    return function(pair[0], pair[1])
+
+
+def _paired(guide: Any, state: Any) -> Any:
+    return guide, state
+
+
+def _of_guides(function: Any, where: Any, pair: Any) -> Any:
+    return function(pair[0], where, pair[1])
 
 
 def _picked(position: int, elements: Any) -> Any:
@@ -113,30 +123,6 @@ def _reader(tree: Tree, values: Values, positions: Iterator[int]) -> Captured:
     if isinstance(tree, Map):
         return closure(_applied, tree.function.filled(values), _reader(tree.source, values, positions))
     return closure(_constant, tree.filled(values))
-
-
-def _first_by_fraction(shift: int, plane: int, inner: int, reciprocal: int, i: int) -> bool:
-    """The low bits of the product are the fraction of a plane that comes before the position."""
-    return ((i + shift) * reciprocal) & (_SCALE - 1) < inner * reciprocal
-
-
-def _first_by_division(shift: int, plane: int, inner: int, reciprocal: int, i: int) -> bool:
-    return machine.remainder(i + shift, plane) < inner
-
-
-def _marks(is_first: Any, geometry: Any, has_init: bool, i: int) -> Any:
-    first = np.bool_(is_first(*geometry, i))
-    return first, first & (not has_init)
-
-
-def _line_of(plane: int, inner: int, i: int) -> int:
-    return machine.divide(i, plane) * inner + machine.remainder(i, inner)
-
-
-def geometry_of(shape: Sequence[int], axis: int, is_reversed: bool) -> list[int]:
-    """Return the numbers by which `of_scan` tells where lines start."""
-    plane, inner = math.prod(shape[axis:]), math.prod(shape[axis + 1 :])
-    return [inner * is_reversed, plane, inner, _SCALE // plane + 1]
 
 
 def _has_long_rows(recipe: Recipe) -> bool:
@@ -206,11 +192,6 @@ def _functions(recipe: Recipe, values: Values, given: Flags, wanted: Flags) -> t
     )
 
 
-def _together(parts: Sequence[Range], size: int) -> Range:
-    """With none, it is a tuple of a flag that nothing reads, because an element cannot be an empty tuple."""
-    return ranges.zipped(parts or [ranges.repeated(capture(False), size)])
-
-
 def _under_functions(tree: Tree, is_under: bool = False) -> Iterator[bool]:
     if isinstance(tree, Field):
         yield is_under
@@ -234,8 +215,8 @@ def _read(buffer: Buffer, field: Field, stays_in_memory: bool) -> Range:
 
 def _operands(
     recipe: Recipe, values: Values, given: Flags, wanted: Flags, gradients: Sequence[Buffer], out: Sequence[Buffer]
-) -> tuple[Range, Range]:
-    """Return what is read at each position, and where its gradients go."""
+) -> tuple[list[Any], Range]:
+    """Return what is read at each position, as lists of ranges, and where its gradients go."""
     size, in_memory = math.prod(recipe.source_shape(values)), rows_in_memory(recipe)
     elements = [*map(_read, values.tensors[recipe.of_source], recipe.inputs, in_memory)]
     kinds = [*itertools.compress(zip(recipe.inputs, in_memory, strict=True), wanted)]
@@ -244,9 +225,9 @@ def _operands(
     fields = itertools.compress(recipe.outputs, given)
     seeds = [_read(buffer, field, field.is_long) for buffer, field in zip(gradients, fields, strict=True)]
     if _has_long_rows(recipe):
-        elements, seeds = [*elements, _together(seeds, size)], [ranges.repeated(capture(np.float64(1)), size)]
-    here = ranges.zipped([_together(each, size) for each in (elements, shadows, seeds)])
-    return here, ranges.zipped([*sinks, ranges.discarded(size)])
+        elements, seeds = [*elements, ranges.zipped(seeds)], [ranges.repeated(capture(np.float64(1)), size)]
+    filler = [ranges.repeated(capture(False), size)]  # An element cannot be an empty tuple.
+    return [each or filler for each in (elements, shadows, seeds)], ranges.zipped([*sinks, ranges.discarded(size)])
 
 
 def _starts(recipe: Recipe, values: Values, start: list[Any], accumulator: Type) -> tuple[Any, Any]:
@@ -275,7 +256,9 @@ def require_derivatives(recipe: Recipe, wanted: Flags) -> None:
     seeds = [inference.example(field.dtype, (1, *field.row)) for field in itertools.compress(recipe.outputs, given)]
     here, _ = _operands(recipe, values, given, wanted, seeds, ())
     element_of(
-        ranges.mapped(here, closure(_checked, node(_Functions, *_functions(recipe, values, given, wanted)))).type
+        ranges.mapped(
+            zipped_lists(here), closure(_checked, node(_Functions, *_functions(recipe, values, given, wanted)))
+        ).type
     )
 
 
@@ -287,14 +270,14 @@ def of_map(recipe: Recipe, given: Flags, wanted: Flags) -> Callable[..., None]:
         values = Values(tensors, integers, reals)
         functions = node(_Functions, *_functions(recipe, values, given, wanted))
         here, sink = _operands(recipe, values, given, wanted, seeds, out)
-        primitives.for_each(policy, ranges.mapped(here, closure(_of_map, functions)), sink)
+        primitives.for_each(policy, ranges.mapped(zipped_lists(here), closure(_of_map, functions)), sink)
 
     return kernels.planned(body)
 
 
 @functools.cache
 def of_scan(recipe: Recipe, given: Flags, wanted: Flags, is_small: bool) -> Callable[..., None]:
-    """`layout` is from `geometry_of`. For segments it is the marks, the segments, and flags for their last elements."""
+    """`layout` is a `Geometry`. For segments it is the marks, the segments, and flags for their last elements."""
     settings, is_segmented = settings_of(recipe, given, wanted), recipe.algorithm == "segmented_scan"
 
     def body(
@@ -311,14 +294,14 @@ def of_scan(recipe: Recipe, given: Flags, wanted: Flags, is_small: bool) -> Call
     ) -> None:
         values = Values(tensors, integers, reals)
         here, sink = _operands(recipe, values, given, wanted, seeds, out)
-        shape, size, step = recipe.source_shape(values), here.size, 1
+        shape, size, step = recipe.source_shape(values), sink.size, 1
         if is_segmented:
             first, bare, lines, last = map(ranges.of_buffer, layout)
-            marks = ranges.zipped([first, bare])
+            where = zipped_lists([ranges.counting(size), [first, bare]])
         else:
-            is_first = Static(_first_by_fraction if is_small else _first_by_division)
-            marks = tabulated(size, _marks, is_first, tuple(layout), Static(bool(recipe.init) or recipe.is_exclusive))
-            lines, step = tabulated(size, _line_of, *layout[1:3]), -layout[2] if recipe.is_reversed else layout[2]
+            geometry = line_starts.Geometry(*layout)
+            where = line_starts.marks_of(size, geometry, is_small, bool(recipe.init) or recipe.is_exclusive)
+            lines, step = line_starts.lines_of(size, geometry), geometry.inner * (-1 if recipe.is_reversed else 1)
         functions, starts = (
             _functions(recipe, values, given, wanted),
             _starts(recipe, values, start, settings.accumulator),
@@ -327,10 +310,12 @@ def of_scan(recipe: Recipe, given: Flags, wanted: Flags, is_small: bool) -> Call
             _Scan, *functions, kernels.results_of(recipe, results), step, *starts, lines,
             kernels.results_of(recipe, of_starts) if of_starts else NONE, Static(recipe.is_exclusive),
         )  # fmt: skip
-        before = ranges.mapped(ranges.zipped([ranges.counting(size), marks]), closure(_before, scan))
-        positions = ranges.zipped([ranges.counting(size), marks, before, here])
-        source = ranges.mapped(positions, closure(_state, scan))
-        sink = guided(sink, positions, closure(_gradients, scan))
+        operands = ranges.mapped(where, closure(_before, scan)), here
+        read, state_of = trimmed(operands, closure(_state, scan), where.element)
+        source = ranges.mapped(ranges.zipped([read, where]), closure(_of_pair, state_of))
+        # Kernels load an outer guide early, with the source. Nothing is gained by working `where` out that early.
+        read, gradients_of = trimmed(operands, closure(_gradients, scan), where.element, source.element)
+        sink = guided(guided(sink, where, closure(_of_guides, gradients_of)), read, closure(_paired))
         op = np.add if settings.is_sum else closure(_combined, node(_Functions, *functions))
         nothing = Captured(source.element, [0] * len(source.element.parts))
         if is_segmented:

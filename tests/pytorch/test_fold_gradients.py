@@ -9,7 +9,7 @@ import torch
 from torch_oracles import affine, assert_same, fieldwise, gradients, scanned, tensors_of
 
 import pydpl as dpl
-from pydpl.pytorch import gradients as gradient_kernels
+from pydpl.pytorch import line_starts
 
 
 def matrix_product(order):
@@ -90,9 +90,21 @@ def test_lengths_around_the_tiles(backend, random, axis):
 
 
 def test_lines_are_also_found_by_division(backend, random, monkeypatch):
-    monkeypatch.setattr(gradient_kernels, "MOST_WITHOUT_DIVISION", 0)
+    monkeypatch.setattr(line_starts, "MOST_WITHOUT_DIVISION", 0)
     x = random(2, 5, 3)
     assert_same(dpl.inclusive_scan(backend, x, operator.mul, axis=1, reverse=True), x.flip(1).cumprod(1).flip(1), x)
+
+
+def test_fractions_find_the_starts_of_lines_up_to_their_limit():
+    most = line_starts.MOST_WITHOUT_DIVISION - 1
+    for length, inner in [(1, 1), (1, 7), (most, 1), (3, 1), (2, most // 2), (4099, 2049), (7, most // 21)]:
+        plane, size = length * inner, most - most % (length * inner)
+        near = np.add.outer([0, inner, plane - inner, plane, size - plane + inner, size - inner, size], range(-2, 3))
+        i = np.clip(near.ravel(), 0, size - 1)
+        for is_reversed in (False, True):
+            marks = line_starts.marks_of(size, line_starts.geometry_of((length, inner), 0, is_reversed), True, True)
+            _, (is_first, _) = dpl.gather(dpl.seq, marks, i)
+            assert is_first.tolist() == (i % plane // inner == (length - 1) * is_reversed).tolist(), (length, inner)
 
 
 def test_a_long_float32_sum_keeps_its_accuracy(backend, random):

@@ -21,6 +21,10 @@ def _only_if(condition: Any, gradient: Any) -> Any:
     return machine.select(condition, gradient, machine.blank(gradient))
 
 
+def unchanged(g: Any, y: Any, x: Any) -> Any:
+    return (g,)
+
+
 def _digamma(x: Any) -> Any:
     """By reflection and recurrence up to 10, and from there by the asymptotic series."""
     total = machine.blank(x)
@@ -118,8 +122,8 @@ OF_LIBRARY: dict[Any, Rule] = {
     complexes.sqrt: lambda g, y, z: (g / np.conjugate(2 * y),),
     complexes.power: _complex_power,
     complexes.sign: lambda g, y, z: (_only_if(z != 0, 1j * y * ((g * np.conjugate(y)).imag / abs(z))),),
-    **dict.fromkeys((halves.narrow_to_odd, halves.round_to_half, bfloats.round_to_half), lambda g, y, x: (g,)),
-    **dict.fromkeys((halves.from_bits, bfloats.from_bits), lambda g, y, bits: (g,)),
+    **dict.fromkeys((halves.narrow_to_odd, halves.round_to_half, bfloats.round_to_half), unchanged),
+    **dict.fromkeys((halves.from_bits, bfloats.from_bits), unchanged),
     halves.nextafter: OF_C_FUNCTIONS["nextafter"],
 }
 
