@@ -12,7 +12,8 @@ from ..algorithms import folds, maps
 from ..policies.compiler.types import Type
 from ..policies.operands import folds as operators
 from ..policies.operands.arguments import is_awaiting
-from ..policies.operands.capture import Captured, capture
+from ..policies.operands.capture import Captured
+from ..policies.operands.ranges import as_element
 from ..policies.operands.reading import Reading
 from .cutting import leaf_count, members_of
 from .jobs import Work, noted_work
@@ -29,7 +30,7 @@ class _Tape:
 
     def __init__(self, arguments: Arguments, work: Work, functions: dict[str, int], result: Any) -> None:
         self.arguments, self._work, self._functions, self._result = arguments, work, functions, result
-        self._element = capture(result).type if work.info.primitive == "reduce" else None
+        self._element = as_element(result, "a total").type if work.info.primitive == "reduce" else None
 
     def play(self, call: Any, reading: Reading) -> Any:
         for name, first in self._functions.items():

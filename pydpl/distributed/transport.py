@@ -2,6 +2,7 @@
 
 import ctypes
 import itertools
+import time
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
@@ -15,6 +16,7 @@ from ..policies.memory.copies import deliver
 from ..policies.memory.place import HOST
 from ..policies.operands.ranges import Range
 from ..policies.primitives import restoring
+from ..policies.support import tracing
 
 T = TypeVar("T")
 _FEW_BYTES = 1 << 20
@@ -82,7 +84,13 @@ class Transport:
         """Make the moves. Every process lists at least those that it takes part in, in one order."""
         for move in moves:
             if move.source is not None and move.target is not None:
+                began = time.perf_counter()
                 _deliver(move.source, move.target)
+                # A transfer between two places has reported itself.
+                if move.sender != move.receiver and move.source.place is move.target.place and tracing.listeners():
+                    ends = f"member {move.sender}", f"member {move.receiver}"
+                    record = tracing.TransferRecord("direct", move.source.nbytes, time.perf_counter() - began, *ends)
+                    tracing.record_transfer(record, move.source.label, "both members are in one place")
 
 
 def _deliver(source: Buffer, target: Buffer) -> None:

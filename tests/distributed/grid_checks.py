@@ -140,6 +140,7 @@ def check_rows(cut):
     assert sums.sizes == x.sizes
     same(sums, a.sum(1))
     same(dpl.inclusive_scan(team, views.rows(x)), a.cumsum(0))
+    same(dpl.record(team, lambda p: dpl.reduce(p, views.rows(x)))(times=2), a.sum(0))
     same(dpl.transform(team, views.rows(x), doubled, out=cut(a)), 2 * a)
     dpl.for_each(team, views.rows(x[::-1]), doubled)
     same(x, 2 * a)

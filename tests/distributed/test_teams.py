@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import fault_checks
 import numpy as np
 import pytest
-from grid_checks import GRID_CHECKS
+from grid_checks import GRID_CHECKS, far_and_near
 from samples import is_odd
 from team_checks import FLAT_CHECKS, ON_DEVICES, Cutter, same
 
@@ -90,6 +90,14 @@ def test_only_elements_that_change_owner_move_and_only_once(contexts):
     assert moved(aligned) == 0
     assert moved(misaligned) == 8 * (np.repeat(range(4), x.sizes) != np.repeat(range(4), y.sizes)).sum()
     same(y, np.cumsum(a))
+
+
+def test_a_stencil_moves_its_halos_past_short_segments():
+    team = dpl.distributed_policy(HOSTS)
+    windows = dpl.views.stencil(dpl.zeros((13, 4), int, team, sizes=[6, 0, 1, 6]), (3, 1), boundary="edge")
+    with dpl.trace() as trace:
+        dpl.transform(team, windows, far_and_near)
+    assert moved(trace) == (3 + 6 + 3) * 4 * 8
 
 
 def test_a_scan_reads_twice_at_most_and_writes_once():

@@ -17,6 +17,7 @@ from ...policies.calls.policy import unseq
 from ...policies.execution.executor import Executor
 from ...policies.operands import ranges
 from ...policies.operands.ranges import Range, Snapshot
+from ...policies.operands.rows import has_arrays
 from ...policies.primitives import Folding, workspace
 from ..cutting import rows_of
 from ..operands import Arguments, bodies_of, ranges_among, with_each
@@ -53,6 +54,8 @@ def version_for(
         return functools.partial(_within_rows, function, arguments, written, first) if fits else None
     given = dict(arguments)
     source = transformed(given.pop("x"), given.pop("f")) if "f" in given else given.pop("x", first)
+    if has_arrays(ranges.as_input(source).element):
+        return None
     if function in _REDUCES:
         return functools.partial(_reduce_down, ranges.as_input(source), **given)
     return (
