@@ -14,6 +14,7 @@ SPOILERS = {
     "split_csv": ("read_rows", lambda rows: rows[:-1]),
     "discounted_returns": ("discounted_returns", lambda returns: returns[:, ::-1]),
     "breadth_first_search": ("distances", lambda distance: distance[::-1]),
+    "top_p_sampling": ("sample", lambda tokens: tokens[::-1]),
     "particle_in_cell": ("deposit", lambda grid: grid[::-1]),
 }
 
