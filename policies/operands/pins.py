@@ -23,6 +23,7 @@ from ..compiler.types import (
     Scalar,
     Type,
 )
+from ..memory.buffer import Buffer
 from ..memory.overlap import overlap, same_view
 from ..support.caches import remembered
 from ..support.script import Variable
@@ -62,7 +63,8 @@ def _with_constants(snapshot: Captured, parts: Collection[int], is_needed: bool)
         for axis, extent in enumerate(leaves[0].shape):
             if wanted[1 + axis] and (is_needed or extent <= MOST_ELEMENTS):
                 known[axis] = _value_of(extent)
-        if wanted[-1] and not is_needed and known and leaves[0].strides[-1] == kind.dtype.itemsize:
+        has_strides = known and type(leaves[0]) is Buffer  # A distributed array has none.
+        if wanted[-1] and not is_needed and has_strides and leaves[0].strides[-1] == kind.dtype.itemsize:
             known[-1] = kind.dtype.itemsize
         return kind.knowing(tuple(known))
 
