@@ -24,6 +24,7 @@ from .replaceable import is_fine_grained, replaceable
 from .sweeps import Grid, Sweep, chunk_for, run_sweep
 
 __all__ = ["Grid"]
+_FEWEST_ROWS_TO_JOIN = 1 << 16
 
 
 class _Slab(NamedTuple):
@@ -103,8 +104,23 @@ def _totals_of_chunks(policy: Executor, sweep: Sweep) -> Sweep:
     return Sweep(totals, grid, _fold_of_carries(sweep), grid.length)
 
 
+def _rows_to_join(policy: Executor, sweep: Sweep) -> int:
+    """Rows that vectors would not fill are folded as fewer, wider ones, if the operator commutes. 0 means not to."""
+    _, length, inner = sweep.grid
+    if not sweep.commutes or policy._queue.folds_in_order or inner == 1 or length < _FEWEST_ROWS_TO_JOIN:
+        return 0
+    choices = (32, 4) if inner < 16 else (4,) if inner < 256 and inner % 4 else ()
+    return next((together for together in choices if length % together == 0), 0)
+
+
 def _reduce(policy: Executor, sweep: Sweep) -> None:
     """Fill `totals` with the fold of each whole line."""
+    if together := _rows_to_join(policy, sweep):
+        outer, length, inner = sweep.grid
+        wide = Grid(outer, length // together, together * inner)
+        totals = workspace.scratch(policy, sweep.carry, outer * wide.inner)
+        _reduce(policy, Sweep(sweep.source, wide, sweep.fold, wide.length, totals=totals))
+        sweep = sweep._replace(source=totals, grid=Grid(outer, together, inner), fold=_fold_of_carries(sweep))
     sweep = _in_chunks(policy, sweep)
     if sweep.chunk >= sweep.grid.length:
         run_sweep(policy, sweep)

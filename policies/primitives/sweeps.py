@@ -63,16 +63,19 @@ class Sweep(NamedTuple):
 
     @property
     def accumulator(self) -> Type:
-        return self._type_of_fold("accumulator")
+        return self._of_fold("accumulator")
 
     @property
     def carry(self) -> Type:
-        return self._type_of_fold("carry")
+        return self._of_fold("carry")
 
-    def _type_of_fold(self, name: str) -> Type:
+    @property
+    def commutes(self) -> bool:
+        return self._of_fold("commutes")
+
+    def _of_fold(self, name: str) -> Any:
         assert isinstance(self.fold.type, Instance)
-        found: Type = self.fold.type.field(name).value
-        return found
+        return self.fold.type.field(name).value
 
     def as_node(self, cls: type["Chunks"], *more: Any) -> Captured:
         operands = (self.source, self.sink, self.seeds, self.prefixes, self.totals)

@@ -108,13 +108,13 @@ def test_an_init_of_tuples_may_mix_numbers_and_arrays(implementation):
     check(dpl.reduce(implementation, maps, init=first, axis=1), tuple(each.sum(1) + first for each in maps))
 
 
-def test_init_may_be_a_future_or_the_output_and_promotes(backend):
-    x = on(backend, integers(12).reshape(3, 4))
-    totals = dpl.reduce(backend.nowait, x, axis=0)
-    totals = dpl.reduce(backend.nowait, x, axis=0, init=totals).result()
-    assert dpl.reduce(backend, x, axis=0, init=totals, out=totals) is totals
+def test_init_may_be_a_future_or_the_output_and_promotes(implementation):
+    x = on(implementation, integers(12).reshape(3, 4))
+    totals = dpl.reduce(implementation.nowait, x, axis=0)
+    totals = dpl.reduce(implementation.nowait, x, axis=0, init=totals).result()
+    assert dpl.reduce(implementation, x, axis=0, init=totals, out=totals) is totals
     check(totals, 3 * np.sum(np.asarray(x), 0))
-    check(dpl.reduce(backend, np.empty((2, 0), int), axis=1, init=[0.5, 1.5]), [0.5, 1.5])
+    check(dpl.reduce(implementation, np.empty((2, 0), int), axis=1, init=[0.5, 1.5]), [0.5, 1.5])
 
 
 @pytest.mark.one_in(2)
@@ -150,6 +150,12 @@ def test_lines_whose_memory_is_in_several_pieces(implementation):
     x = integers(4 * 40 * 3).reshape(4, 40, 3)
     for part in (x[:, :5, :2], x[:, :, :2]):
         check(dpl.reduce(implementation, part, axis=(1, 2)), part.sum((1, 2)))
+
+
+def test_long_narrow_columns_are_summed(implementation):
+    for shape in [(2, 1 << 17, 3), (1, 65_540, 2), (1, 65_540, 18)]:
+        x = integers(math.prod(shape)).reshape(shape)
+        check(dpl.reduce(implementation, x, axis=1, init=x[:, 0].copy()), x.sum(1) + x[:, 0], shape)
 
 
 def test_a_few_long_rows_may_overlap_their_output():
@@ -217,15 +223,15 @@ def test_a_sort_of_rows_that_fails_leaves_each_a_permutation(cuda, length):
     check(np.sort(np.asarray(data)), np.sort(x))
 
 
-def test_each_line_of_values_is_sought_in_its_own_line(backend):
+def test_each_line_of_values_is_sought_in_its_own_line(implementation):
     for seed in seeds(15):
         chance, shape = drawn(seed, 3000)
         axis = int(chance.integers(len(shape)))
         x = np.sort(integers(math.prod(shape), 20).reshape(shape), axis)
         values = chance.integers(-1, 21, (*shape[:axis], seed % 4, *shape[axis + 1 :]))
         pairs = np.expand_dims(x, axis), np.expand_dims(values, axis + 1)
-        check(dpl.lower_bound(backend, x, values, axis=axis), np.less(*pairs).sum(axis + 1), (shape, axis))
-        check(dpl.upper_bound(backend, x, values, axis=axis), np.less_equal(*pairs).sum(axis + 1), (shape, axis))
+        check(dpl.lower_bound(implementation, x, values, axis=axis), np.less(*pairs).sum(axis + 1), (shape, axis))
+        check(dpl.upper_bound(implementation, x, values, axis=axis), np.less_equal(*pairs).sum(axis + 1), (shape, axis))
 
 
 def test_a_lone_key_is_sought_in_every_line():
