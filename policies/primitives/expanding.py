@@ -29,6 +29,7 @@ from .selecting import offsets_in_place, select
 _TOO_MANY = 1 << 61
 """Sums of counts stop here, so that they cannot overflow."""
 _LANDMARK_BITS = 6
+_WARP, _ROWS = 32, 4
 _BATCH_ON_A_GPU, _BATCH_ON_A_CPU = 1 << 26, 1 << 22
 _FEWEST_SLOW_STEPS = 16
 
@@ -101,6 +102,13 @@ def _result_at(work: Any, landmarks: Any, start: int, i: Any) -> Any:
     return producer.produce(producer.source.load(segment), position - offsets.load(segment))
 
 
+def _store_rows(work: Any, landmarks: Any, sink: Any, item: Any) -> None:
+    """A few results to a thread, each in a row that its warp stores at once. The later ones find the cache warm."""
+    first = (int(item) & -_WARP) * _ROWS + (int(item) & (_WARP - 1))
+    for i in range(first, min(first + _ROWS * _WARP, work[-1]), _WARP):
+        sink.store(i, _result_at(work, landmarks, 0, i))
+
+
 def _judged_at(work: Any, landmarks: Any, start: int, element: Any, i: Any) -> Any:
     result = _result_at(work, landmarks, start, i)
     if result is None:
@@ -143,11 +151,13 @@ class Expansion:
     def store(self, sink: Range) -> None:
         """For a function that never returns None. `sink` has `total` elements."""
         policy, total = self._policy, self.total
-        workspace.check_output(policy, self.element, sink)
-        if total and is_fine_grained(policy):
-            basic.for_each(policy, tabulated(total, _result_at, self._work, self._landmarks(0, total), 0), sink)
-        elif total:
-            with workspace.written_locally(policy, self.element, sink) as local:
+        if not total:
+            return
+        with workspace.written_locally(policy, ranges.stored_type(self.element), sink) as local:
+            if is_fine_grained(policy):
+                items = divide_up(total, _WARP * _ROWS) * _WARP
+                launch(policy, items, _store_rows, self._work, self._landmarks(0, total), local)
+            else:
                 launch(policy, divide_up(self._steps, self._grain()), _store_piece, self._work, local, self._grain())
 
     def kept(self, element: Type) -> Iterator[Range]:

@@ -136,7 +136,8 @@ def _hash_byte(entry: Any) -> Any:
     return np.uint8(key_codes.hash_of(entry[0]) >> 32)
 
 
-def _sorted(policy: Executor, entries: tuple[Range, Range], order: Any) -> tuple[Range, Range]:
+def sorted_pairs(policy: Executor, entries: tuple[Range, Range], order: Any) -> tuple[Range, Range]:
+    """Return sorted copies of some keys and their values."""
     keys, values = (workspace.scratch(policy, each.element, each.size) for each in entries)
     sort_into(policy, ranges.zipped(entries), ranges.zipped([keys, values]), order)
     return keys, values
@@ -165,7 +166,7 @@ def _by_hashing(policy: Executor, entries: tuple[Range, Range], folding: Folding
         return shorter or entries
     if shorter:
         return _condensed(policy, shorter, folding, 1) or shorter
-    entries = _sorted(policy, entries, make_order(closure(_hash_byte)))  # Each chunk then meets few of the keys.
+    entries = sorted_pairs(policy, entries, make_order(closure(_hash_byte)))  # Each chunk then meets few of the keys.
     return _condensed(policy, entries, folding, chunks) or entries
 
 
@@ -192,7 +193,7 @@ def fold_by_key(policy: Executor, keys: Range, values: Range, folding: Folding, 
     if possibly(is_left):
         if not is_fine and surely(is_large):
             entries = _by_hashing(policy, entries, folding)
-        keys, values = _sorted(
+        keys, values = sorted_pairs(
             policy, (entries[0].when(is_left), entries[1].when(is_left)), by_first_field(make_order())
         )
         count += reduce_by_keys(policy, keys, closure(in_different_classes), values, folding, firsts, totals)

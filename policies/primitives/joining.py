@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..compiler import machine
-from ..compiler.types import INT32, INT64, NONE, Static, Type
+from ..compiler.types import INT32, INT64, Static, Type
 from ..execution.executor import Executor
 from ..operands import ranges
 from ..operands.capture import Captured
@@ -20,9 +20,9 @@ from ..operands.ranges import Range
 from . import basic, key_codes, workspace
 from .counting import histogram
 from .expanding import Expansion
+from .grouping import sorted_pairs
 from .indexed import unsigned_for
 from .selecting import offsets_in_place
-from .sorting import sort_into
 
 _CODES_TO_A_KEY, _FEW_CODES = 4, 1 << 12
 
@@ -74,12 +74,6 @@ def _pair(positions: Any, match: Any, j: Any) -> Any:
     return i, np.int64(positions.load(start + j)) if start < stop else np.int64(-1)
 
 
-def _sorted_copy(policy: Executor, entries: Range, key: Type, position: Type, order: Captured) -> tuple[Range, Range]:
-    copies = workspace.scratch(policy, key, entries.size), workspace.scratch(policy, position, entries.size)
-    sort_into(policy, entries, ranges.zipped(copies), order)
-    return copies
-
-
 def _buckets(policy: Executor, left: Range, right: Range) -> tuple[Captured, int, bool]:
     """Return the function from a key to its bucket, the number of buckets, and whether each holds just one key."""
     if left.element is not right.element or not right.size:
@@ -92,34 +86,33 @@ def _buckets(policy: Executor, left: Range, right: Range) -> tuple[Captured, int
     return closure(_hashed, 64 - bits), 1 << bits, False
 
 
+def _in_buckets(
+    policy: Executor, right: Range, number: Type, buckets: tuple[Captured, int, bool]
+) -> tuple[Range, Range]:
+    """Return the keys and their positions, sorted by bucket and then by key. Exact buckets stand in for their keys."""
+    bucket_of, count, is_exact = buckets
+    narrow, positions = unsigned_for(count), basic.converted(ranges.counting(right.size), number)
+    keys = basic.converted(ranges.mapped(right, bucket_of), narrow) if is_exact else right
+    entries = sorted_pairs(policy, (keys, positions), by_first_field(make_order()))
+    if is_exact or count == 1:
+        return entries
+    return sorted_pairs(policy, entries, make_order(closure(_bucket_as, Static(narrow), bucket_of)))
+
+
 def joined(policy: Executor, left: Range, right: Range, keeps_lone: bool) -> Expansion:
     """Return the pairs, to be stored. With `keeps_lone`, a left key with no partner is paired with -1."""
     policy._refuse_planning()
     left, right = (workspace.within_reach(policy, each.flat()) for each in (left, right))
-    key = ranges.stored_type(right.element)
-    bucket_of, count, is_exact = _buckets(policy, left, right)
-    number, narrow = INT32 if right.size < 2**31 - 1 else INT64, unsigned_for(count)
-    positions, ascending = basic.converted(ranges.counting(right.size), number), make_order()
-    keys: Any = NONE
-    if is_exact:
-        codes = basic.converted(ranges.mapped(right, bucket_of), narrow)
-        positions = _sorted_copy(policy, ranges.zipped([codes, positions]), narrow, number, by_first_field(ascending))[
-            1
-        ]
-    else:
-        keys, positions = _sorted_copy(
-            policy, ranges.zipped([right, positions]), key, number, by_first_field(ascending)
-        )
-        if count > 1:
-            by_bucket = make_order(closure(_bucket_as, Static(narrow), bucket_of))
-            keys, positions = _sorted_copy(policy, ranges.zipped([keys, positions]), key, number, by_bucket)
+    buckets = bucket_of, count, is_exact = _buckets(policy, left, right)
+    number = INT32 if right.size < 2**31 - 1 else INT64
+    keys, positions = _in_buckets(policy, right, number, buckets)
     starts = workspace.scratch(policy, INT64, count + 1)
     histogram(policy, basic.converted(ranges.mapped(right, bucket_of), INT64), None, starts)
     offsets_in_place(policy, starts, right.size)
     directory = workspace.scratch_copy(policy, basic.converted(starts, number))
     matches = workspace.scratch_copy(policy, ranges.mapped(left, closure(_bucket_ends, bucket_of, directory)))
     if not is_exact:
-        search = closure(_partners, keys, right.size - 1, ascending, Static(count > 1))
+        search = closure(_partners, keys, right.size - 1, make_order(), Static(count > 1))
         basic.for_each(policy, ranges.mapped(ranges.zipped([left, matches]), search), matches)
     counts = ranges.mapped(matches, closure(_count_of_pairs, int(keeps_lone)))
     return Expansion(policy, ranges.zipped([ranges.counting(left.size), matches]), counts, closure(_pair, positions))

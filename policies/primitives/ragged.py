@@ -64,7 +64,7 @@ def reduce_ragged(policy: Executor, source: Range, offsets: Range, folding: Fold
     """
     size, count, is_left = source.size, sink.size, 1
     may_repeat = not (may_write(source.type) or may_write(folding.types.fold))
-    with reducing(policy, source, offsets, folding, sink) as (source, offsets, folding, sink):
+    with reducing(policy, folding, sink, source, offsets) as (folding, sink, source, offsets):
         segments = segments_of(source, offsets, folding, sink)
         if possibly(count == 0):
             span_of(policy, offsets, size)

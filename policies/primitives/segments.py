@@ -223,20 +223,18 @@ def segments_of(source: Range, offsets: Range, folding: Folding, sink: Range) ->
 
 
 @contextlib.contextmanager
-def reducing(
-    policy: Executor, source: Range, offsets: Range, folding: Folding, sink: Range
-) -> Iterator[tuple[Range, Range, Folding, Range]]:
+def reducing(policy: Executor, folding: Folding, sink: Range, *inputs: Range) -> Iterator[Any]:
     """Yield the same, within reach and safe from `sink`."""
-    source, offsets = (workspace.within_reach(policy, each, sink) for each in (source, offsets))
+    inputs = tuple(workspace.within_reach(policy, each, sink) for each in inputs)
     folding = copy.copy(folding)
     folding.leaves = workspace.within_reach(policy, folding.operator, sink).leaves
     with workspace.written_locally(policy, folding.types.result, sink) as local:
-        yield source, offsets, folding, local
+        yield folding, local, *inputs
 
 
 def reduce_segments(policy: Executor, source: Range, offsets: Range, folding: Folding, sink: Range) -> None:
-    """Store the fold of each segment. `offsets` are valid, and one more than the elements of `sink`, or more."""
-    with reducing(policy, source, offsets, folding, sink) as (source, offsets, folding, sink):
+    """Store the folds of as many segments as `sink` has elements."""
+    with reducing(policy, folding, sink, source, offsets) as (folding, sink, source, offsets):
         fold_pieces(policy, segments_of(source, offsets, folding, sink), source.size + sink.size, folding)
 
 

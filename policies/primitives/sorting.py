@@ -280,8 +280,9 @@ def sort(policy: Executor, data: Range, order: Captured) -> None:
 
 def _in_one_pass(policy: Executor, source: Range, sink: Range, order: Captured) -> bool:
     """Keys of one byte need no copy. Return whether they were such."""
-    is_plain = workspace.is_plain(source.type) and workspace.is_local(policy, source) and not may_write(order.type)
-    if not is_plain or bytes_to_sort_by(source, order) != 1:
+    if bytes_to_sort_by(source, order) != 1 or may_write(order.type):
+        return False
+    if not (workspace.is_plain(source.type) and workspace.is_local(policy, source)):
         return False
     source = workspace.within_reach(policy, source.flat(), sink)
     radix_passes(policy, source, order, 1).steps[0](source, sink.flat(), 1)

@@ -18,8 +18,8 @@ from ..policies.operands.closures import closure
 from ..policies.operands.ranges import Range
 from ..policies.operands.row_nodes import as_views, has_long_rows
 from ..policies.primitives import workspace
+from . import slabs
 from .grouping import as_integers
-from .moves import gather
 from .operands import Operand, new_like, require_memory, same_length, two_inputs, with_home
 from .selecting import require_room
 from .signatures import Computed, KeysAndValues, Out, algorithm, both
@@ -54,6 +54,16 @@ def _output(policy: Executor, like: Range, element: Type, size: int, out: Operan
     return output
 
 
+def _repeat_long_rows(policy: Executor, rows: Range, counts: Range, out: Operand | None) -> Any:
+    """They are too long to be elements, so only a map can move them."""
+    owners = primitives.Expansion(policy, ranges.counting(rows.size), counts, closure(_unchanged))
+    require_memory(policy, INT64, size := owners.total, rows)
+    owners.store(positions := workspace.scratch(policy, INT64, size))
+    output = _output(policy, rows, rows.element, size, out)
+    slabs.gather(policy, rows, positions, output.range.part(0, size))
+    return output.result(None if out is None else size)
+
+
 @algorithm()
 def expand(
     policy: Policy, x: Operand, counts: _Counts, f: Callable[..., Any] | None = None, *, out: Out | None = None
@@ -70,19 +80,11 @@ def expand(
     source, produce = ranges.as_input(x), closure(_unchanged) if f is None else capture_function(f, "f")
     numbers, outputs = counts_for(source, counts), [] if out is None else [ranges.as_output(out)]
     like = with_home(source, numbers, produce)
-    if f is None and has_long_rows(source.type):  # Those are no elements, so only a map can move them.
-        owners = primitives.Expansion(policy, ranges.counting(source.size), numbers, produce)
-        require_memory(policy, INT64, owners.total, like)
-        owners.store(positions := workspace.scratch(policy, INT64, owners.total))
-        output = _output(policy, like, source.element, owners.total, out)
-        gather(policy, source, positions, out=output.range.part(0, owners.total))
-        return output.result(None if out is None else owners.total)
-    if f is not None:
-        source = Range(as_views(source.type), source.leaves, source.size, source.shape, source.home)
-    source, produce = (
-        workspace.within_reach(policy, source.flat(), *outputs),
-        workspace.within_reach(policy, produce, *outputs),
-    )
+    if f is None and has_long_rows(source.type):
+        return _repeat_long_rows(policy, like, numbers, out)
+    source = source if f is None else Range(as_views(source.type), source.leaves, source.size, source.shape, None)
+    source = workspace.within_reach(policy, source.flat(), *outputs)
+    produce = workspace.within_reach(policy, produce, *outputs)
     expansion = primitives.Expansion(policy, source, numbers, produce)
     element = ranges.stored_type(source.element if expansion.element is NONE else expansion.element)
     may_drop = expansion.element is NONE or isinstance(expansion.element, Maybe)
@@ -105,7 +107,7 @@ def expand(
 def _exact_common(left: Type, right: Type) -> Type | None:
     """Return a type that holds every key of both exactly, or None if there is none but they can be compared."""
     if isinstance(left, Tuple) and isinstance(right, Tuple) and len(left.items) == len(right.items):
-        fields = tuple(map(_exact_common, left.items, right.items))
+        fields: tuple[Any, ...] = tuple(map(_exact_common, left.items, right.items))
         return None if None in fields else Tuple(fields)
     if not (isinstance(left, Scalar) and isinstance(right, Scalar)):
         raise NoCommonTypeError(left, right)

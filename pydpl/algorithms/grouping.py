@@ -93,7 +93,7 @@ def reduce_by_index(
         folding.start_from_identity("A sum")
     seed = folding.seed if folding.has_init else None if types.identity is None else folding.identity()
     finishing = closure(_total_or, NONE if seed is None else Captured(types.accumulator, seed))
-    with primitives.reducing(policy, items.flat(), labels, folding, output.range) as (items, labels, folding, sink):
+    with primitives.reducing(policy, folding, output.range, labels, items.flat()) as (folding, sink, labels, items):
         sink = ranges.mapped_output(sink, finishing)
         primitives.fold_by_index(policy, labels, items, bins, folding, sink)
     return output.result()

@@ -14,10 +14,10 @@ from .signatures import Count, Elements, Out, algorithm
 
 
 def positive_width(width: Any) -> int:
-    if as_integer(width) < 1:
+    size: int = as_integer(width)
+    if size < 1:
         raise ValueError(f"`width` is {width}, but a window needs at least one element.")
-    width_as_size: int = as_integer(width)
-    return width_as_size
+    return size
 
 
 @algorithm()
@@ -47,11 +47,6 @@ def window_reduce(
     folding, output = folded_output(policy, source, op, None, dtype, out, shape, source)
     workspace.check_output(policy, folding.types.result, output.range)
     if possibly(output.range.size > 0):
-        with primitives.reducing(policy, source, ranges.counting(0), folding, output.range) as (
-            source,
-            _,
-            folding,
-            sink,
-        ):
+        with primitives.reducing(policy, folding, output.range, source) as (folding, sink, source):
             primitives.fold_windows(policy, source, grid, width, folding, sink)
     return output.result()

@@ -23,6 +23,8 @@ from ...support.sizes import divide_up
 from . import quicksort
 
 _WIDEST_FOR_RADIX = 2
+_MOST_CACHED = 1 << 22
+"""With more elements, gathering them at the end costs as much as two passes of a radix sort."""
 _LONGEST_TIE, _PIECE = 32, 1 << 14
 
 
@@ -96,7 +98,7 @@ def sort_into(policy: Executor, source: Range, sink: Range, order: Captured) -> 
     keys = ranges.mapped(source, closure(key_of, order))
     fields, above = key_codes.varying_bits(policy, keys), (size - 1).bit_length()
     width, room, has_radix = sum(each[2] for each in fields), 64 - above, radix_bytes(keys.element) is not None
-    if has_radix and width <= 8 * _WIDEST_FOR_RADIX:
+    if has_radix and width <= 8 * _WIDEST_FOR_RADIX and size > _MOST_CACHED:
         return NotImplemented
     numbers, flipped = np.empty(size, np.uint64), Captured(UINT64, [_descends(order.type) * (2**64 - (1 << above))])
     packed = ranges.as_output(numbers)

@@ -134,10 +134,9 @@ def sort(policy: Executor, data: Range, order: Captured) -> Any:
 
 
 def sort_into(policy: Executor, source: Range, sink: Range, order: Captured) -> Any:
-    is_stored = source.element is ranges.stored_type(source.element)
-    if surely(source.size < _FEWEST_TO_PACK) or not is_stored or _are_own_keys(source, order):
+    if surely(source.size < _FEWEST_TO_PACK) or _are_own_keys(source, order):
         return NotImplemented
-    if not packed_sorting.suits(source, order):
+    if source.element is not ranges.stored_type(source.element) or not packed_sorting.suits(source, order):
         return NotImplemented
     policy._refuse_planning()
     return packed_sorting.sort_into(policy, source, sink, order)

@@ -47,14 +47,17 @@ struct Piece {
   const int64_t last_segment, stop;
   Running<Carry> open;  // This piece's items so far of the segment that has not ended.
 
+  __device__ __forceinline__ int64_t end_of(const Call& call, int64_t first) const {
+    return offset(call, min(first + lane_id() + 1, last_segment)).p0;
+  }
+
   // Marks the last item of each segment that ends in the window. Returns the first that does not, or -1 if the
-  // offsets are wrong.
-  __device__ __forceinline__ int64_t mark_ends(const Call& call, int count, unsigned* marks) const {
-    for (int64_t first = segment;; first += 32) {
+  // offsets are wrong. The ends of the first 64 are given, so that they were loaded along with the items.
+  __device__ __forceinline__ int64_t mark_ends(const Call& call, int count, unsigned* marks, int64_t end, int64_t later_end) const {
+    for (int64_t first = segment;; first += 32, end = later_end, later_end = end_of(call, first + 32)) {
       const bool is_real = first + lane_id() < last_segment;
-      const int64_t begin = is_real ? offset(call, first + lane_id()).p0 : 0;
-      const int64_t end = is_real ? offset(call, first + lane_id() + 1).p0 : 0;
-      if (__any_sync(ALL_LANES, begin > end || end > stop)) return -1;
+      const int64_t begin = offset(call, min(first + lane_id(), last_segment)).p0;
+      if (__any_sync(ALL_LANES, is_real && (begin > end || end > stop))) return -1;
       const bool ends_here = is_real && end <= position + count;
       if (ends_here && end > max(begin, position)) {
         const unsigned at = end - 1 - position;
@@ -107,8 +110,9 @@ struct Piece {
     const int64_t next = position + share.count;
     if (TILES_AHEAD) prefetch_source(call, next, clamped(stop - next, WARP_SHARE));
     marks[lane_id()] = 0;
+    const int64_t first_ends = end_of(call, segment), later_ends = end_of(call, segment + 32);
     fill_window(call, share);
-    const int64_t ended = mark_ends(call, share.count, marks);
+    const int64_t ended = mark_ends(call, share.count, marks, first_ends, later_ends);
     if (ended < 0) return false;
     __syncwarp();
     const Running<Value> rest = fold_window(call, share, marks[lane_id()]);
