@@ -24,8 +24,9 @@ from ..operands.capture import Captured, may_write
 from ..operands.forms import itself
 from ..operands.nodes import Scratch, Zipped
 from ..operands.ranges import Range, stored_type
+from ..operands.row_nodes import TOO_LONG
 from ..operands.slots import slots_of
-from ..support.errors import DeviceError
+from ..support.errors import CompileError, DeviceError
 from ..support.sizes import possibly, surely
 from . import basic
 from .restoring import put_back
@@ -43,7 +44,8 @@ def scratch(policy: Executor, element: Type, size: int) -> Range:
     element = element if isinstance(element, Tuple) else stored_type(element)
     if isinstance(element, Tuple):
         return ranges.zipped([scratch(policy, item, size) for item in element.items], element.names, element.record)
-    assert isinstance(element, Scalar), element
+    if not isinstance(element, Scalar):
+        raise CompileError(f"{TOO_LONG}.")
     return _own_array(policy, binding.scratch(policy, (size,), element.dtype))
 
 

@@ -5,6 +5,7 @@ glue points that at a register in a kernel's fast path, and at the array itself 
 """
 
 import functools
+import itertools
 from importlib import resources
 from typing import Any, NamedTuple
 
@@ -128,9 +129,17 @@ class _Generator:
         """Return the pointer's number and the stride of each array that a field reads as it lies, or backwards."""
         if not (leaves := leaves_of_field(kind, field)):
             return []
-        positions = [leaves[slot.position] for slot in slots_of(kind.field(field)) if slot.streamed]
+        slots = slots_of(kind.field(field))
+        positions = [leaves[slot.position] for slot in slots if slot.streamed]
+        # The array of `Rows` comes just before their positions. It knows its first stride only if they are adjacent.
+        rows = [
+            (part_offsets(kind)[leaves[slot.position]], stride)
+            for slot, following in itertools.pairwise(slots)
+            if following.streamed and not slot.captured and getattr(slot.type, "known", ())
+            if (stride := slot.type.known[slot.type.layout.rank])
+        ]
         streams = ((slot, layouts[slot.position]) for slot in self.info.used if slot.position in positions)
-        return [
+        return rows + [
             (part_offsets(kind)[slot.position], slot.type.dtype.itemsize * (-1 if layout.rank else 1))
             for slot, layout in streams
             if layout.vector or not layout.rank
