@@ -268,8 +268,10 @@ def _keys_of(container: Any) -> str:
 
 
 def needs_gradient(tensor: Any) -> bool:
-    torch = sys.modules.get("torch")
-    return getattr(tensor, "requires_grad", False) is True and (torch is None or torch.is_grad_enabled())
+    """A `nowait` call was checked when it was made. The grad mode of the thread that goes on with it says nothing."""
+    if getattr(tensor, "requires_grad", False) is not True or ordering.running.get() != sys.maxsize:
+        return False
+    return (torch := sys.modules.get("torch")) is None or torch.is_grad_enabled()
 
 
 def refuse_gradients(tensor: Any, label: str) -> None:

@@ -13,7 +13,7 @@ from ..policies.calls.auto import auto
 from ..policies.calls.policy import Policy, par
 from ..policies.calls.results import user_array
 from ..policies.compiler.code import code_of
-from ..policies.compiler.types import PY_FLOAT, PY_INT, Function, Tuple, Type, scalar_type
+from ..policies.compiler.types import PY_FLOAT, PY_INT, Function, Tuple, Type, field_names, scalar_type
 from ..policies.interop import tensors
 from ..policies.interop.containers import refuse_gradients
 from ..policies.interop.foreign import is_array
@@ -166,7 +166,8 @@ class Collector:
 
     def _as_tensors(self, init: Any) -> Any:
         if isinstance(init, tuple):
-            return tuple(self._as_tensors(resolved(item)) for item in init)
+            items = [self._as_tensors(resolved(item)) for item in init]
+            return type(init)(*items) if hasattr(init, "_fields") else tuple(items)
         if isinstance(init, torch.Tensor):
             return self.here(init, "`init`") if init.dim() else init.to(self.device)
         return self.copied(init, "`init`") if is_array(init) else init
@@ -174,7 +175,7 @@ class Collector:
     def _type_of(self, given: Any) -> Type:
         """For an `init` or an `out`, whose shape is of no account here."""
         if isinstance(given, tuple):
-            return Tuple(tuple(map(self._type_of, given)))
+            return Tuple(tuple(map(self._type_of, given)), field_names(type(given)))
         if isinstance(given, torch.Tensor):
             return scalar_type(tensors.dtype_of_dense(given, "`init` or `out`"))
         return ranges.as_element(_without_symbols(given), "init").type

@@ -11,25 +11,22 @@ import numpy as np
 from ..algorithms import folds
 from ..policies import primitives
 from ..policies.compiler import machine
-from ..policies.compiler.builder import Builder, Intrinsic, compose
 from ..policies.compiler.heap import MOST_UNROLLED
-from ..policies.compiler.ir import Value
-from ..policies.compiler.journals import JOURNAL, Journal
-from ..policies.compiler.library.arrays import apply
-from ..policies.compiler.types import FLOAT64, NONE, Builtin, Composite, Literal, Node, Static, Tuple, Type
+from ..policies.compiler.types import FLOAT64, NONE, Node, Static, Type
 from ..policies.execution.executor import Executor
 from ..policies.memory.buffer import Buffer
 from ..policies.operands import ranges
 from ..policies.operands.analysis import element_of
 from ..policies.operands.capture import Captured, capture
 from ..policies.operands.closures import closure, guided, node
-from ..policies.operands.folds import as_operator, encode
+from ..policies.operands.folds import encode
 from ..policies.operands.ranges import Range
 from ..policies.operands.row_nodes import as_views
 from . import chain_rule, inference, kernels, line_starts
 from .chain_rule import Settings
+from .functions import has_long_rows, operator_of, reader_of
 from .kernels import Leaves
-from .recipes import Field, Map, Recipe, Tree, Values, Zip, is_one_field
+from .recipes import Field, Map, Recipe, Tree, Values, Zip
 from .trimming import trimmed, zipped_lists
 
 Flags = tuple[bool, ...]
@@ -97,68 +94,13 @@ def _of_guides(function: Any, where: Any, pair: Any) -> Any:
     return function(pair[0], where, pair[1])
 
 
-def _picked(position: int, elements: Any) -> Any:
-    return elements[position]
-
-
-def _applied(function: Any, inner: Any, elements: Any) -> Any:
-    return function(inner(elements))
-
-
-def _constant(value: Any, elements: Any) -> Any:
-    return value
-
-
-@Intrinsic
-def _zipped(builder: Builder, template: Value, readers: Value, elements: Value) -> Value:
-    return compose(template.type.value, [builder.call(reader, elements) for reader in readers.items])
-
-
-def _reader(tree: Tree, values: Values, positions: Iterator[int]) -> Captured:
-    if isinstance(tree, Field):
-        return closure(_picked, Literal(next(positions)))
-    if isinstance(tree, Zip):
-        items = tuple(_reader(item, values, positions) for item in tree.items)
-        return closure(_zipped, Static(Tuple((), tree.names)), items)
-    if isinstance(tree, Map):
-        return closure(_applied, tree.function.filled(values), _reader(tree.source, values, positions))
-    return closure(_constant, tree.filled(values))
-
-
-def _has_long_rows(recipe: Recipe) -> bool:
-    """No kernel holds such a result. What is differentiated then is its dot product with its gradient, one number."""
-    return any(field.is_long for field in recipe.outputs)
-
-
-def _product(result: Any, gradient: Any) -> Any:
-    return np.float64(np.sum(result * np.conjugate(gradient)).real)
-
-
-@Intrinsic
-def _products(builder: Builder, layout: Value, result: Value, gradients: Value) -> Value:
-    def fields(value: Value, kind: Any) -> list[Value]:
-        if is_one_field(kind):
-            return [value]
-        return [each for pair in zip(value.items, kind.items, strict=True) for each in fields(*pair)]
-
-    kind, given = layout.type.value
-    pairs = zip(itertools.compress(fields(result, kind), given), gradients.items, strict=True)
-    return functools.reduce(
-        functools.partial(builder.call, Value(Builtin("np.add"))), (builder.call(_product, *pair) for pair in pairs)
-    )
-
-
-def _dotted(reader: Any, layout: Any, elements: Any) -> Any:
-    return _products(layout, reader(elements), elements[-1])
-
-
 @functools.cache
 def settings_of(recipe: Recipe, given: Flags, wanted: Flags) -> Settings:
     """`given` says which fields of the result have a gradient, and `wanted` which of the source's need one."""
     widths = (math.prod(each.row) * (1 + (each.dtype.kind == "c")) for each in recipe.outputs)
     spans = itertools.pairwise(itertools.accumulate(widths, initial=0))
     parts = tuple(at for span, has_one in zip(spans, given, strict=False) if has_one for at in range(*span))
-    if _has_long_rows(recipe):
+    if has_long_rows(recipe):
         return Settings(FLOAT64, (0,), wanted)
     if recipe.op is None:
         return Settings(recipe.result, parts, wanted)
@@ -167,29 +109,9 @@ def settings_of(recipe: Recipe, given: Flags, wanted: Flags) -> Settings:
     return Settings(types.accumulator, parts, wanted, recipe.is_exclusive, is_sum)
 
 
-class _SilentJournal(Journal):
-    def __call__(self, *items: Any, **options: Any) -> None:  # type: ignore[override]
-        pass
-
-
-def _silenced(kind: Type) -> Type:
-    """A backward pass runs the user's functions again, which must not print again."""
-    if kind is JOURNAL:
-        return _SilentJournal.of(*JOURNAL.items)
-    return kind.with_items(tuple(map(_silenced, kind.items))) if isinstance(kind, Composite) else kind
-
-
 def _functions(recipe: Recipe, values: Values, given: Flags, wanted: Flags) -> tuple[Any, ...]:
     """Return the fields of a `_Functions`."""
-    op = recipe.op.filled(values) if recipe.op else Captured(NONE, [])
-    reader = _reader(recipe.source, values, itertools.count())
-    if _has_long_rows(recipe):
-        reader = closure(apply, Static(_dotted), reader, Static((recipe.result, given)))
-    return (
-        Captured(_silenced(reader.type), reader.leaves),
-        Captured(as_operator(_silenced(op.type)), op.leaves),
-        Static(settings_of(recipe, given, wanted)),
-    )
+    return reader_of(recipe, values, given), operator_of(recipe, values), Static(settings_of(recipe, given, wanted))
 
 
 def _under_functions(tree: Tree, is_under: bool = False) -> Iterator[bool]:
@@ -224,7 +146,7 @@ def _operands(
     sinks = [_read(buffer, *kind) for buffer, kind in zip(out, kinds, strict=False) if not kind[1]]
     fields = itertools.compress(recipe.outputs, given)
     seeds = [_read(buffer, field, field.is_long) for buffer, field in zip(gradients, fields, strict=True)]
-    if _has_long_rows(recipe):
+    if has_long_rows(recipe):
         elements, seeds = [*elements, ranges.zipped(seeds)], [ranges.repeated(capture(np.float64(1)), size)]
     filler = [ranges.repeated(capture(False), size)]  # An element cannot be an empty tuple.
     return [each or filler for each in (elements, shadows, seeds)], ranges.zipped([*sinks, ranges.discarded(size)])
@@ -255,11 +177,8 @@ def require_derivatives(recipe: Recipe, wanted: Flags) -> None:
     values, given = inference.example_values(recipe), tuple(field.is_inexact for field in recipe.outputs)
     seeds = [inference.example(field.dtype, (1, *field.row)) for field in itertools.compress(recipe.outputs, given)]
     here, _ = _operands(recipe, values, given, wanted, seeds, ())
-    element_of(
-        ranges.mapped(
-            zipped_lists(here), closure(_checked, node(_Functions, *_functions(recipe, values, given, wanted)))
-        ).type
-    )
+    functions = node(_Functions, *_functions(recipe, values, given, wanted))
+    element_of(ranges.mapped(zipped_lists(here), closure(_checked, functions)).type)
 
 
 @functools.cache
@@ -302,10 +221,8 @@ def of_scan(recipe: Recipe, given: Flags, wanted: Flags, is_small: bool) -> Call
             geometry = line_starts.Geometry(*layout)
             where = line_starts.marks_of(size, geometry, is_small, bool(recipe.init) or recipe.is_exclusive)
             lines, step = line_starts.lines_of(size, geometry), geometry.inner * (-1 if recipe.is_reversed else 1)
-        functions, starts = (
-            _functions(recipe, values, given, wanted),
-            _starts(recipe, values, start, settings.accumulator),
-        )
+        functions = _functions(recipe, values, given, wanted)
+        starts = _starts(recipe, values, start, settings.accumulator)
         scan = node(
             _Scan, *functions, kernels.results_of(recipe, results), step, *starts, lines,
             kernels.results_of(recipe, of_starts) if of_starts else NONE, Static(recipe.is_exclusive),

@@ -102,8 +102,8 @@ class Sources(Collector):
         if not is_view(operand):
             return self.source(self.copied(operand, label), label)
         name, *arguments = operand._call
-        if name == "iota" and type(operand) is View:
-            arguments = [*[*arguments, 1][:3], operand._parts[1]]
+        if type(operand) is View and name in ("iota", "repeat"):  # Their parts are what they read when they were made.
+            arguments = [*[*arguments, 1][:3], operand._parts[1]] if name == "iota" else [*operand._parts]
         is_tracked = any(map(tensors.is_tracked, tensors_in(operand)))
         if name in _KNOWN_VIEWS and (is_tracked or _has_only_known_views(operand)):
             return getattr(self, f"_{name}")(label, *arguments, **getattr(operand, "keywords", {}))

@@ -58,6 +58,14 @@ def test_a_call_has_a_gradient_only_in_grad_mode(backend, random):
     assert dpl.inclusive_scan(backend.nowait, x).result().grad_fn is not None
 
 
+def test_no_grad_holds_for_a_call_that_another_thread_finishes(backend, random):
+    x, value = random(300_000), random()
+    with torch.no_grad():
+        future = dpl.fill(backend.nowait, x, value)
+    future.result()
+    assert (x == value).all()
+
+
 def test_positions_need_no_gradient(backend, random):
     x = random(5)
     assert dpl.max_element(backend, x) == x.argmax()

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from effort import only_under_stress
+from effort import STRESS
 from torch._dynamo.testing import CompileCounterWithBackend
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.checkpoint import checkpoint
@@ -47,9 +47,9 @@ def test_one_graph_serves_every_shape(backend, random):
 
 
 @pytest.mark.parametrize("mode", ["default", "reduce-overhead"])
-def test_inductor(backend, random, mode, request):
-    if backend.device.backend != "cuda" and only_under_stress.args[0]:
-        pytest.skip(only_under_stress.kwargs["reason"])
+def test_inductor(backend, random, mode):
+    if backend.device.backend != "cuda" and STRESS == 1:
+        pytest.skip("on the host, set PYDPL_STRESS to 2 or more")
     step = torch.compile(lambda a, b: layer(dpl.auto, a, b).sin(), fullgraph=True, mode=mode)
     for _ in range(4):
         a, b = random(2, 70, 8), random(2, 70, 8)

@@ -2,6 +2,7 @@
 
 import gc
 import operator
+import time
 
 import pytest
 import torch
@@ -98,6 +99,16 @@ def test_a_graph_captures_calls_without_gradients(backend, random, follows_data)
         x.normal_()
         graph.replay()
         torch.testing.assert_close([out, largest, first], [x.cumsum(0), x.max(), x[:3]])
+
+
+def test_a_future_that_nobody_collects_does_not_spoil_a_capture(backend, random):
+    x = random(5).detach()
+    dpl.inclusive_scan(backend.nowait, x)
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        time.sleep(0.2)
+        doubled = x * 2
+    graph.replay()
+    assert torch.equal(doubled, x * 2)
 
 
 def test_an_error_in_a_replay_is_raised_by_the_next_call_that_waits(backend, random):

@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import threading
 import weakref
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -11,7 +12,7 @@ import numpy as np
 from ...compiler import ir
 from ...compiler.types import POINTER
 from ...execution.call import Work
-from ...execution.stream import MOST_BYTES_KEPT, Stream
+from ...execution.stream import MOST_BYTES_KEPT, WATCHER, Stream
 from ...memory.buffer import NDArray, address_of
 from ...memory.pool import allocate
 from ...support import settings, tracing
@@ -172,6 +173,13 @@ class CudaStream(Stream):
         if (status := waiting.for_event(event, seconds)) != NOT_READY:
             require(status, "running a kernel")
         return status != NOT_READY
+
+    def finish_ended(self) -> None:
+        """While any thread captures a graph, a look at an event would spoil that, unless the looker is exempt."""
+        if threading.current_thread().name == WATCHER:
+            api = self.place.api
+            api.cuThreadExchangeStreamCaptureMode(api.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED)
+        super().finish_ended()
 
     def end_of_blocking_call(self, work: Work) -> Callable[[], Any]:
         return self._wait_for_all
