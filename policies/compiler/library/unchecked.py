@@ -61,10 +61,18 @@ def int64_subtract(a: Any, b: Any) -> Any:
     return _as_int64(left - right, np.maximum(a.doubt, b.doubt), (left ^ right) & (left ^ left - right) < 0)
 
 
+def _roughly(whole: Any) -> Any:
+    """By pieces, because few compilers vectorise the conversion of an int64. Where they cancel, the sums are exact."""
+    high, middle, low = np.int32(whole >> 42), np.int32(whole >> 21) & 0x1FFFFF, np.int32(whole) & 0x1FFFFF
+    return (np.float32(high) * np.float32(2**21) + np.float32(middle)) * np.float32(2**21) + np.float32(low)
+
+
 def int64_multiply(a: Any, b: Any) -> Any:
     left, right = np.int64(a.bits), np.int64(b.bits)
-    error = np.float32(left) * np.float32(right) - np.float32(left * right)
-    return _as_int64(left * right, np.maximum(a.doubt, b.doubt), abs(error) > np.float32(2.0**62))
+    product, estimate = left * right, _roughly(left) * _roughly(right)
+    # Up to well past the limit, a product that has wrapped has the wrong sign.
+    is_lost = (abs(estimate) > np.float32(1.5 * 2.0**63)) | ((left ^ right ^ product < 0) & (product != 0))
+    return _as_int64(product, np.maximum(a.doubt, b.doubt), is_lost)
 
 
 def int64_scaled(a: Any, factor: int, low: int, high: int) -> Any:
