@@ -38,9 +38,10 @@ _FEWEST_AT_ONCE = 256
 def scratch(policy: Executor, element: Type, size: int) -> Range:
     """Return new memory where the policy runs, with an array for each field."""
     if isinstance(element, LongRow):
-        return rows.of_buffer(
-            binding.scratch(policy, (size, *element.shape), element.element.dtype), len(element.shape)
-        )
+        row_shape = [extent for extent in element.shape if extent is not None]
+        if len(row_shape) < len(element.shape):
+            raise CompileError(f"{TOO_LONG}.")
+        return rows.of_buffer(binding.scratch(policy, (size, *row_shape), element.element.dtype), len(row_shape))
     element = element if isinstance(element, Tuple) else stored_type(element)
     if isinstance(element, Tuple):
         return ranges.zipped([scratch(policy, item, size) for item in element.items], element.names, element.record)

@@ -14,7 +14,7 @@ from ...compiler.diagnostics import Failure
 from ...compiler.memory_access import stored_parts
 from ...compiler.program import Program
 from ...compiler.render_c import c_struct, c_type, members
-from ...compiler.types import PY_INT, Instance, Layout, scalar_type
+from ...compiler.types import PY_INT, Array, Instance, Layout, scalar_type
 from ...execution.c_entries import Entry, late_positions, prologue_in_c, routines_of
 from ...execution.jobs import JobInfo
 from ...operands.slots import leaves_of_field, part_offsets, slots_of, specialise
@@ -135,7 +135,7 @@ class _Generator:
         rows = [
             (part_offsets(kind)[leaves[slot.position]], stride)
             for slot, following in itertools.pairwise(slots)
-            if following.streamed and not slot.captured and getattr(slot.type, "known", ())
+            if following.streamed and not slot.captured and isinstance(slot.type, Array) and slot.type.known
             if (stride := slot.type.known[slot.type.layout.rank])
         ]
         streams = ((slot, layouts[slot.position]) for slot in self.info.used if slot.position in positions)

@@ -42,8 +42,8 @@ def _folded_by_members(policy: Executor, pairs: Range, bins: int, folding: Foldi
         executor = local_policy(policy, pieces[k])
         labels, items = (ranges.mapped(local[k], field(position)) for position in (0, 1))
         table = workspace.scratch(executor, element, bins)
-        with primitives.reducing(executor, items, labels, folding, table) as (items, labels, reachable, _):
-            primitives.fold_by_index(executor, labels, items, bins, reachable, table)
+        with primitives.reducing(executor, folding, table, labels, items) as (reachable, sink, labels, items):
+            primitives.fold_by_index(executor, labels, items, bins, reachable, sink)
         return table
 
     found = team_of(policy).each(pieces, fold)
