@@ -1,4 +1,4 @@
-"""The reference is what the docstrings say, and they cover every algorithm."""
+"""The reference is what the docstrings say, and they cover every public name."""
 
 import inspect
 
@@ -14,11 +14,15 @@ def test_the_page_is_current():
     assert writer.PAGE.read_text() == writer.page(), "Run: python docs/write_reference.py"
 
 
-def test_every_algorithm_has_an_entry_with_an_example():
-    public = (getattr(dpl, name) for name in dpl.__all__)
-    algorithms = [each for each in public if getattr(each, "__module__", "").startswith("pydpl.algorithms")]
+def test_every_public_name_has_an_entry():
     page = writer.page()
 
+    assert [name for name in writer.PUBLIC_NAMES.values() if page.count(f"### {name}\n") != 1] == []
+
+
+def test_every_algorithm_has_an_example():
+    public = (getattr(dpl, name) for name in dpl.__all__)
+    algorithms = [each for each in public if getattr(each, "__module__", "").startswith("pydpl.algorithms")]
+
     assert len(algorithms) > 80
-    assert [each.__name__ for each in algorithms if f"### {each.__name__}\n" not in page] == []
     assert [each.__name__ for each in algorithms if ">>>" not in inspect.getdoc(each)] == []
