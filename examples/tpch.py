@@ -12,7 +12,7 @@ import pyarrow as pa
 import pydpl as dpl
 from pydpl import views
 
-LAST_SHIPPING_DAY = np.datetime64("1998-12-01") - 90
+LAST_SHIPPING_DAY = np.datetime64("1998-12-01") - np.timedelta64(90, "D")
 TODAY, BUILDING = np.datetime64("1995-03-15"), 1
 
 

@@ -10,6 +10,8 @@ from effort import only_under_stress
 from programs import example
 
 SPOILERS = {
+    "k_means": ("k_means", lambda centres: centres[::-1]),
+    "kalman_filter": ("filtered", lambda means: means * 1.01),
     "option_price": ("price", lambda price: price * 1.02),
     "split_csv": ("read_rows", lambda rows: rows[:-1]),
     "discounted_returns": ("discounted_returns", lambda returns: returns[:, ::-1]),

@@ -408,9 +408,9 @@ def test_new_lengths_views_and_pending_futures_keep_the_plan(backend, slow_calls
         return dpl.reduce(backend, dpl.inclusive_scan(backend, dpl.views.reverse(x))), kept.result()
 
     numbers = dpl.asarray(np.ones(1000, np.int64), backend)
-    calls(100)
+    calls(100), calls(101)  # Read from its end, an array may or may not be aligned.
     slow_calls.clear()
-    for size in range(101, 200):
+    for size in range(102, 200):
         total, kept = calls(size)
         assert (total, kept.tolist()) == (size * (size + 1) // 2, [size] * size)
     assert slow_calls == []

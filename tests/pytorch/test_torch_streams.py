@@ -41,6 +41,7 @@ def test_they_keep_no_memory(backend, random):
     assert torch.cuda.memory_allocated() == before + a.nbytes + b.nbytes
     torch.autograd.grad(result[1].sum(), (a, b))
     del result
+    torch.autograd.grad(a.sum(), a)  # Autograd's thread may hold the last pass's gradients until it starts another.
     assert torch.cuda.memory_allocated() == before
 
 

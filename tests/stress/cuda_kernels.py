@@ -46,6 +46,13 @@ def run_all(gpu, n, offset=0):
             agree(dpl.reduce(gpu, dpl.asarray(rows, gpu), axis=axis), rows.sum(axis))
             agree(dpl.inclusive_scan(gpu, dpl.asarray(rows, gpu), axis=axis), rows.cumsum(axis))
             agree(dpl.sorted(gpu, dpl.asarray(rows, gpu), axis=axis), np.sort(rows, axis))
+    rows = np.resize(x, (401, 333))  # Enough to be mapped in tiles.
+    agree(dpl.copy(gpu, (grid := dpl.asarray(rows, gpu)).T), rows.T)
+    agree(dpl.inclusive_scan(gpu, grid, axis=1, reverse=True), rows[:, ::-1].cumsum(1)[:, ::-1])
+    cells = dpl.views.stencil(grid, 1, boundary="wrap")
+    agree(dpl.transform(gpu, cells, lambda w: w[1, 0] - w[0, -1]), np.roll(rows, -1, 0) - np.roll(rows, 1, 1))
+    agree(dpl.expand(gpu, data, dpl.asarray(x % 3, gpu)), np.repeat(x, x % 3))
+    agree(dpl.window_reduce(gpu, data, 40), sums[39:] - (sums - x)[:-39])
 
 
 if __name__ == "__main__":

@@ -22,7 +22,8 @@ from ...support.errors import CompileError
 from . import rounding, tuning
 from .recipes import recipe_for
 
-_MOST_ARGUMENT_BYTES = 4000
+_MOST_ARGUMENT_BYTES = 32_000
+"""Since CUDA 12.1 a kernel takes 32,764 bytes, of which `Launch` needs a few."""
 _HEAVY_INSTRUCTIONS = 400
 _STREAMED_SIDES = {"run": (False, True), "load": (False,), "key": (False,), "guide": (False,), "store": (True,)}
 """The entries whose first parameter is the index being worked on, and whether they touch inputs or outputs."""
@@ -225,6 +226,10 @@ class _Generator:
     def _declarations(self) -> list[str]:
         inputs, outputs = ([each for each in self.vectored if each.is_output == side] for side in (False, True))
         reads = (f"read_pack<Once>(inputs.p{each.member}, {each.vector_in_memory});" for each in inputs)
+        parts = (
+            f"read_part(inputs.p{each.member}, {each.vector_in_memory}, count, VECTOR, {int(each.is_backwards)});"
+            for each in inputs
+        )
         writes = (f"write_pack(outputs.p{each.member}, {each.vector_in_memory});" for each in outputs)
         return [
             *(c_struct(name, each.parts) for name, each in {"Job": self.kind, **self.recipe.types}.items()),
@@ -234,6 +239,7 @@ class _Generator:
             f"struct Outputs {{ {' '.join(each.declaration() for each in outputs)} }};",
             "template <bool Once>",
             f"INLINE void fetch(const Call& call, int64_t i, Inputs& inputs) {{ {' '.join(reads)} }}",
+            f"INLINE void fetch_part(const Call& call, int64_t i, int count, Inputs& inputs) {{ {' '.join(parts)} }}",
             f"INLINE void put(const Call& call, int64_t i, const Outputs& outputs) {{ {' '.join(writes)} }}",
             *(
                 f"INLINE void prefetch_{side}(const Call& call, int64_t i, int count) {{ "

@@ -25,7 +25,7 @@ T = TypeVar("T")
 CONFIGURATION_PARTS = (*["uint32"] * 7, POINTER, POINTER, "uint64")
 """The driver's `CUlaunchConfig`, which is packed in one go with the kernel's arguments."""
 _CONFIGURATION_BYTES = ir.packing(CONFIGURATION_PARTS).size
-_MOST_ARGUMENT_BYTES = 4096
+_MOST_ARGUMENT_BYTES = 32_764
 BYTES_BEFORE_SLOTS = 16
 """For the count of finished blocks."""
 _LAST_EPOCH = 2**22 - 1

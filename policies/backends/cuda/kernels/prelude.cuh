@@ -84,6 +84,15 @@ INLINE void read_pack(T& pack, const char* address) {
   memcpy(&pack, &bits, sizeof(T));
 }
 
+// For the vector at an array's end, of whose `elements` only the first `count` exist.
+template <typename Item, int Count>
+INLINE void read_part(Pack<Item, Count>& pack, const char* address, int count, int elements, bool is_backwards) {
+#pragma unroll
+  for (int k = 0; k < Count; k++) {
+    if ((is_backwards ? Count - 1 - k : k) < count * (Count / elements)) pack.item[k] = ((const Item*)address)[k];
+  }
+}
+
 template <typename T>
 INLINE void write_pack(const T& pack, char* address) {
   typename Word<sizeof(T)>::type bits;

@@ -63,7 +63,13 @@ struct Batch {
     Inputs inputs[STEPS];
 #pragma unroll
     for (int step = 0; step < STEPS; step++) {
-      if (IsFull || offset(step) < high) fetch<TakesTurns>(call, start + offset(step), inputs[step]);
+      if (!IsFull && offset(step) >= high) continue;
+      const int64_t at = start + offset(step);
+      if (IsFull || ARE_ALIGNED || at + VECTOR <= call.launch.size) {
+        fetch<TakesTurns>(call, at, inputs[step]);
+      } else {
+        fetch_part(call, at, call.launch.size - at, inputs[step]);
+      }
     }
 #pragma unroll
     for (int step = 0; step < STEPS; step++) {
