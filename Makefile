@@ -1,6 +1,7 @@
 # Each target installs what it needs into .venv, except test-dpex, whose old packages go into .venv-dpex.
 #   FILE=path         the demo's text
 #   EXTRAS=sycl       further extras for the demo
+#   CUDA=cuda12       the extra for NVIDIA GPUs; by default, the one that suits the driver
 #   ARGS=...          further arguments for pytest
 #   STRESS=10         how many times more cases `make stress` tries than `make test`
 #   DPEX_TESTS=paths  what test-dpex runs
@@ -12,7 +13,7 @@ python_whose_version = $(shell for each in python3 python python3.14 python3.13 
 PYTHON ?= $(call python_whose_version,>= 0x030B)
 DPEX_PYTHON ?= $(call python_whose_version,== 0x030B)
 STRESS ?= 10
-DPEX_TESTS ?= tests/backends/dpex tests/docs/test_snippets.py tests/backends/host/test_vectors.py \
+DPEX_TESTS ?= tests/backends/dpex tests/backends/cuda tests/docs/test_snippets.py tests/backends/host/test_vectors.py \
 	$(patsubst %,tests/operands/test_%.py,accumulators bad_input layouts lazy_views) \
 	$(patsubst %,tests/calls/test_%.py,nowait policy_objects recordings) \
 	$(patsubst %,tests/algorithms/test_%.py,finding histograms moves selecting sorted_ranges) \
@@ -20,6 +21,7 @@ DPEX_TESTS ?= tests/backends/dpex tests/docs/test_snippets.py tests/backends/hos
 	tests/compiler/test_operations.py::test_operations_on_one_type -k 'not (unseq or [minimal or [fine)'
 BIN := .venv/bin
 HAS_NVIDIA_DRIVER := $(shell nvidia-smi -L >/dev/null 2>&1 && echo yes)
+CUDA ?= $(if $(shell nvidia-smi 2>/dev/null | grep 'CUDA Version: 12'),cuda12,cuda)
 
 # A file for each extra marks it as installed, so that a second run starts at once and needs no network.
 installed = $(addprefix .venv/installed-,core $(1))
@@ -31,25 +33,25 @@ unexport PYTHONDONTWRITEBYTECODE
 .NOTPARALLEL:
 .DELETE_ON_ERROR:
 
-demo: $(call installed,$(if $(HAS_NVIDIA_DRIVER),cuda) $(EXTRAS))
+demo: $(call installed,$(if $(HAS_NVIDIA_DRIVER),$(CUDA)) $(EXTRAS))
 	$(BIN)/python examples/demo.py $(if $(FILE),-- "$$FILE")
 
 # NVRTC compiles the CUDA kernels even where no GPU can run them.
-test: $(call installed,test test-data sycl cuda mpi)
+test: $(call installed,test test-data sycl $(CUDA) mpi)
 	$(BIN)/python -m pytest -n logical --dist worksteal $(ARGS)
 
 # There the tests' "sycl" policy compiles with numba-dpex. Every kernel is slow to build, hence only a cross-section.
-# PYDPL_STRESS=2 runs all of its cases.
+# PYDPL_STRESS=2 runs all of its cases. This stack has CUDA 12, so the CUDA kernels are compiled with that too.
 test-dpex: .venv-dpex/installed
 	.venv-dpex/bin/python -m pytest -n logical --dist worksteal --sycl-compiler=dpex --without=mpi --one-in=3 $(DPEX_TESTS) $(ARGS)
 
 # The huge tests take up to 14 GiB each, so they run one at a time.
 stress: export PYDPL_STRESS = $(STRESS)
-stress: $(call installed,test test-data sycl cuda mpi)
+stress: $(call installed,test test-data sycl $(CUDA) mpi)
 	$(BIN)/python -m pytest --timeout=0 -n logical --dist worksteal --ignore=tests/stress/test_huge.py $(ARGS)
 	$(BIN)/python -m pytest --timeout=0 tests/stress/test_huge.py $(ARGS)
 
-bench: $(call installed,bench sycl mpi $(if $(HAS_NVIDIA_DRIVER),cuda bench-cuda))
+bench: $(call installed,bench sycl mpi $(if $(HAS_NVIDIA_DRIVER),$(CUDA) bench-$(CUDA)))
 	$(BIN)/python -m pytest bench $(ARGS)
 
 lint: $(call installed,lint)
@@ -60,8 +62,8 @@ lint: $(call installed,lint)
 
 # What lint and test need, in one go, which is much faster than one extra at a time.
 install-for-checks: | $(BIN)/pip
-	$(BIN)/pip $(install) ".[lint,test,test-data,sycl,cuda,mpi]"
-	@touch $(call installed,lint test test-data sycl cuda mpi)
+	$(BIN)/pip $(install) ".[lint,test,test-data,sycl,$(CUDA),mpi]"
+	@touch $(call installed,lint test test-data sycl $(CUDA) mpi)
 
 clean:
 	rm -rf .venv .venv-dpex build dist *.egg-info .benchmarks .hypothesis .mypy_cache .pytest_cache .ruff_cache
@@ -74,8 +76,10 @@ $(BIN)/pip:
 	$(if $(PYTHON),,$(error pydpl needs Python 3.11 or later. Name one: make PYTHON=/path/to/python))
 	$(call environment,$(PYTHON),.venv)
 
+# The two CUDA extras replace each other's bindings.
 .venv/installed-%: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip $(install) "$(if $(filter core,$*),.,.[$*])"
+	@$(if $(filter cuda cuda12,$*),rm -f .venv/installed-cuda .venv/installed-cuda12)
 	@touch $@
 
 .venv-dpex/bin/pip:
@@ -83,5 +87,5 @@ $(BIN)/pip:
 	$(call environment,$(DPEX_PYTHON),.venv-dpex)
 
 .venv-dpex/installed: pyproject.toml | .venv-dpex/bin/pip
-	.venv-dpex/bin/pip $(install) ".[dpex,test]"
+	.venv-dpex/bin/pip $(install) ".[dpex,cuda12,test]"
 	@touch $@

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import textwrap
 
+import cuda_cards
 import pytest
 from effort import FIRST_SEED, only_under_stress
 
@@ -20,6 +21,7 @@ HOST_POLICIES = {"seq": dpl.seq, "unseq": dpl.unseq, "par": dpl.par.with_threads
 
 def pytest_addoption(parser):
     parser.addoption("--sycl-as-gpu", action="store_true", help="hold the SYCL policy under test to a GPU's ways")
+    parser.addoption("--cuda-as", choices=cuda_cards.GPUS, help="hold the CUDA GPU to an older one's code and limits")
     parser.addoption("--one-in", type=int, default=1, help="run only one in so many tests, unless under stress")
 
 
@@ -29,6 +31,8 @@ def pytest_configure(config):
     caches.MOST_KERNELS = sys.maxsize
     # The compiler makes many small objects, and each full collection has to walk those of all the kernels so far.
     gc.set_threshold(50_000, 20, 50)
+    if gpu := config.getoption("--cuda-as"):
+        cuda_cards.impose(gpu)
 
 
 def pytest_collection_modifyitems(config, items):

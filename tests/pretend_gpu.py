@@ -3,19 +3,15 @@
 import ctypes
 
 import numpy as np
+from cuda_cards import GPUS
 
 import pydpl as dpl
-from pydpl.policies.backends.cuda import driver, source, tuning
+from pydpl.policies.backends.cuda import driver, source
 from pydpl.policies.backends.cuda.queue import CudaQueue, _Kernel
 from pydpl.policies.execution.queue import Binary
 from pydpl.policies.execution.stream import Stream
 from pydpl.policies.memory.device_place import DevicePlace
 from pydpl.policies.memory.place import Device
-
-GPUS = {
-    "sm_75": tuning.Limits(75, 40, 64 << 10, 1024, 4 << 20),
-    "sm_90": tuning.Limits(90, 132, 228 << 10, 2048, 50 << 20),
-}
 
 
 class PretendPlace(DevicePlace):
@@ -88,7 +84,7 @@ class PretendQueue(CudaQueue):
 
     def build(self, info, kind, prologue):
         kernel = source.generate(info, kind, prologue, self.limits)
-        code = self.compiles and driver.compile_source(kernel.text, self.limits.architecture)
+        code = self.compiles and driver.compile_for(kernel.text, f"sm_{self.limits.architecture}")
         self.built.append((info.primitive, prologue is not None, kernel, code))
         return _Kernel(info.primitive, Binary(code, kernel.failures), None, kernel.shape, 0, kernel.shared_bytes, None)
 

@@ -2,16 +2,24 @@
 
 import ctypes
 import functools
+import sys
+from pathlib import Path
 from typing import Any
 
 from ...memory.device_place import forked_error
 from ...support import forks
 from ...support.errors import CompileError, DeviceError
 
-_INSTALL = 'Install the extra: pip install "pydpl[cuda]" (in a checkout, pip install ".[cuda]").'
+_INSTALL = (
+    'Install the extra: pip install "pydpl[cuda]" (in a checkout, pip install ".[cuda]"). '
+    "If the driver is older than release 580, or PyTorch or CuPy is built for CUDA 12, the extra is cuda12."
+)
+_USE_CUDA_12 = 'CUDA 12: pip install "pydpl[cuda12]" (in a checkout, pip install ".[cuda12]")'
 _OUT_OF_MEMORY = 2
-_FIRST_DRIVERS = {13: 580}
+_FIRST_DRIVERS = {12: 525, 13: 580}
 """By the major version of CUDA."""
+_OLDEST_ARCHITECTURE = 70
+"""The kernels' tiles wait for each other, with instructions that older GPUs lack."""
 _started_in: list[int] = []
 
 
@@ -61,11 +69,27 @@ def check(outcome: tuple[Any, ...], doing: str) -> Any:
     return outcome[-1]
 
 
+def bindings_version() -> int:
+    """Return the major version of CUDA that cuda-bindings is for."""
+    from cuda.bindings import driver
+
+    return int(driver.CUDA_VERSION) // 1000
+
+
+def _load_nvrtc_12() -> None:
+    """Unless one is loaded, the bindings take the newest NVRTC, and installing cuda12 does not remove CUDA 13's."""
+    paths = (Path(folder, "nvidia/cuda_nvrtc/lib/libnvrtc.so.12") for folder in sys.path)
+    if (path := next(filter(Path.exists, paths), None)) is not None:
+        ctypes.CDLL(str(path))
+
+
 @functools.cache
 def _nvrtc() -> tuple[Any, tuple[int, ...]]:
     try:
         from cuda.bindings import nvrtc
 
+        if bindings_version() == 12:
+            _load_nvrtc_12()
         return nvrtc, tuple(nvrtc.nvrtcVersion()[1:])
     except Exception as error:
         raise DeviceError(f"The CUDA back end needs NVRTC, NVIDIA's run-time compiler. {_INSTALL}") from error
@@ -84,33 +108,42 @@ def architecture_of(ordinal: int) -> int:
     return 10 * attribute_of(ordinal, "COMPUTE_CAPABILITY_MAJOR") + attribute_of(ordinal, "COMPUTE_CAPABILITY_MINOR")
 
 
+def known_architectures() -> list[int]:
+    """Return those for which NVRTC can build the kernels, oldest first."""
+    return sorted(each for each in _nvrtc()[0].nvrtcGetSupportedArchs()[1] if each >= _OLDEST_ARCHITECTURE)
+
+
 def why_unusable(ordinal: int) -> str | None:
     """Return why a GPU cannot run what NVRTC compiles, and the cure, or None if it can. Without NVRTC it raises."""
-    nvrtc, (major, *_) = _nvrtc()
-    architecture, oldest = architecture_of(ordinal), min(nvrtc.nvrtcGetSupportedArchs()[1])
-    if architecture < oldest:
+    major, oldest = max(compiler_version()[0], bindings_version()), known_architectures()[0]
+    if (architecture := architecture_of(ordinal)) < _OLDEST_ARCHITECTURE:
         return (
-            f"It is sm_{architecture}, and CUDA {major} compiles only for sm_{oldest} and later. "
+            f"It is sm_{architecture}, and pydpl needs sm_{_OLDEST_ARCHITECTURE} or later. "
             "Use a newer GPU, or a host policy."
         )
+    if architecture < oldest:
+        return f"It is sm_{architecture}, and CUDA {major} compiles only for sm_{oldest} and later. Use {_USE_CUDA_12}."
     version = check(api().cuDriverGetVersion(), "asking for the driver's version")
     if version // 1000 < major:
         release = f"release {_FIRST_DRIVERS[major]} or later" if major in _FIRST_DRIVERS else "a release that does"
         return (
             f"Its driver supports CUDA {version // 1000}.{version % 1000 // 10}, but not CUDA {major}. "
-            f"Update the NVIDIA driver to {release}."
+            f"Update the NVIDIA driver to {release}{f', or use {_USE_CUDA_12}' * (version // 1000 == 12)}."
         )
     return None
 
 
 def compile_source(text: str, architecture: int) -> bytes:
     """Return machine code for an architecture or, for a GPU newer than NVRTC, PTX for the driver to finish."""
-    nvrtc = _nvrtc()[0]
-    known = [each for each in nvrtc.nvrtcGetSupportedArchs()[1] if each <= architecture]
+    known = [each for each in known_architectures() if each <= architecture]
     if not known:
         raise DeviceError(f"This GPU is sm_{architecture}, which is too old for NVRTC {compiler_version()}.")
-    form = "CUBIN" if architecture in known else "PTX"
-    target = f"sm_{architecture}" if form == "CUBIN" else f"compute_{max(known)}"
+    return compile_for(text, f"sm_{architecture}" if architecture in known else f"compute_{known[-1]}")
+
+
+def compile_for(text: str, target: str) -> bytes:
+    """A target such as "sm_90" gives machine code, and one such as "compute_90" gives PTX."""
+    nvrtc, form = _nvrtc()[0], "CUBIN" if target.startswith("sm_") else "PTX"
     # Without fused multiply-adds, arithmetic rounds as NumPy's does.
     options = [f"-arch={target}".encode(), b"-std=c++17", b"--fmad=false", b"-default-device", b"-w"]
     program = nvrtc.nvrtcCreateProgram(text.encode(), b"kernel.cu", 0, [], [])[1]

@@ -88,14 +88,15 @@ class CudaPlace(DevicePlace):
 
     @functools.cached_property
     def limits(self) -> Limits:
-        names = (
-            "MULTIPROCESSOR_COUNT",
-            "MAX_SHARED_MEMORY_PER_MULTIPROCESSOR",
-            "MAX_THREADS_PER_MULTIPROCESSOR",
-            "L2_CACHE_SIZE",
+        value_of = functools.partial(driver.attribute_of, self.ordinal)
+        of_one_block = value_of("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN") + value_of("RESERVED_SHARED_MEMORY_PER_BLOCK")
+        return Limits(
+            driver.architecture_of(self.ordinal),
+            value_of("MULTIPROCESSOR_COUNT"),
+            min(value_of("MAX_SHARED_MEMORY_PER_MULTIPROCESSOR"), of_one_block),
+            value_of("MAX_THREADS_PER_MULTIPROCESSOR"),
+            value_of("L2_CACHE_SIZE"),
         )
-        others = (driver.attribute_of(self.ordinal, name) for name in names)
-        return Limits(driver.architecture_of(self.ordinal), *others)
 
     def _is_pinned(self, kind: str) -> bool:
         """The host may use a view of shared memory at any time, so where managed memory forbids that, it is pinned."""

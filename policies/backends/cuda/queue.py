@@ -110,7 +110,10 @@ class CudaQueue(Queue[_Kernel]):
                 )
                 attribute = attributes.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
                 if api.cuFuncSetAttribute(function, attribute, shared_bytes)[0]:
-                    raise CompileError(f"The elements are too large for the shared memory of {self.place}.")
+                    raise CompileError(
+                        f"The elements are too large for the shared memory of {self.place}: one tile needs "
+                        f"{shared_bytes:,} bytes. Use smaller elements or their indices, or a host policy."
+                    )
         handle = waiting.handle(function)
         # Unloading waits for the device, so it is not done by whichever thread drops the kernel.
         weakref.finalize(handle, _unloader.put, functools.partial(_unload, self.place, module)).atexit = False

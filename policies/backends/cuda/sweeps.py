@@ -52,6 +52,10 @@ def _threads_in_a_block(carry: Type) -> int:
     return tuning.threads_for(2 * bytes_of(carry))
 
 
+def _shared_by_a_column(primitive: str, carry: Type) -> Type | None:
+    return None if primitive.endswith("rows") else Tuple((carry, carry)) if primitive == "scan_columns" else carry
+
+
 class _Sweeping(Chunks):
     sharer_bits: int
     vector: Any
@@ -101,8 +105,7 @@ class _Sweeping(Chunks):
         vector, depth = kind.field("vector").value, kind.field("depth").value
         is_light = info.primitive.startswith("fold") and vector * depth * bytes_of(types["Value"]) <= _LIGHT_BYTES
         shape = tuning.Shape(_threads_in_a_block(carry), 1, vector, 4 if is_light else 1)
-        held = None if is_rows else Tuple((carry, carry)) if info.primitive == "scan_columns" else carry
-        return Recipe(files, types, entries, held, tuple(flags), shape)
+        return Recipe(files, types, entries, _shared_by_a_column(info.primitive, carry), tuple(flags), shape)
 
 
 class FoldRows(_Sweeping):
@@ -148,7 +151,10 @@ def _threads_of(policy: Executor, sweep: Sweep) -> _Threads:
     held = sum(read) + bytes_of(sweep.accumulator) + (0 if guide is None else 2 * bytes_of(guide))
     widest = max([*read, *_item_sizes(sink)], default=4)
     vector, least_depth = _VECTOR_BYTES // widest, _LEAST_DEPTH if job is ScanColumns else 1
-    while vector > 1 and (least_depth * vector * held > _BYTES_IN_REGISTERS or (not is_rows and inner % vector)):
+    most = _BYTES_IN_REGISTERS // (least_depth * held)
+    if (shared := _shared_by_a_column(job.primitive, sweep.carry)) is not None:
+        most = min(most, tuning.widest_vector(limits_of(policy), _threads_in_a_block(sweep.carry), bytes_of(shared)))
+    while vector > 1 and (vector > most or (not is_rows and inner % vector)):
         vector //= 2
     depth = _DEPTHS[job.primitive] * (2 if vector * sum(read) < _VECTOR_BYTES else 1)
     if job is ScanRows and length <= _MOST_SHARERS * vector:

@@ -28,7 +28,7 @@ class Limits(NamedTuple):
     """90 for sm_90."""
     multiprocessors: int
     shared_bytes: int
-    """Of one multiprocessor."""
+    """Of one multiprocessor. One block may take it all, but for the kibibyte that the driver may keep."""
     threads: int
     """Of one multiprocessor."""
     cache_bytes: int
@@ -228,6 +228,11 @@ def _odd(rows: int) -> int:
 
 def threads_for(held_bytes: int) -> int:
     return next((threads for threads in (256, 128, 64) if threads * held_bytes <= 32 << 10), 32)
+
+
+def widest_vector(limits: Limits, threads: int, held_bytes: int) -> int:
+    """Return how many elements each thread of a block has room for in shared memory."""
+    return (limits.shared_bytes - 2 * _SHARED_BYTES_BESIDE_TILE) // (threads * held_bytes)
 
 
 def _tiled(limits: Limits, vector: int, held_bytes: int, is_heavy: bool) -> Shape:

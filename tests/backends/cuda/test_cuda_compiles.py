@@ -1,12 +1,18 @@
-"""NVRTC needs no GPU, so every machine can check that each CUDA kernel builds, for the oldest GPU and a current one."""
+"""NVRTC needs no GPU, so every machine can check that each CUDA kernel builds, and fits the GPU that it is for."""
 
 import numpy as np
 import pytest
-from pretend_gpu import GPUS, pretend_gpu
+from cuda_cards import GPUS, block_bytes
+from effort import STRESS
+from pretend_gpu import pretend_gpu
 
 import pydpl as dpl
+from pydpl.policies.backends.cuda import driver
 
 N = 1 << 16
+TARGETS = [gpu for gpu, limits in GPUS.items() if limits.architecture in driver.known_architectures()]
+if "sm_70" in TARGETS and STRESS == 1:
+    TARGETS = ["sm_70"]  # Only CUDA 12 builds for it. The others are left to the run with CUDA 13.
 
 
 def square(arrays):
@@ -36,12 +42,13 @@ CALLS = {
 }
 
 
-@pytest.mark.one_in(2)
-@pytest.mark.parametrize("gpu", GPUS)
+@pytest.mark.one_in(len(TARGETS))
+@pytest.mark.parametrize("gpu", TARGETS)
 @pytest.mark.parametrize("primitive", CALLS)
 def test_the_kernel_builds_and_its_tile_fits(gpu, primitive):
-    """On the newer GPU the length is one that only the device knows, which gives the kernel a prologue."""
-    policy, is_late = pretend_gpu(gpu), gpu == "sm_90" and not primitive.endswith(("_rows", "_columns"))
+    """On the newer GPUs the length is one that only the device knows, which gives the kernel a prologue."""
+    policy, limits = pretend_gpu(gpu), GPUS[gpu]
+    is_late = limits.architecture >= 89 and not primitive.endswith(("_rows", "_columns"))
     x = dpl.empty(N, np.int16, policy), dpl.empty(N, np.float32, policy)
     x = dpl.copy_if(policy.nowait, x, lambda a, b: a < b) if is_late else x
     policy._queue.built.clear()
@@ -52,10 +59,29 @@ def test_the_kernel_builds_and_its_tile_fits(gpu, primitive):
     has_prologue, kernel, machine_code = next(each[1:] for each in policy._queue.built if each[0] == primitive)
     assert has_prologue or not is_late
     assert machine_code.startswith(b"\x7fELF")
-    assert kernel.shared_bytes * kernel.shape.blocks_per_multiprocessor <= GPUS[gpu].shared_bytes
+    assert block_bytes(kernel, machine_code, limits.architecture) <= limits.shared_bytes
+    assert kernel.shared_bytes * kernel.shape.blocks_per_multiprocessor <= limits.shared_bytes
 
 
-@pytest.mark.parametrize("gpu", GPUS)
+def test_narrow_items_with_wide_totals_fit_the_smallest_gpu():
+    """A vector of these has sixteen columns, whose totals would take all of its shared memory."""
+    policy = pretend_gpu("sm_75", compiles=True)
+    image = dpl.empty((256, 4096), np.uint8, policy)
+
+    dpl.transform_reduce(policy, image, lambda v: (np.int64(v), np.int64(v) * v), axis=0)
+
+    kernel, machine_code = next(each[2:] for each in policy._queue.built if each[0] == "fold_columns")
+    assert block_bytes(kernel, machine_code, 75) <= GPUS["sm_75"].shared_bytes
+
+
+def test_a_gpu_that_is_newer_than_nvrtc_gets_ptx():
+    ptx = driver.compile_source('extern "C" __global__ void kernel() {}', 990)
+
+    assert f".target sm_{driver.known_architectures()[-1]}".encode() in ptx
+
+
+@pytest.mark.one_in(len(TARGETS))
+@pytest.mark.parametrize("gpu", TARGETS)
 def test_the_tiled_maps_build(gpu):
     policy = pretend_gpu(gpu, compiles=True)
     grid = dpl.empty((512, 512), np.float32, policy)

@@ -1,24 +1,22 @@
 """GPUs and drivers that the test machines do not have, through a stand-in for the driver. NVRTC is the real one."""
 
-import collections
-import ctypes
 import functools
-import struct
 import types
 from unittest import mock
 
 import numpy as np
 import pytest
 from cuda.bindings import driver as bindings
-from pretend_gpu import GPUS, pretend_gpu
+from cuda_cards import GPUS, block_bytes
+from pretend_gpu import pretend_gpu
 
 import pydpl as dpl
 from pydpl.command_line import info, main, probes
 from pydpl.policies.backends.cuda import driver, runtime, tuning
 from pydpl.policies.backends.cuda.place import LEGACY_STREAM, CudaPlace
 
-RESERVED_BYTES = 1 << 10
-"""The shared memory that the driver keeps for each block, from sm_80 on."""
+CUDA = driver.bindings_version()
+has_cuda_13 = pytest.mark.skipif(CUDA == 12, reason="CUDA 12 has no such limit")
 
 
 @pytest.fixture
@@ -51,7 +49,12 @@ def machine(monkeypatch):
 
 @pytest.mark.parametrize(
     ("architecture", "version", "words"),
-    [(70, 13000, "sm_70.*sm_75.*newer GPU"), (90, 12080, r"CUDA 12\.8.*driver to release 580")],
+    [
+        (61, 13000, "sm_61.*sm_70.*newer GPU"),
+        (90, 11080, r"CUDA 11\.8.*driver to release (525|580) or later\.$"),
+        pytest.param(70, 13000, r"sm_70.*sm_75.*pydpl\[cuda12\]", marks=has_cuda_13),
+        pytest.param(90, 12080, r"CUDA 12\.8.*driver to release 580.*pydpl\[cuda12\]", marks=has_cuda_13),
+    ],
 )
 def test_a_gpu_that_cannot_run_kernels_is_not_listed(machine, capsys, architecture, version, words):
     machine(architecture, version=version)
@@ -61,6 +64,12 @@ def test_a_gpu_that_cannot_run_kernels_is_not_listed(machine, capsys, architectu
         dpl.device_policy("cuda:0")
     assert main(["info"]) == 0
     assert str(refusal.value) in capsys.readouterr().out
+
+
+def test_the_oldest_gpu_and_driver_are_listed(machine):
+    machine({12: 70, 13: 75}[CUDA], version=1000 * CUDA)
+
+    assert [each.id for each in dpl.devices()] == ["cuda:0", "host"]
 
 
 def test_no_gpu_is_listed_without_nvrtc(machine, monkeypatch):
@@ -127,27 +136,17 @@ def test_shared_memory_is_pinned_where_managed_memory_is_unsafe(machine, shares,
     assert [name for name, *_ in api.method_calls if "Alloc" in name or "Free" in name] == expected
 
 
-def static_shared_bytes(cubin):
-    """Read the size of the kernel's section of shared memory from the ELF file."""
-    (table,), (step, count, of_names) = struct.unpack_from("<Q", cubin, 0x28), struct.unpack_from("<3H", cubin, 0x3A)
-    Section = collections.namedtuple("Section", "name offset size")
-    sections = [Section(*struct.unpack_from("<I20x2Q", cubin, table + step * i)) for i in range(count)]
-    names = cubin[sections[of_names].offset :]
-    return next(each.size for each in sections if ctypes.string_at(names[each.name :]) == b".nv.shared.kernel")
-
-
 @pytest.mark.parametrize(
     ("primitive", "call"),
     [("radix_pass", dpl.sorted), ("merge", lambda policy, x: dpl.merge(policy, x, x))],
     ids=["radix_pass", "merge"],
 )
 def test_the_blocks_that_tuning_counts_on_fit_beside_their_static_shared_memory(monkeypatch, primitive, call):
-    monkeypatch.setitem(GPUS, "sm_86", limits := tuning.Limits(86, 82, 100 << 10, 1536, 6 << 20))
     monkeypatch.setattr(tuning, "MOST_FOR_SMALL_TILES", 0)
     policy = pretend_gpu("sm_86")
 
     call(policy.nowait, dpl.empty(1 << 16, np.int64, policy)).result()
 
     kernel = next(kernel for name, _, kernel, _ in policy._queue.built if name == primitive)
-    block_bytes = kernel.shared_bytes + static_shared_bytes(driver.compile_source(kernel.text, 86)) + RESERVED_BYTES
-    assert limits.shared_bytes // block_bytes == kernel.shape.blocks_per_multiprocessor == 2
+    taken = block_bytes(kernel, driver.compile_for(kernel.text, "sm_86"), 86)
+    assert GPUS["sm_86"].shared_bytes // taken == kernel.shape.blocks_per_multiprocessor == 2
