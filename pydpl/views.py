@@ -9,11 +9,12 @@ import itertools
 import math
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sized
-from typing import Any, SupportsIndex, cast, overload
+from typing import TYPE_CHECKING, Any, Generic, Literal, SupportsIndex, TypeVar, cast, overload
 
 import numpy as np
 
 from .algorithms.maps import copy
+from .algorithms.signatures import Fields, Scalar, Unknown
 from .policies.calls import results
 from .policies.calls.policy import par
 from .policies.compiler.types import scalar_type
@@ -38,6 +39,23 @@ from .policies.primitives import converted
 from .policies.support.dtypes import dtype_of
 from .policies.support.errors import TrackedTensorError
 from .policies.support.lazy import traceable
+
+if TYPE_CHECKING:
+    import typing_extensions
+
+    from .overloads.views import Decorators
+
+    _overloads = cast(Decorators, None)
+    _Home = typing_extensions.TypeVar("_Home", covariant=True, default=Any)
+    _Element = typing_extensions.TypeVar("_Element", covariant=True, default=Any)
+else:
+
+    class _NoOverloads:
+        def __getattr__(self, name):
+            return lambda function: function
+
+    _overloads = _NoOverloads()
+    _Home, _Element = TypeVar("_Home", covariant=True), TypeVar("_Element", covariant=True)
 
 __all__ = [
     "ShapedView",
@@ -71,7 +89,7 @@ class Kind:
         return next(name for name, each in globals().items() if each is self)
 
 
-class View:
+class View(Generic[_Home, _Element]):
     """What the functions of `dpl.views` return."""
 
     __slots__ = ("_call", "_has_futures", "_is_output", "_kind", "_parts", "_size")
@@ -103,9 +121,9 @@ class View:
         return self._pydpl_range("a view").size if self._size is None else self._size
 
     @overload
-    def __getitem__(self, key: SupportsIndex) -> Any: ...
+    def __getitem__(self, key: SupportsIndex) -> _Element: ...
     @overload
-    def __getitem__(self, key: slice) -> "View": ...
+    def __getitem__(self, key: slice) -> "View[_Home, _Element]": ...
     def __getitem__(self, key: Any) -> Any:
         """Return a view of a slice, or one element, which is computed on the host."""
         if isinstance(key, slice):
@@ -121,7 +139,7 @@ class View:
         copy(par, self, out=cast(Any, output.range))
         return output.result()
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[_Element]:
         for start in range(0, len(self), _ELEMENTS_AT_ONCE):
             yield from _elements(self[start : start + _ELEMENTS_AT_ONCE]._on_host())
 
@@ -136,7 +154,7 @@ class View:
         return f"<dpl view: {described(self)}, {'a pending number of' if self._size is None else self._size} elements>"
 
 
-class ShapedView(View):
+class ShapedView(View[_Home, _Element]):
     """A view that counts as an n-d array: for the shape of results, for `axis=`, and in tuples of ranges."""
 
     __slots__ = ("_shape",)
@@ -336,7 +354,7 @@ def _count(n: SupportsIndex) -> int:
 @traceable
 def iota(
     start: SupportsIndex, stop: SupportsIndex | None = None, step: SupportsIndex = 1, *, dtype: Any = np.int64
-) -> View:
+) -> View[Literal["nowhere"], Scalar]:
     """The integers of `range(start, stop, step)`, or of `range(start)`, as `dtype`.
 
     >>> dpl.copy(dpl.par, iota(10, 0, -3))
@@ -355,7 +373,7 @@ def iota(
 
 
 @traceable
-def repeat(value: Any, n: SupportsIndex) -> View:
+def repeat(value: Any, n: SupportsIndex) -> View[Literal["nowhere"], Unknown]:
     """`value`, `n` times.
 
     >>> dpl.copy(dpl.par, repeat(7, 3))
@@ -367,6 +385,7 @@ def repeat(value: Any, n: SupportsIndex) -> View:
     return View(("repeat", value, size), _REPEAT, (element, size), size)
 
 
+@_overloads.zipped
 @traceable
 def zip(*xs: Any) -> View:
     """Tuples of the elements at each position. The lengths must agree. Writable if they all are.
@@ -385,6 +404,7 @@ def zip(*xs: Any) -> View:
     return View(("zip", *xs), _ZIP, xs, next(iter(known), None), _is_output(*xs))
 
 
+@_overloads.enumerated
 @traceable
 def enumerate(x: Any) -> View:
     """Pairs of each position and its element.
@@ -395,6 +415,7 @@ def enumerate(x: Any) -> View:
     return View(("enumerate", x), _ENUMERATE, (x,), _size_of(x))
 
 
+@_overloads.transformed
 @traceable
 def transform(x: Any, f: Callable[..., Any]) -> View:
     """`f` of each element. It is shaped if `x` is a shaped view, or a tuple with one in it.
@@ -408,6 +429,7 @@ def transform(x: Any, f: Callable[..., Any]) -> View:
     return View(("transform", x, f), _TRANSFORM, (x, f), _size_of(x))
 
 
+@_overloads.rearranged
 @traceable
 def reverse(x: Any) -> View:
     """The elements from last to first. Writable if `x` is.
@@ -418,6 +440,7 @@ def reverse(x: Any) -> View:
     return View(("reverse", x), _REVERSE, (x,), _size_of(x, _either_way), _is_output(x))
 
 
+@_overloads.rearranged
 @traceable
 def permute(x: Any, indices: Any) -> View:
     """`x[i]` for each `i` of `indices`. A negative one counts from the end. Writable if `x` is.
@@ -467,6 +490,7 @@ def _counts(value: Any, name: str) -> tuple[int, ...]:
     return counts
 
 
+@_overloads.of_rows
 @traceable
 def rows(x: Any, ndim: SupportsIndex = 1) -> ShapedView:
     """The sub-arrays over the last `ndim` axes of the array `x`, in the shape of its other axes. Writable if `x` is.
@@ -485,7 +509,7 @@ def rows(x: Any, ndim: SupportsIndex = 1) -> ShapedView:
 
 
 @traceable
-def indices(shape: SupportsIndex | Iterable[SupportsIndex]) -> ShapedView:
+def indices(shape: SupportsIndex | Iterable[SupportsIndex]) -> ShapedView[Literal["nowhere"], Fields]:
     """The coordinates `(i, j, ...)` of each cell of `shape`, as int64.
 
     >>> dpl.transform(dpl.par, indices((2, 3)), lambda i, j: 10 * i + j)
@@ -498,8 +522,9 @@ def indices(shape: SupportsIndex | Iterable[SupportsIndex]) -> ShapedView:
     return ShapedView(("indices", extents), _INDICES, (extents,), extents)
 
 
+@_overloads.shaped
 @traceable
-def broadcast(*xs: Any) -> ShapedView:
+def broadcast(*xs: Any) -> ShapedView[Any, Fields]:
     """Tuples with a field from each of `xs`, which are broadcast together as in NumPy. A flat view has one axis.
 
     >>> dpl.transform(dpl.par, broadcast([[10], [20]], [1, 2, 3]), lambda a, b: a + b)
@@ -514,7 +539,10 @@ def broadcast(*xs: Any) -> ShapedView:
     return ShapedView(("broadcast", *xs), _BROADCAST, xs, shape if known == shapes else None, _is_output(*xs))
 
 
-def stencil(x: Any, radius: SupportsIndex | Iterable[SupportsIndex], *, boundary: Any = None) -> ShapedView:
+@_overloads.shaped
+def stencil(
+    x: Any, radius: SupportsIndex | Iterable[SupportsIndex], *, boundary: Any = None
+) -> ShapedView[Any, Unknown]:
     """A window `w` round each cell of `x`: `w[0, 0]` is the cell, and `w[-1, 0]` is the one above it.
 
     `radius` is how far a window reaches: one number, or one for each axis. An offset past it raises `IndexError`.

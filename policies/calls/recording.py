@@ -5,8 +5,10 @@ import operator
 import struct
 import threading
 import traceback
-from collections.abc import Callable, Iterator
-from typing import Any, NoReturn, SupportsIndex
+from collections.abc import Callable, Iterator, Sized
+from typing import TYPE_CHECKING, Any, Generic, NoReturn, SupportsIndex, TypeVar, overload
+
+import numpy as np
 
 from ..execution.call import Call
 from ..operands.arguments import read_function
@@ -20,6 +22,14 @@ from .host_work import HostWork
 from .policy import NowaitPolicy, Policy, require_policy
 from .rounds import Round
 
+if TYPE_CHECKING:
+    import typing_extensions
+
+    T = typing_extensions.TypeVar("T", default=Any)
+else:
+    T = TypeVar("T")
+
+_NoFuture = Sized | complex | np.generic | None
 _PACKAGE = __name__.partition(".")[0]
 _MOST_IDLE_ROUNDS = 4
 
@@ -154,7 +164,7 @@ def _replay(calls: list[tuple[_RecordedCall, Arguments]], returned: Any, times: 
     return _with_values(returned, values.__getitem__)
 
 
-class Recording:
+class Recording(Generic[T]):
     """What `record` returns."""
 
     def __init__(self, policy: Policy, body: Callable[[Any], Any]) -> None:
@@ -212,7 +222,7 @@ class Recording:
             and choose()._queue is not self._runner._queue
         )
 
-    def __call__(self, times: SupportsIndex = 1) -> Any:
+    def __call__(self, times: SupportsIndex = 1) -> T:
         """Run the recorded calls `times` over, and return what the body did, with values in place of its futures."""
         if (times := operator.index(times)) < 1:
             raise ValueError(f"`times` must be at least 1, but it is {times}.")
@@ -260,7 +270,11 @@ class Recording:
         return f"<dpl recording of {len(self._calls)} calls under {self._policy!r}>"
 
 
-def record(policy: Policy, body: Callable[[Any], Any]) -> Recording:
+@overload
+def record(policy: NowaitPolicy, body: Callable[[NowaitPolicy], Future[T] | _NoFuture]) -> Recording[Future[T]]: ...
+@overload
+def record(policy: Policy, body: Callable[[NowaitPolicy], Future[T] | _NoFuture]) -> Recording[T]: ...
+def record(policy: Policy, body: Callable[[Any], Any]) -> Recording[Any]:
     """Call `body(p)` once, running nothing, and return `step`, which runs the calls that it made with `p`.
 
     Those calls return futures. `step(times=1)` runs them all, `times` over, waits once, and returns what `body` did,

@@ -22,7 +22,7 @@ from . import slabs
 from .grouping import as_integers
 from .operands import Operand, new_like, require_memory, same_length, two_inputs, with_home
 from .selecting import require_room
-from .signatures import Computed, KeysAndValues, Out, algorithm, both
+from .signatures import ElementsOrComputed, KeysAndValues, Out, algorithm, both
 
 _Counts = Annotated[Any, read_keys]
 _MOST_CANDIDATES = 1 << 36
@@ -67,7 +67,7 @@ def _repeat_long_rows(policy: Executor, rows: Range, counts: Range, out: Operand
 @algorithm()
 def expand(
     policy: Policy, x: Operand, counts: _Counts, f: Callable[..., Any] | None = None, *, out: Out | None = None
-) -> Computed:
+) -> ElementsOrComputed:
     """Return `f(x[i], j)` for each `i` and each `j` below `counts[i]`, in that order, leaving out None.
 
     With no `f` it is `np.repeat(x, counts)`. `f` runs once for each pair. The work is divided evenly whatever the

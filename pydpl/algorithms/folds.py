@@ -20,7 +20,7 @@ from ..policies.primitives import Folding
 from . import lines
 from .lines import Axes
 from .operands import Operand, Operator, axis_of, folded_output, transformed, with_home
-from .signatures import Computed, Count, Elements, Out, Total, algorithm
+from .signatures import ByFunction, Count, Elements, Out, Total, TotalByFunction, algorithm
 
 
 def _reduce(
@@ -111,7 +111,7 @@ def transform_reduce(
     axis: Axes = None,
     keepdims: bool = False,
     out: Out | None = None,
-) -> Computed:
+) -> TotalByFunction:
     """Return the `reduce` of `f` of each element, in order. n reads, and no temporary array.
 
     >>> int(transform_reduce(dpl.par, ([1, 2], [3, 4]), lambda a, b: a * b))
@@ -178,7 +178,7 @@ def transform_inclusive_scan(
     axis: Count | None = None,
     reverse: bool = False,
     out: Out | None = None,
-) -> Computed:
+) -> ByFunction:
     """Return the `inclusive_scan` of `f` of each element, in order. n reads, n writes and no temporary array.
 
     >>> transform_inclusive_scan(dpl.par, b"a\\nb\\n", lambda byte: byte == 10)
@@ -199,7 +199,7 @@ def transform_exclusive_scan(
     axis: Count | None = None,
     reverse: bool = False,
     out: Out | None = None,
-) -> Computed:
+) -> ByFunction:
     """Return the `exclusive_scan` of `f` of each element, in order. n reads, n writes and no temporary array.
 
     >>> transform_exclusive_scan(dpl.par, [1, 2, 3], lambda v: v * v)

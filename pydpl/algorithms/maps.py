@@ -10,7 +10,7 @@ from ..policies.execution.executor import Executor
 from ..policies.operands import ranges
 from ..policies.operands.ranges import Range
 from .operands import Element, Operand, stored, transformed
-from .signatures import Computed, Elements, Out, algorithm
+from .signatures import ByFunction, Elements, Out, algorithm
 
 
 def materialise(policy: Executor, source: Range, out: Operand | None) -> Any:
@@ -39,7 +39,7 @@ def for_each(policy: Policy, x: Operand, f: Callable[..., Any]) -> None:
 
 
 @algorithm()
-def transform(policy: Policy, x: Operand, f: Callable[..., Any], *, out: Out | None = None) -> Computed:
+def transform(policy: Policy, x: Operand, f: Callable[..., Any], *, out: Out | None = None) -> ByFunction:
     """Return `f` of each element, in the shape of `x`. `f` runs once for each: n reads and n writes.
 
     >>> transform(dpl.par, ([1, 2], [10, 20]), lambda a, b: a + b)

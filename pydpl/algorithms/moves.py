@@ -27,7 +27,7 @@ from .operands import (
     position_in,
     same_length,
 )
-from .signatures import Computed, Count, Elements, Out, algorithm
+from .signatures import Count, Elements, GivenOut, Out, algorithm
 
 
 @algorithm()
@@ -47,7 +47,7 @@ def gather(policy: Policy, x: Operand, indices: Operand, *, out: Out | None = No
 
 
 @algorithm()
-def scatter(policy: Policy, x: Operand, indices: Operand, *, out: Out) -> Computed:
+def scatter(policy: Policy, x: Operand, indices: Operand, *, out: Out) -> GivenOut:
     """Set `out[indices[i]] = x[i]`, leave the rest of `out` alone, and return it. n reads and n writes.
 
     Of several elements with one index, `seq` stores the last, and other policies any one. If `out` does not fit on

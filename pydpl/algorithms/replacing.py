@@ -12,7 +12,7 @@ from ..policies.operands.capture import Captured, capture_function
 from ..policies.operands.closures import closure
 from .maps import materialise
 from .operands import Element, Operand, Predicate, equal_to, in_place
-from .signatures import Computed, Elements, Out, algorithm
+from .signatures import Elements, GivenOut, Out, algorithm
 
 
 def _mapped_if(f: Any, pred: Any, element: Any) -> Any:
@@ -20,7 +20,7 @@ def _mapped_if(f: Any, pred: Any, element: Any) -> Any:
 
 
 @algorithm()
-def transform_if(policy: Policy, x: Operand, f: Callable[..., Any], pred: Predicate, *, out: Out) -> Computed:
+def transform_if(policy: Policy, x: Operand, f: Callable[..., Any], pred: Predicate, *, out: Out) -> GivenOut:
     """Store `f` of each element that passes `pred` at its position in `out`, and return `out`.
 
     The rest of `out` is left alone. `pred` runs once for each element, and `f` once for each that passes.

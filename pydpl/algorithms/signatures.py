@@ -7,6 +7,8 @@ decorator's type then adds the overloads: for `out`, for each kind of input, and
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any, Concatenate, Generic, ParamSpec, SupportsIndex, TypeVar, cast
 
+import numpy as np
+
 from ..policies.calls import dispatch
 from ..policies.calls.array import Array, PlacedArray
 from ..policies.calls.future import Future
@@ -15,7 +17,7 @@ from ..policies.memory.buffer import NDArray
 from ..policies.operands.arguments import read_count, read_range
 
 if TYPE_CHECKING:
-    from .overloads import Decorator, Deferrable
+    from ..overloads.algorithms import Decorator, Deferrable
 
 P = ParamSpec("P")
 R = TypeVar("R", covariant=True)
@@ -47,8 +49,39 @@ class ByKeys(Generic[ForHost, ForDevice, Otherwise]):
     """A result that is `out` if there is one, and else depends on `keys`, provided `values` is one array."""
 
 
+class ByFunction:
+    """A result that is `out` if there is one. Otherwise `x` says where it is, and `f` whether it is a tuple."""
+
+
 class Total:
     """A NumPy scalar or a tuple of them; along an axis, an array."""
+
+
+class TotalByFunction:
+    """A `Total` of what `f` returns."""
+
+
+if TYPE_CHECKING:
+
+    class Scalar(np.generic[Any], float):
+        """A NumPy scalar whose dtype the types do not show. So it passes for a float, an index or a record."""
+
+        def __index__(self) -> int: ...
+        def __getitem__(self, field: Any, /) -> Any: ...
+        def __invert__(self) -> "Scalar": ...
+        def _operator(self, other: Any, /) -> Any: ...
+
+        __add__ = __sub__ = __mul__ = __truediv__ = __floordiv__ = __mod__ = __and__ = __or__ = __xor__ = _operator
+        __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __rfloordiv__ = __rmod__ = __rand__ = __ror__ = _operator
+        __rxor__ = __lshift__ = __rshift__ = __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __ne__ = _operator
+
+    class Unknown(Any):  # type: ignore[misc]
+        """The element of a view, where the types do not show what it is."""
+
+else:
+    Scalar, Unknown = np.generic, Any
+
+Fields = tuple[Unknown, ...]
 
 
 Two = tuple[T, T]
@@ -56,8 +89,10 @@ Elements = ByInput[NDArray, Array, PlacedArray, Two[NDArray], Two[Array], tuple[
 """An array for each array of `x`."""
 Numbers = ByInput[NDArray, Array, PlacedArray, NDArray, Array, Any, Any]
 """One array, whatever the elements of `x` are."""
-Computed = ByInput[Any, Any, Any, Any, Any, Any, Any]
-"""What a function returns, which may be tuples."""
+ElementsOrComputed = ByInput[NDArray | Any, Array | Any, PlacedArray | Any, Any, Any, Any, Any]
+"""`Elements`, unless a function is given, which may return tuples."""
+GivenOut = ByInput[Any, Any, Any, Any, Any, Any, Any]
+"""`out`, which cannot be left out."""
 TwoParts = ByInput[
     Two[NDArray], Two[Array], Two[PlacedArray], Two[Two[NDArray]], Two[Two[Array]], Two[tuple[Any, ...]], Two[Any]
 ]

@@ -11,6 +11,7 @@ import typing
 
 import numpy as np
 import pytest
+from effort import only_under_stress
 
 import pydpl as dpl
 from pydpl import stl, views
@@ -27,8 +28,8 @@ def test_strict_mypy_accepts_the_program_and_rejects_its_mistakes(tmp_path):
 
 def is_of_type(value, claimed):
     origin, arguments = typing.get_origin(claimed), typing.get_args(claimed)
-    if origin is types.UnionType:
-        return any(is_of_type(value, each) for each in arguments)
+    if origin in (types.UnionType, typing.Union):  # The program's calls give what is named beside Any.
+        return any(is_of_type(value, each) for each in arguments if each is not typing.Any)
     if origin is dpl.Future:
         return isinstance(value, dpl.Future) and is_of_type(value.result(), arguments[0])
     if origin is tuple and Ellipsis not in arguments:
@@ -40,7 +41,8 @@ def checked_assert_type(value, claimed):
     assert is_of_type(value, claimed), f"{value!r} is no {claimed}"
 
 
-PARTS = ["plain_results", "new_results", "given_outputs", "futures", "policies_are_interchangeable"]
+PARTS = """plain_results new_results results_of_functions reductions results_of_views recordings given_outputs futures
+    policies_are_interchangeable distributed_arrays views_and_iterators"""
 
 
 @pytest.fixture
@@ -49,7 +51,7 @@ def program(monkeypatch):
     return runpy.run_path(str(PROGRAM))
 
 
-@pytest.mark.parametrize("part", [*PARTS, "distributed_arrays", "views_and_iterators"])
+@pytest.mark.parametrize("part", [*PARTS.split(), pytest.param("keys_and_axes", marks=only_under_stress)])
 def test_the_programs_types_are_true(program, part):
     program[part](dpl.par)
 

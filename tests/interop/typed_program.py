@@ -1,17 +1,21 @@
 """A user's program, which mypy must accept in strict mode. It also runs, with each asserted type checked."""
 
 import functools
+import math
 import operator
-from typing import Any, assert_type
+from typing import Any, Literal, assert_type
 
 import numpy as np
 
 import pydpl as dpl
 from pydpl import stl, views
+from pydpl.algorithms.signatures import Fields, Scalar, Unknown
+from pydpl.policies.calls.array import PlacedArray
 
 NDArray = np.ndarray[Any, Any]
 Floats = np.ndarray[tuple[int], np.dtype[np.float32]]
 Pair = tuple[NDArray, NDArray]
+InHost = Literal["host"]
 
 
 def numbers() -> Floats:
@@ -61,9 +65,70 @@ def new_results(policy: dpl.Policy) -> None:
     assert_type(dpl.reduce(policy, (x, x)), tuple[Any, ...])
 
 
+def results_of_functions(policy: dpl.Policy) -> None:
+    x = np.arange(6)
+    assert_type(dpl.transform(policy, (x, x), weighted), NDArray)
+    assert_type(dpl.transform(policy, x, lambda v: math.sqrt(v)), NDArray)
+    assert_type(dpl.transform(policy, x, lambda v: v * 2), NDArray | Any)
+    assert_type(dpl.transform(policy, x, lambda v: (v, -v)), tuple[NDArray | Any, ...])
+    assert_type(dpl.transform(policy.nowait, x, math.sqrt), dpl.Future[NDArray])
+    assert_type(dpl.transform_inclusive_scan(policy, x, math.sqrt, lambda a, b: a + b), NDArray)
+
+
+def reductions(policy: dpl.Policy) -> None:
+    x, grid = np.arange(6), np.ones((2, 3))
+    assert_type(dpl.reduce(policy, np.ones(3, np.int8)), np.int64)
+    assert_type(dpl.reduce(policy, numbers(), dtype=np.float64), np.float64)
+    assert_type(dpl.reduce(policy, dpl.copy(policy, x)), Scalar)
+    assert_type(dpl.reduce(policy, x, lambda a, b: a + b, init=1), Scalar)
+    assert_type(dpl.reduce(policy.nowait, x, max), dpl.Future[Scalar])
+    assert_type(dpl.transform_reduce(policy, (x, x), weighted), Scalar)
+    assert_type(dpl.transform_reduce(policy, x, lambda v: v * v), Scalar | Any)
+    assert_type(dpl.transform_reduce(policy, x, lambda v: (v, v)), tuple[Any, ...])
+    largest = dpl.reduce(policy, x, max)
+    share: float = dpl.reduce(policy, grid, max)
+    assert x[largest] * share == 1 + largest - 1 > 0
+
+
+def keys_and_axes(policy: dpl.Policy) -> None:
+    x, grid = np.arange(6), np.ones((2, 3))
+    assert_type(dpl.reduce_by_index(policy, x, x), NDArray)
+    assert_type(dpl.window_reduce(policy, x, 2), NDArray)
+    assert_type(dpl.join(policy, x, x), Pair)
+    assert_type(dpl.join(policy, left=x, right=x), tuple[Any, Any])
+    assert_type(dpl.expand(policy, x, x), NDArray | Any)
+    assert_type(dpl.reduce(policy, grid, axis=0), NDArray | Any)
+    assert_type(dpl.transform_reduce(policy, grid, math.sqrt, axis=1), NDArray | Any)
+    assert_type(dpl.shuffle(policy, x, seed=1), None)
+
+
+def results_of_views(policy: dpl.Policy) -> None:
+    x, grid = np.arange(6), np.ones((2, 3))
+    assert_type(views.reverse(x)[0], Scalar)
+    assert_type(views.zip(views.rows(grid), x[:2]), views.ShapedView[InHost, Fields])
+    assert_type(views.transform(views.stencil(grid, 0), lambda w: w[0, 0]), views.ShapedView[InHost, Unknown])
+    assert_type(dpl.copy(policy, views.reverse(x)), NDArray)
+    assert_type(dpl.copy(policy, views.rows(grid)), NDArray)
+    assert_type(dpl.copy(policy, views.enumerate(x)), tuple[Any, ...])
+    assert_type(dpl.copy(policy, views.iota(6)), PlacedArray | Any)
+    assert_type(dpl.copy(policy, views.transform(x, lambda v: v * 2)), NDArray | Any)
+    assert_type(dpl.transform(policy, views.broadcast(grid, x[:3]), weighted), NDArray)
+    assert_type(dpl.reduce(policy, views.transform(x, math.sqrt)), Scalar)
+    assert_type(dpl.reduce(policy, views.iota(6)), Scalar)
+
+
+def recordings(policy: dpl.Policy) -> None:
+    x = numbers()
+    assert_type(dpl.record(policy, lambda p: dpl.reduce(p, x))(times=2), np.float32)
+    assert_type(dpl.record(policy.nowait, lambda p: dpl.reduce(p, x))(), dpl.Future[np.float32])
+    assert_type(dpl.record(policy, lambda p: [dpl.reduce(p, x)])(), Any)
+    assert_type(dpl.record(policy, lambda p: None)(), Any)
+    assert_type(dpl.count(dpl.auto, x, 1), int)
+
+
 def what_cannot_be_known(policy: dpl.Policy) -> None:
     x = np.arange(6)
-    assert_type(dpl.transform(policy, (x, x), weighted), Any)
+    assert_type(dpl.transform(policy, untyped(), math.sqrt), Any)
     assert_type(dpl.count(untyped(), x, 1), Any)
     assert_type(functools.partial(dpl.count, policy)(x, 1), Any)
     view = views.reverse(x)
@@ -71,15 +136,16 @@ def what_cannot_be_known(policy: dpl.Policy) -> None:
     assert_type(dpl.copy(policy, untyped()), Any)
     assert_type(dpl.copy(policy, (untyped(), x)), Any)
     assert_type(dpl.copy(policy, x, out=untyped()), Any)
-    assert_type(dpl.copy(policy, views.iota(6)), Any)
-    assert_type(dpl.reduce(policy, numbers(), dtype=np.float64), Any)
+    assert_type(dpl.reduce(policy, untyped()), Any)
+    any_view: views.View = views.zip(x, x)
+    assert_type(dpl.copy(policy, any_view), Any)
 
 
 def given_outputs(policy: dpl.Policy, maybe: Floats | None = None) -> None:
     x, out = np.arange(6), numbers()
     assert_type(dpl.transform(policy, x, lambda v: v * 2, out=out), Floats)
     assert_type(dpl.copy(policy, (x, x), out=(out, numbers())), tuple[Floats, Floats])
-    assert_type(dpl.copy_if(policy, x, lambda v: v > 2, out=views.reverse(out)), views.View)
+    assert_type(dpl.copy_if(policy, x, lambda v: v > 2, out=views.reverse(out)), views.View[InHost, Scalar])
     assert_type(dpl.scatter(policy, x, x, out=out), Floats)
     assert_type(dpl.reduce(policy, (x,), out=(views.discard(1),)), tuple[views.View])
     dpl.copy(policy, x, out=maybe).sum()
@@ -121,6 +187,8 @@ def device_arrays(device: dpl.Policy) -> None:
     x: dpl.Array = dpl.asarray(np.arange(6), device)
     assert_type(dpl.inclusive_scan(device, x), dpl.Array)
     assert_type(dpl.copy(device, (x[1:], range(5))), tuple[dpl.Array, dpl.Array])
+    assert_type(dpl.transform(device, x, math.sqrt), dpl.Array)
+    assert_type(dpl.copy(device, views.reverse(x)), dpl.Array)
     assert_type(dpl.copy(device.nowait, x), dpl.Future[dpl.Array])
     assert_type(dpl.copy(device, np.arange(6), out=x), dpl.Array)
     assert_type(dpl.reduce_by_key(device, x, x), tuple[dpl.Array, dpl.Array])
@@ -138,12 +206,14 @@ def distributed_arrays(policy: dpl.Policy) -> None:
     assert_type(dpl.empty(6, int, team.nowait), dpl.Future[dpl.DistributedArray])
     assert_type(dpl.from_segments([np.ones(1), np.ones(1)], team), dpl.DistributedArray)
     assert_type(dpl.inclusive_scan(team, x, out=x), dpl.DistributedArray)
+    assert_type(dpl.transform(team, x, math.sqrt), dpl.DistributedArray)
+    assert_type(dpl.reduce(team, x), Scalar)
     assert_type(dpl.count(team.nowait, x, 0), dpl.Future[int])
 
 
 def views_and_iterators(policy: dpl.Policy) -> None:
     x = np.arange(6)
-    assert_type(views.transform(views.zip(x, x), weighted)[1:], views.View)
+    assert_type(views.transform(views.zip(x, x), weighted)[1:], views.View[InHost, Scalar])
     first, last, counts = stl.begin(x), stl.end(x), np.zeros(6, int)
     assert_type(last - first, int)
     assert_type(last - np.int64(1), stl.Iterator)
@@ -169,3 +239,6 @@ def mistakes(policy: dpl.Policy, x: NDArray) -> None:
     dpl.copy_if(policy, x)  # type: ignore[call-overload]
     dpl.rotate(policy, x, 1.5)  # type: ignore[call-overload]
     stl.sort(policy, x, x)  # type: ignore[call-overload]
+    dpl.transform(policy, x, lambda v: v * 2).shap  # type: ignore[union-attr]  # noqa: B018
+    dpl.transform(policy, x, 2)  # type: ignore[call-overload]
+    len(dpl.reduce(policy, x, max))  # type: ignore[arg-type]
