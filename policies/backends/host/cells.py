@@ -14,7 +14,7 @@ from ...compiler.memory_access import advance, peek, poke
 from ...compiler.types import ADDRESS, POINTER, Node
 from ...operands.lines import by_rows
 from ...primitives.serial import read_cell, write_cell
-from .native import acquire, call_c, release
+from .native import acquire, call_c, exchange, fetch_add, release
 from .thread_pool import FAILURE
 
 _SPINS_BEFORE_YIELD = 200
@@ -66,6 +66,20 @@ def carry_in(slot: Any, carry: Any) -> Any:
 def publish(slot: Any, carry: Any, value: Any, word: int) -> None:
     write_cell(advance(slot, 8), 0, carry, value)
     release(slot, 0, word)
+
+
+def publish_total(slot: Any, carry: Any, total: Any) -> None:
+    """Publish a block's total before anything that this thread writes afterwards, such as the block itself.
+
+    A release would hold back only earlier writes. On Arm a later one could overtake it, and deceive `is_unpublished`.
+    """
+    write_cell(advance(slot, 8), 0, carry, total)
+    exchange(slot, 0, 1)
+
+
+def is_unpublished(slot: Any) -> bool:
+    """If so, all that this thread has read came before the owner's writes. A load could overtake those reads."""
+    return fetch_add(slot, 0, 0) == 0
 
 
 def carry_before(fold: Any, memory: Any, workers: int, patience: int, team: Any, block: int, worker: int) -> Any:

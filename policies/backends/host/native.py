@@ -28,7 +28,9 @@ def _atomic(name: str) -> Intrinsic:
     return Intrinsic(lower)
 
 
-acquire, fetch_add, fetch_max, compare_exchange = map(_atomic, ("acquire", "add", "max", "compare_exchange"))
+acquire = _atomic("acquire")
+# Each of these both acquires and releases.
+fetch_add, fetch_max, exchange, compare_exchange = map(_atomic, ("add", "max", "exchange", "compare_exchange"))
 
 
 @Intrinsic

@@ -17,7 +17,7 @@ from typing import Any
 
 from ...compiler import machine
 from ...compiler.types import Node
-from .cells import carry_before, cell, publish
+from .cells import carry_before, cell, is_unpublished, publish, publish_total
 from .native import acquire, fetch_add
 from .thread_pool import FAILURE, NEXT_BLOCK
 
@@ -70,8 +70,8 @@ def run_pipeline(
         published = fold.chain(job.seed, total) if block == 0 and job.seeded else total
         slot = cell(memory, 1 + workers + block, fold.carry)
         # If its owner has published it meanwhile, the block may have been overwritten while it was read.
-        if block == own or not fetch_add(slot, 0, 0):
-            publish(slot, fold.carry, published, 1)
+        if block == own or is_unpublished(slot):
+            publish_total(slot, fold.carry, published)
         chained = carry_before(fold, memory, workers, patience, team, own, worker) if own else (job.seed, 0)
         if chained is None:
             return
