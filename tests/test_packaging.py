@@ -1,6 +1,7 @@
 """pydpl installs from a wheel, an sdist and a git URL, and runs away from the checkout with no extras."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -80,6 +81,18 @@ def test_importing_loads_no_compiler_and_no_driver(tmp_path):
     assert "pydpl" in modules.split()
     assert not {"numba", "dpctl", "cuda", "mpi4py", "policies"} & set(modules.split())
     assert [name for name in ("libcuda", "libnvrtc", "libOpenCL", "libsycl", "libintelocl") if name in libraries] == []
+
+
+def test_a_newer_python_is_told_which_versions_work(tmp_path):
+    script = """
+        import sys
+        sys.version_info = (3, 99, 0, "final", 0)
+        try:
+            import pydpl
+        except ImportError as error:
+            print(error)
+    """
+    assert re.search(r"Python 3\.11 to 3\.\d+\. This is Python 3\.99\. Update pydpl", run_script(script, tmp_path))
 
 
 def test_without_extras_the_host_works_and_errors_name_what_to_install(tmp_path):

@@ -17,7 +17,15 @@ from ..support.errors import CompileError
 
 MOST_BYTECODE = 256 << 10
 _MOST_REMEMBERED = 4096
-_OF_A_LITERAL_CALL = ("LOAD_CONST", "PUSH_NULL", "PRECALL", "CALL", "EXTENDED_ARG")
+_OF_A_LITERAL_CALL = (
+    "LOAD_CONST",
+    "LOAD_SMALL_INT",
+    "LOAD_COMMON_CONSTANT",
+    "PUSH_NULL",
+    "PRECALL",
+    "CALL",
+    "EXTENDED_ARG",
+)
 
 
 @dataclasses.dataclass
@@ -67,7 +75,8 @@ class Code:
             self.raises_values |= operation == "RAISE_VARARGS" and not is_literal_exception
             if operation not in _OF_A_LITERAL_CALL:
                 is_global_class = operation == "LOAD_GLOBAL" and isinstance(vars(builtins).get(argument), type)
-                is_literal_exception = is_global_class or operation in ("LOAD_ASSERTION_ERROR", "LOAD_COMMON_CONSTANT")
+                is_literal_exception = is_global_class or operation == "LOAD_ASSERTION_ERROR"
+            is_literal_exception |= operation == "LOAD_COMMON_CONSTANT" and instruction.argrepr.endswith("Error")
             if operation == "EXTENDED_ARG":
                 continue
             if operation in ("LOAD_ATTR", "LOAD_METHOD") and (chain is None or instruction.is_jump_target):

@@ -52,6 +52,7 @@ def test_raise_gives_the_class_the_message_and_the_line(policy):
         ('raise ValueError("%s: %d, 5%%" % (name, v))', ValueError, "size: 7, 5%"),
         ('raise ValueError("{}: {n:x}".format(name, n=v) + str(v))', ValueError, "size: 77"),
         ("raise LimitError(v, unit=name)", LimitError, "7 size is too far"),
+        ("raise ValueError(int(v), None)", ValueError, "(7, None)"),
         ("assert v < 0, name", AssertionError, "size"),
         ("assert v < 0", AssertionError, ""),
         ("return range(1, 5, v - 7)[0]", ValueError, "range() arg 3 must not be zero"),
@@ -106,7 +107,7 @@ def test_a_variable_that_was_not_assigned_raises(backend):
         ("w = [[v], [v]]; w[0] = [1]", "cannot be replaced"),
         ("w = np.zeros(3) + np.ones(2)", r"shapes are \(3,\) and \(2,\)"),
         ("w = np.eye(3) @ np.ones(2)", "as long as a column"),
-        ("w = np.zeros(3) if v else np.zeros(2)", "no common type"),
+        ("w = (np.zeros(3) if v else np.zeros(2))[0] + 1", "no common type"),
         ("w = np.zeros(257)", "may have 256 elements"),
         ("w = 1 if np.zeros(2) else 0", "ambiguous"),
         ("w = np.zeros(2, int); w += 0.5", "same_kind"),
@@ -250,8 +251,7 @@ def test_a_named_tuples_own_operators_are_never_ignored():
     captured, fields = Money(2), Money(X, X / 2)
     for f in (lambda v: (Money(v) + Money(v)).amount, lambda v: Money(v) < captured):
         assert dpl.transform(dpl.par, X, f).tolist() == list(map(f, X))
-    with pytest.raises(dpl.CompileError, match="has its own `__"):
-        dpl.transform(dpl.par, fields, lambda m: m < m)
+    assert dpl.transform(dpl.par, fields, lambda m: m < Money(99)).tolist() == (X / 2 < 1).tolist()
     assert dpl.transform(dpl.par, fields, lambda m: Money(m.amount)[0] + captured.amount).tolist() == (X + 2).tolist()
 
 
