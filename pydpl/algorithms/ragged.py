@@ -1,7 +1,4 @@
-"""Segments given by CSR offsets: m segments have m + 1 ascending offsets, and segment i is `x[o[i]:o[i + 1]]`.
-
-These collect distributed operands.
-"""
+"""Segments given by CSR offsets: m segments have m + 1 ascending offsets, and segment i is `x[o[i]:o[i + 1]]`."""
 
 import operator
 from typing import Any

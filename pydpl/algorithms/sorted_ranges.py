@@ -1,7 +1,7 @@
 """Algorithms on ranges that are already sorted. `key`, `comp` and `reverse` are as for `sort`.
 
 Input that is not sorted gives an unspecified result or ValueError, and never an access out of bounds.
-`merge`, the set operations and the bisections collect distributed operands.
+The bisections collect distributed operands, unless they work along an axis other than the first.
 """
 
 from typing import Annotated, Any, NamedTuple
