@@ -38,6 +38,7 @@ def run_on_ranks(config, ranks, *script):
     """Run a script on some ranks of this machine, and return what they print."""
     if "mpi" in config.getoption("--without"):
         pytest.skip("--without mpi")
-    launcher = shutil.which("mpiexec", path=Path(sys.executable).parent) or shutil.which("mpiexec")
-    assert launcher, 'There is no mpiexec. Run: pip install ".[mpi]" mpich; or pass --without mpi.'
+    name = os.environ.get("MPIEXEC", "mpiexec")
+    launcher = shutil.which(name, path=Path(sys.executable).parent) or shutil.which(name)
+    assert launcher, f'There is no {name}. Run: pip install ".[mpi]" mpich; or pass --without mpi.'
     return run(launcher, "-n", str(ranks), sys.executable, *script)

@@ -122,7 +122,7 @@ class Algorithm:
         """Make a call that has met a tensor which PyTorch differentiates, traces or captures."""
         return _pytorch.take(self, policy, self.bound(args, kwargs), tensor, label)
 
-    def start(self, policy: Any, args: tuple[Any, ...], kwargs: Arguments) -> Any:
+    def start(self, policy: Any, args: tuple[Any, ...], kwargs: Arguments, may_plan: bool = True) -> Any:
         """Hand the call's plan to `policy._run`, or return the `Miss` that says why it has none."""
         table = policy._plans
         readers = table.get(key := (self, *map(_hint, args[1:]), *kwargs, *map(_hint, kwargs.values())), {})
@@ -131,12 +131,15 @@ class Algorithm:
                 if type(result) is not Miss:
                     table.get(self, reader).following, table[self] = reader, reader
                 return result
+        if not may_plan:
+            return MISSED
         if len(table) > _MOST_ENTRIES:
             table.clear()
         return self._start_unread(policy, args, kwargs, table.setdefault(key, {}))
 
     def _start_unread(self, policy: Any, args: tuple[Any, ...], kwargs: Arguments, readers: dict[Any, Reader]) -> Any:
-        transcript, given = Transcript(policy._queue.place), self.bound(args, kwargs)
+        queue, given = policy._queue, self.bound(args, kwargs)
+        transcript: Any = queue.transcript() if queue.is_team else Transcript(queue.place)
         where = {name: f"kwargs[{name!r}]" if name in kwargs else f"args[{k}]" for k, name in enumerate(given, 1)}
         transcript.require("args", f"len({{0}}) == {len(args)} and len(kwargs) == {len(kwargs)}")
         starts: list[Callable[..., Any]] = []
@@ -179,7 +182,11 @@ class Algorithm:
         for start in tuple(starts):
             if (result := start(policy, *examples)) is not MISSED:
                 return result
-        start = self._planned(policy, transcript, arguments)
+        start = (
+            transcript.start_for(self.body, arguments)
+            if queue.is_team
+            else self._planned(policy, transcript, arguments)
+        )
         starts[:] = start, *starts[: _MOST_ALIKE - 1]
         result = start(policy, *examples)
         return NEEDS_RESULTS if result is MISSED else result  # Another thread has changed what the call reads.

@@ -196,8 +196,10 @@ def _contents(reading: Reading, at: str, value: Any, name: str) -> Any:
     if hasattr(type(value), "_pydpl_frozen"):
         return value._pydpl_frozen(reading, at, name)
     if hasattr(type(value), "_pydpl_range") and type(value) is not Range:
-        reading.unusual()
+        reading.own_range(at, value)
         value = value._pydpl_range(f"`{name}`")
+        if reading.is_transcribed:
+            return value
     if type(value) is Range:
         return read_snapshot(reading, at, value)
     buffer = reading.buffer(at, value) if isinstance(value, Buffer) else reading.array(at, value, f"`{name}`")

@@ -265,7 +265,7 @@ def decode(element: Type, parts: Any) -> Any:
     assert isinstance(element, Scalar)
     if element.kind in "mM":
         return np.int64(next(parts)).view(element.dtype)
-    if element.kind in "biu":
+    if element.kind in "biu" or element.dtype == np.float64:
         return element.dtype.type(next(parts))
     with np.errstate(over="ignore"):
         return element.dtype.type(complex(next(parts), next(parts)) if element.kind == "c" else next(parts))

@@ -56,6 +56,10 @@ class Reading:
     def unusual(self) -> None:
         pass
 
+    def own_range(self, at: str, operand: Any) -> None:
+        """Meet an operand that makes its own range, as a distributed array does."""
+        self.unusual()
+
     def value(self, at: str, value: Any) -> Any:
         """Return something that may differ in later calls, and that the plan only hands on."""
         return value

@@ -115,6 +115,11 @@ class DistributedArray(HostCopies):
         policy: TeamPolicy = self._team.public
         return policy
 
+    @property
+    def _cut(self) -> tuple[Any, ...]:
+        """All that decides how a call is cut into pieces, unless it is a view within its rows."""
+        return self._positions, self._writable, self._flattens, self._dtype, self._row_shape, *self._sizes
+
     def _spread(self, label: str = "a distributed array") -> Spread:
         # Imported anew each time, because a segment's owner may have queued work since.
         buffers = {member: as_buffer(segment, label) for member, segment in self._segments.items()}

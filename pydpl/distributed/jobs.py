@@ -7,7 +7,7 @@ So the carry is always on the left, and `init` is applied once.
 import contextvars
 import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..policies import primitives
@@ -27,6 +27,7 @@ from ..policies.operands.forms import after_wait
 from ..policies.operands.ranges import Range
 from ..policies.primitives import workspace
 from ..policies.primitives.segments import OfCarries
+from ..policies.support.caches import remembered
 from .cutting import cut, guides_in, leaf_count, members_of
 from .operands import name_of
 from .overlap import with_inputs_read_first
@@ -38,7 +39,15 @@ from .transport import Move
 _ADDITION = folds.as_operator(Builtin("np.add"))
 Carry = Sequence[Any]
 noted_work: contextvars.ContextVar[list["Work"] | None] = contextvars.ContextVar("work", default=None)
-"""Where the jobs of a call that is being taped are listed."""
+"""Where the jobs of a call that may be repeated are listed."""
+
+
+def with_work_noted(call: Callable[[], Any]) -> tuple[Any, list["Work"]]:
+    token = noted_work.set(works := list[Work]())
+    try:
+        return call(), works
+    finally:
+        noted_work.reset(token)
 
 
 def run_job(team: Team, job: Job, strict: bool) -> Any:
@@ -103,6 +112,7 @@ def _copy(team: Team, source: Buffer, target: Spread, strict: bool) -> None:
 class Work:
     def __init__(self, team: Team, job: Job, strict: bool) -> None:
         self.team, self.given, self.strict = team, job, strict
+        self.call_name, self._is_first = team.transport.call_name, not team.transport.has_met
         info, leaves = job.info, with_inputs_read_first(job)
         # A map runs where its output lives, so nothing is sent back. A fold runs where its input does.
         fields = members_of(info.type)[:: -1 if info.primitive == "for_each" else 1]
@@ -124,14 +134,14 @@ class Work:
             for original, copy in zip(job.leaves[slot.position].held(), leaves[slot.position].held(), strict=True)
             if copy is not original
         ]
-        self._planned: dict[int, Algorithm] | None = None
+        self._is_kept = False
 
     def _run(self, info: JobInfo, number: int, leaves: list[Any]) -> Any:
         member, size = self.pieces[number].member, self.pieces[number].size
-        if self._planned is None:
+        if not self._is_kept:
             return binding.run(self.team.local(member, self.strict), Job(info, leaves, size))
         policy = self.team.policies[member]
-        return self._planned[number].call(
+        return _planned(info, number)(
             policy.strict if self.strict else policy, Range(info.type, leaves, size, (size,), None)
         )
 
@@ -141,13 +151,25 @@ class Work:
         is_ready = self.placement.traffic.is_repeatable and not any(copy.repeats for _, copy in self._snapshots)
         return is_ready and self.info.primitive != "scan" and not self.info.prints
 
+    @property
+    def is_local(self) -> bool:
+        """Whether this process has at most one kernel to run, on its own segments, and the call did nothing before."""
+        traffic = self.placement.traffic
+        is_in_place = not (self._snapshots or traffic.has_fetched or traffic.has_to_send_back)
+        return self._is_first and is_in_place and self.is_repeatable and len(self.placement.leaves) < 2
+
+    def keep_without_arrays(self) -> None:
+        self._is_kept = True
+        for leaves in (self.given.leaves, self.placement.given, *self.placement.leaves.values()):
+            leaves[:] = [None if isinstance(each, Buffer) else each for each in leaves]
+
     def replace(self, first: int, new: list[Any]) -> None:
         for leaves in (self.given.leaves, *self.placement.leaves.values()):
             leaves[first : first + len(new)] = new
 
     def again(self) -> Any:
         """The ranks have agreed on this work before. They meet only to exchange something, or if it can fail."""
-        self._planned = self._planned or {number: Algorithm(_whole_job, (), False) for number in self.placement.leaves}
+        self._is_kept = True
         for pair in self._snapshots:
             deliver(*pair)
         self.placement.traffic.fetch_again()
@@ -194,16 +216,35 @@ class Work:
 
     def _prefixes(self, pieces: Sequence[Piece]) -> list[Carry]:
         """Return the carry after each piece."""
-        fields = self.info.type.items[: len(Reduce.field_names)]
-        info, count = job_info(Reduce.of(*fields)), sum(map(leaf_count, fields))
+        info, count = _reduce_within(self.info.type)
 
         def total(number: int) -> Carry:
             seeded, *rest = self.placement.leaves[number][:count]
             return self._run(info, number, [seeded and not number, *rest])
 
         totals = self._shared(self.team.each(pieces, total))
-        fold, first, _ = members_of(self.given.info.type)[Reduce.field_names.index("fold")]
-        return _chained(totals, fold, info.fold_type("carry"), self.given.leaves[first : first + leaf_count(fold)])
+        fold, carry, captured = _fold_within(self.given.info)
+        return _chained(totals, fold, carry, self.given.leaves[captured])
+
+
+@remembered
+def _reduce_within(kind: Any) -> tuple[JobInfo, int]:
+    """Return the reduce that a reduce or scan starts with, and how many leaves it has."""
+    fields = kind.items[: len(Reduce.field_names)]
+    return job_info(Reduce.of(*fields)), sum(map(leaf_count, fields))
+
+
+@remembered
+def _fold_within(info: JobInfo) -> tuple[Type, Type, slice]:
+    """Return the types of a job's fold and of its carry, and where the fold's leaves are."""
+    fold, first, _ = members_of(info.type)[Reduce.field_names.index("fold")]
+    return fold, info.fold_type("carry"), slice(first, first + leaf_count(fold))
+
+
+@remembered
+def _planned(info: JobInfo, piece: int) -> Callable[..., Any]:
+    """Each has readers of its own, so that the first to be tried is the right one."""
+    return Algorithm(_whole_job, (), False).call
 
 
 def _whole_job(policy: Executor, job: Operand) -> Any:

@@ -132,6 +132,10 @@ class Traffic:
             self._team.transport.move(moves)
 
     @property
+    def has_fetched(self) -> bool:
+        return bool(self._fetched)
+
+    @property
     def has_to_send_back(self) -> bool:
         return self._homeward is not None or bool(self._unpackings or self._plain_outputs)
 

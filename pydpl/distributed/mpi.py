@@ -129,6 +129,10 @@ class MpiTransport(Transport):
         return self._tally.calls
 
     @property
+    def call_name(self) -> str:  # type: ignore[override]
+        return self._call.name
+
+    @property
     def has_met(self) -> bool:
         return self._call.has_met
 
@@ -199,6 +203,9 @@ class MpiTransport(Transport):
             self._call.round("its start")  # Ctrl-C can then end the wait for a rank that never comes.
         self._call.last_step = step
         step()
+
+    def agree(self, step: str) -> None:
+        self._call.round(step)
 
     def share(self, step: str, values: dict[Any, T], nbytes: int = 0) -> dict[Any, T]:
         began = time.perf_counter()

@@ -45,7 +45,7 @@ class Placement:
         reads: Collection[int] | None = None,
         writes: Collection[int] = (),
     ) -> None:
-        self._team, self._given, self._strict, self._pieces = team, leaves, strict, pieces
+        self._team, self.given, self._strict, self._pieces = team, leaves, strict, pieces
         self._reads, self._writes = range(len(leaves)) if reads is None else reads, writes
         for slot in slots_of(kind) if writes else ():
             if slot.position in writes and not slot.captured and not can_be_written(kind, slot, leaves[slot.position]):
@@ -64,7 +64,7 @@ class Placement:
         return kind, dict.fromkeys(self._own(pieces), self._whole_but(kind, first, range(0)))
 
     def _whole_but(self, kind: Type, first: int, spared: range) -> list[Any]:
-        leaves = self._given[first : first + leaf_count(kind)]
+        leaves = self.given[first : first + leaf_count(kind)]
         for slot in slots_of(kind):
             if slot.position not in spared and isinstance(leaf := leaves[slot.position], Spread):
                 leaves[slot.position] = _collected_as(slot.type, leaf, self._strict)
@@ -73,13 +73,13 @@ class Placement:
 
     def _streamed(self, kind: Any, first: int, pieces: Sequence[Piece]) -> _Local:
         if isinstance(kind, Stream):
-            found = self.traffic.near(self._given[first], pieces, first in self._reads, first in self._writes)
+            found = self.traffic.near(self.given[first], pieces, first in self._reads, first in self._writes)
             return kind, {number: [buffer] for number, buffer in found.items()}
         if isinstance(kind, Progression):
-            return kind, {k: [self._given[first][pieces[k].start : pieces[k].stop]] for k in self._own(pieces)}
+            return kind, {k: [self.given[first][pieces[k].start : pieces[k].stop]] for k in self._own(pieces)}
         if not slots_of(kind) or not members_of(kind):
             return self._whole(kind, first, pieces)
-        leaves = self._given[first : first + leaf_count(kind)]
+        leaves = self.given[first : first + leaf_count(kind)]
         if (view := over_rows(kind, leaves)) is not None and _can_be_cut_into_blocks(view, leaves):
             return self._over_rows(kind, first, view, pieces)
         if is_rows(kind) and isinstance(leaves[0], Spread):
@@ -119,7 +119,7 @@ class Placement:
         return _with_base(kind, base_type), found
 
     def _rows(self, kind: Any, first: int, pieces: Sequence[Piece]) -> _Local:
-        (array, positions), rank = self._given[first : first + 2], kind.field("rank").value
+        (array, positions), rank = self.given[first : first + 2], kind.field("rank").value
         lines = math.prod(array.shape[1:-rank])
         spans = [_rows_under(positions[start:stop], lines) for _, start, stop in pieces]
         blocks = [
@@ -141,7 +141,7 @@ class Placement:
 
     def _permuted(self, kind: Instance, first: int, pieces: Sequence[Piece]) -> _Local | None:
         team, (base_type, _, indices_type), count = self._team, kind.items, leaf_count(kind.items[0])
-        *base, size = self._given[first : first + count + 1]
+        *base, size = self.given[first : first + count + 1]
         guides = list(guides_in(base_type, base))
         if not guides or not size or has_long_rows(base_type) or not is_element(element := element_of(base_type)):
             return None

@@ -14,13 +14,16 @@ from ..policies.calls.future import Future
 from ..policies.calls.host_work import HostWork, after_producers
 from ..policies.calls.policy import NowaitPolicy, Policy, par, require_policy, unseq
 from ..policies.execution.executor import Executor
+from ..policies.execution.plan import HOST_WORK, Miss
 from ..policies.memory.place import Device
 from ..policies.operands.arguments import read_range
 from ..policies.operands.reading import Reading, waiting
 from ..policies.support.errors import DeviceError
 from . import calls, creation
 from .array import DistributedArray, allocated
+from .jobs import noted_work, with_work_noted
 from .operands import Arguments, as_ranges, described
+from .plans import PLANNED, Planning, Plans, Values
 from .team import Team, team_of
 from .transport import Transport
 
@@ -84,8 +87,19 @@ class TeamPolicy(Policy):
     def _call(self, algorithm: Algorithm, args: tuple[Any, ...], kwargs: Arguments) -> Any:
         run = functools.partial(calls.run, team_of(self), self._is_strict, algorithm)
         if not self._is_nowait:
+            has_plans = (
+                algorithm.body in PLANNED and team_of(self).transport.spans_processes and noted_work.get() is None
+            )
+            if has_plans and type(outcome := algorithm.start(self, args, kwargs, may_plan=False)) is not Miss:
+                return outcome
             self._stream.drain()
-            return run(lambda: algorithm.frozen(waiting(), algorithm.bound(args, kwargs)))
+            now = functools.partial(run, lambda: algorithm.frozen(waiting(), algorithm.bound(args, kwargs)))
+            if not has_plans:
+                return now()
+            result, works = with_work_noted(now)
+            if len(works) == 1 and works[0].is_local:
+                algorithm.start(Planning(self, works[0], result), args, kwargs)
+            return result
         try:
             arguments = algorithm.frozen(reading := Reading(), algorithm.bound(args, kwargs))
         except Exception as error:
@@ -95,6 +109,13 @@ class TeamPolicy(Policy):
             return self._submit(HostWork(functools.partial(run, functools.partial(_raise, error)), (), self._stream))
         later = functools.partial(run, lambda: algorithm.frozen(after_producers(), arguments))
         return self._submit(HostWork(later, reading.touched, self._stream, algorithm.gives_view))
+
+    def _take(self, plans: Plans, key: Any, values: Values) -> Any:
+        """Take a call whose arguments a reader has followed."""
+        if self._is_nowait or (plan := plans.get(key)) is None:
+            return HOST_WORK
+        self._stream.drain()
+        return plan.run(values)
 
     def _collectively(self, name: str, x: Any, work: Callable[[], T]) -> T:
         """Do something that is no algorithm as one blocking call."""

@@ -9,6 +9,8 @@ before it posts anything, holds its buffers, and goes on from where it was if it
 """
 
 import contextlib
+import dataclasses
+import functools
 import hashlib
 import itertools
 import operator
@@ -33,6 +35,8 @@ _END = "its end"
 _ROOM = 248
 _SLOT = struct.Struct(f"Q{_ROOM}s")
 """A value's length, and as much of it as there is room for."""
+_EAGER_POLLS = range(8)
+"""Ranks that are in step hear from each other sooner than a yield returns."""
 _SPIN_SECONDS = 0.001
 _NAP_SECONDS = 0.00005
 
@@ -53,8 +57,12 @@ class Requests:
         """MPI's own wait spins, which starves the rank that is waited for if the two share a core."""
         # In one call of C, so that no interrupt can come between making a request and keeping it.
         self._requests.extend(self._unposted)
+        requests, are_done = self._requests, MPI.Request.Testall
+        for _ in _EAGER_POLLS:
+            if are_done(requests):
+                return
         patience = time.perf_counter() + _SPIN_SECONDS
-        while not MPI.Request.Testall(self._requests):
+        while not are_done(requests):
             # Bulk data moves only while it is polled.
             if is_bulk or time.perf_counter() < patience:
                 os.sched_yield()
@@ -68,17 +76,22 @@ class Requests:
 class _Gather:
     """One collective, unless some value is too long for its slot."""
 
-    def __init__(self, comm: MPI.Intracomm, value: Any) -> None:
-        self._comm, self._value, self._own = comm, value, pickle.dumps(value)
-        self._slot = slot = _SLOT.pack(len(self._own), self._own)
-        self._slots = bytearray(comm.size * _SLOT.size)
-        self._short = Requests([(comm.Iallgather, [slot, MPI.BYTE], [self._slots, MPI.BYTE])])
-        self._long: Requests | None = None
+    _long: Requests | None = None
+
+    def __init__(self, comm: MPI.Intracomm, own: bytes) -> None:
+        """`own` is this rank's value, pickled."""
+        self._comm, self._own, slot = comm, own, _SLOT.pack(len(own), own)
+        self._alike = slot * comm.size
+        self._slots = slots = bytearray(self._alike)
+        self._short = Requests([(comm.Iallgather, slot, slots)])
+
+    def is_unanimous(self) -> bool:
+        """Wait, and say whether every rank is known to have this one's value, as when they only agree."""
+        self._short.wait()
+        return self._slots == self._alike and len(self._own) <= _ROOM
 
     def values(self) -> list[Any]:
         self._short.wait()
-        if len(self._own) <= _ROOM and self._slots == self._slot * self._comm.size:  # As when the ranks only agree.
-            return [self._value] * self._comm.size
         lengths, rests = zip(*_SLOT.iter_unpack(self._slots), strict=True)
         if max(lengths) <= _ROOM:
             return list(map(pickle.loads, rests))
@@ -97,11 +110,26 @@ class _Gather:
         return self._comm.Iallgatherv, [own, MPI.BYTE], [self._joined[low:high], counts, MPI.BYTE]
 
 
+@dataclasses.dataclass(slots=True)
 class _Round:
-    def __init__(self, gather: _Gather, step: str, exchange: Callable[[], None] | None, calls_before: int) -> None:
-        self.gather, self.step, self.exchange, self.calls_before = gather, step, exchange, calls_before
-        self.inquiry: _Gather | None = None
-        """Follows if it does not pass."""
+    gather: _Gather
+    step: str
+    value: Any
+    fault: Fault | None
+    exchange: Callable[[], None] | None
+    calls_before: int
+    inquiry: _Gather | None = None
+    """Follows if it does not pass."""
+
+
+@functools.lru_cache(maxsize=256)
+def _digest(name: str, step: str) -> bytes:
+    return hashlib.blake2b(f"{name}, at {step}".encode(), digest_size=8).digest()
+
+
+@functools.lru_cache(maxsize=256)
+def _only_agreeing(name: str, step: str) -> bytes:
+    return pickle.dumps((_digest(name, step), None, None))
 
 
 class Tally:
@@ -139,18 +167,22 @@ class Call:
         self.round(_END)
 
     def _begin(self, step: str, value: Any, fault: Fault | None, exchange: Callable[[], None] | None = None) -> None:
-        digest = hashlib.blake2b(f"{self.name}, at {step}".encode(), digest_size=8).digest()
-        self._pending = _Round(_Gather(self._comm, (digest, fault, value)), step, exchange, self._tally.calls)
+        is_bare = value is None and fault is None
+        own = _only_agreeing(self.name, step) if is_bare else pickle.dumps((_digest(self.name, step), fault, value))
+        self._pending = _Round(_Gather(self._comm, own), step, value, fault, exchange, self._tally.calls)
 
     def _complete(self) -> Sequence[Any] | BaseException | None:
         """Return the values, or the error that ends the call, or None if the round has to be made again."""
         pending = self._pending
         assert pending is not None
-        digests, faults, values = zip(*pending.gather.values(), strict=True)
-        if any(faults) or len(set(digests)) > 1:
-            error = self._inquire(pending, faults)
-            self._has_ended, self._pending = error is not None, None
-            return error
+        if pending.gather.is_unanimous() and pending.fault is None:
+            values: Sequence[Any] = (pending.value,) * self._comm.size
+        else:
+            digests, faults, values = zip(*pending.gather.values(), strict=True)
+            if any(faults) or len(set(digests)) > 1:
+                error = self._inquire(pending, faults)
+                self._has_ended, self._pending = error is not None, None
+                return error
         self.has_met, self._has_ended = True, pending.step == _END
         if self._has_ended:
             self._tally.calls = pending.calls_before + 1
@@ -162,7 +194,8 @@ class Call:
 
     def _inquire(self, pending: _Round, faults: Sequence[Fault | None]) -> BaseException | None:
         if pending.inquiry is None:
-            pending.inquiry = _Gather(self._comm, (self.name, pending.step, isinstance(self.error, KeyboardInterrupt)))
+            answer = self.name, pending.step, isinstance(self.error, KeyboardInterrupt)
+            pending.inquiry = _Gather(self._comm, pickle.dumps(answer))
         answers = pending.inquiry.values()
         left = {name for name, _, is_interrupted in answers if is_interrupted}
         wanted = {name for name, _, is_interrupted in answers if not is_interrupted}

@@ -16,13 +16,13 @@ from ..policies.operands.capture import Captured
 from ..policies.operands.ranges import as_element
 from ..policies.operands.reading import Reading
 from .cutting import leaf_count, members_of
-from .jobs import Work, noted_work
+from .jobs import Work, with_work_noted
 from .operands import Arguments, arrays_of, as_ranges, bodies_of, snapshots_in
 from .spread import Spread
 from .team import Team
 
 _MAPS = bodies_of(maps, "for_each transform copy fill generate")
-_REDUCES = bodies_of(folds, "reduce transform_reduce")
+REDUCES = bodies_of(folds, "reduce transform_reduce")
 
 
 class _Tape:
@@ -39,17 +39,17 @@ class _Tape:
         return self._result if self._element is None else operators.decode(self._element, iter(carry))
 
 
-def _places_of(wanted: Type, kind: Type, first: int = 0) -> Iterator[int]:
+def places_of(wanted: Type, kind: Type, first: int = 0) -> Iterator[int]:
     if kind is wanted:
         yield first
     for item, start, _ in members_of(kind) if leaf_count(kind) >= leaf_count(wanted) else ():
-        yield from _places_of(wanted, item, first + start)
+        yield from places_of(wanted, item, first + start)
 
 
 def _can_be_taped(call: Any, arguments: Arguments) -> bool:
     if any(is_awaiting(each) and type(each) is not Captured for each in arguments.values()):
         return False
-    if call.algorithm.body in _REDUCES:
+    if call.algorithm.body in REDUCES:
         is_whole = all(arguments.get(name) is None for name in ("axis", "out")) and not arguments.get("keepdims")
         return is_whole and not is_awaiting(arguments.get("init"))
     return call.algorithm.body in _MAPS and not call.makes_arrays and not is_awaiting(arguments.get("value"))
@@ -59,11 +59,7 @@ def _run_and_tape(call: Any, arguments: Arguments, reading: Reading) -> Any:
     call.tape, frozen = None, call.algorithm.frozen(reading, arguments)
     if not _can_be_taped(call, arguments):
         return call.algorithm.call(call.policy, **frozen)
-    token = noted_work.set(works := list[Work]())
-    try:
-        result = call.algorithm.call(call.policy, **frozen)
-    finally:
-        noted_work.reset(token)
+    result, works = with_work_noted(functools.partial(call.algorithm.call, call.policy, **frozen))
     # A distributed array that is captured has to be collected each time.
     operands = (
         each for name, given in frozen.items() for each in snapshots_in(as_ranges(name, given, call.algorithm.written))
@@ -73,7 +69,7 @@ def _run_and_tape(call: Any, arguments: Arguments, reading: Reading) -> Any:
     )
     if len(works) == 1 and works[0].is_repeatable and not is_collected:
         awaiting = [name for name, each in arguments.items() if is_awaiting(each)]
-        places = {name: list(_places_of(frozen[name].type, works[0].info.type)) for name in awaiting}
+        places = {name: list(places_of(frozen[name].type, works[0].info.type)) for name in awaiting}
         if all(len(each) == 1 for each in places.values()):
             call.tape = _Tape(arguments, works[0], {name: each[0] for name, each in places.items()}, result)
     return result

@@ -16,6 +16,7 @@ from .transport import Transport
 
 T = TypeVar("T")
 _replacements = LazyModule(f"{__package__}.replacements")
+_plans = LazyModule(f"{__package__}.plans")
 
 
 class Piece(NamedTuple):
@@ -81,6 +82,8 @@ class Team:
 
     def each(self, pieces: Sequence[Piece], step: Callable[[int], T]) -> dict[int, T]:
         """Run `step` on the number of each piece of this process, with all members at once."""
+        if self.transport.spans_processes:  # Then it has one member.
+            return {number: step(number) for number, piece in enumerate(pieces) if piece.member in self.policies}
         numbers: dict[int, list[int]] = {}
         for number, piece in enumerate(pieces):
             if piece.member in self.policies:
@@ -113,13 +116,16 @@ class Team:
 
     def agree(self, step: str) -> None:
         """Go on only if every process has got this far without an error."""
-        self.transport.share(step, {})
+        self.transport.agree(step)
 
     def finish(self, step: Callable[[], None]) -> None:
         self.transport.finish(step)
 
     def run_job(self, job: Job, strict: bool) -> Any:
         return _replacements.run_job(self, job, strict)
+
+    def transcript(self) -> Any:
+        return _plans.SegmentTranscript(self)
 
     def repeat(self, *recording: Any) -> None:
         _replacements.repeat(self, *recording)

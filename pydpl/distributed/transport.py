@@ -44,6 +44,8 @@ class Transport:
     """This one is for members that share a process, where there is nothing to send."""
 
     spans_processes = False
+    call_name = ""
+    """All that the processes must agree on in this call."""
     calls = 0
     """How many calls have ended well. It dates an array alike in all of them."""
 
@@ -71,6 +73,9 @@ class Transport:
     def finish(self, step: Callable[[], None]) -> None:
         """Take a call's last step, which agrees before it writes. If it fails in any process, all take it again."""
         restoring.finish(seq, step)
+
+    def agree(self, step: str) -> None:
+        """Return once all processes have reached `step`."""
 
     def share(self, step: str, values: dict[Any, T], nbytes: int = 0) -> dict[Any, T]:
         """Return the small values of all processes, once all have reached `step`. `nbytes` is for the trace."""

@@ -13,6 +13,7 @@ import fault_checks
 import numpy as np
 import pytest
 from grid_checks import GRID_CHECKS, cross
+from repeat_checks import REPEAT_CHECKS, Spy, sent
 from samples import is_odd, tens
 from team_checks import FLAT_CHECKS, Cutter, same
 
@@ -24,10 +25,6 @@ from pydpl.policies.memory.place import Place
 from pydpl.policies.support.cpu_quota import cores_in_quota
 
 CHECKS = FLAT_CHECKS | GRID_CHECKS
-
-
-def sent(trace, comm):
-    return comm.allreduce(sum(each.nbytes for each in trace.transfers if each.source.startswith("rank")))
 
 
 def check_own_segments(team, comm):
@@ -192,17 +189,6 @@ def check_ctrl_c_while_the_others_are_late(team, comm):
         assert (np.array(bystanders) == 7).all()
 
 
-class Spy:
-    """A communicator that shows each call of some methods to `look` first."""
-
-    def __init__(self, comm, methods, look):
-        self._comm, self._methods, self._look = comm, methods, look
-
-    def __getattr__(self, name):
-        found = getattr(self._comm, name)
-        return (lambda *given: (self._look(*given), found(*given))[1]) if name in self._methods else found
-
-
 def check_long_gathers_are_split(team, comm):
     from pydpl.distributed import mpi, rounds
 
@@ -290,6 +276,7 @@ def check_a_message_past_2_gib(team, comm):
 
 
 RANK_CHECKS = {name.removeprefix("check_"): each for name, each in list(globals().items()) if name.startswith("check_")}
+RANK_CHECKS |= REPEAT_CHECKS
 
 
 def main(device, *names):
