@@ -501,6 +501,9 @@ def frozen(builder: Builder, value: Value) -> Value:
         return frozen(builder, item(builder, value.items[0], [index(0)]))
     if isinstance(kind, Member):
         return present(builder, value)
+    if isinstance(kind, Maybe) and sources_of(kind) - set(homes_in(kind)):
+        # Where it is None, a row has no address to load from.
+        return builder.call(library.arrays.unless_none, literal(_frozen), value)
     if isinstance(kind, Maybe):
         inner = frozen(builder, value.items[0])
         return Value(kind.with_items((inner.type,)), (value.parts[0], *inner.parts))
@@ -509,3 +512,8 @@ def frozen(builder: Builder, value: Value) -> Value:
     if homes_in(kind):
         raise RefusalError(f"a function returns {kind}, which no array can hold. Return a tuple of its values")
     return value
+
+
+@Intrinsic
+def _frozen(builder: Builder, value: Value) -> Value:
+    return frozen(builder, value)

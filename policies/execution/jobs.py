@@ -41,7 +41,18 @@ class CopyLongRows(Copy):
     stores_everywhere = False
 
     def run(self, i: int) -> None:
+        apply(_copy, self.source, self.sink, i)
+
+
+class UpdateLongRows(CopyLongRows):
+    """`Update` of such rows."""
+
+    def run(self, i: int) -> None:
         apply(_copy_unless_none, self.source, self.sink, i)
+
+
+def _copy(source: Any, sink: Any, i: int) -> None:
+    sink.store(i, source.load(i))
 
 
 def _copy_unless_none(source: Any, sink: Any, i: int) -> None:

@@ -26,7 +26,7 @@ from ..compiler.types import (
 )
 from ..execution import binding
 from ..execution.executor import Executor
-from ..execution.jobs import Copy, CopyLongRows, Job, JobInfo, Reduce, Scan, Update, job_info
+from ..execution.jobs import Copy, CopyLongRows, Job, JobInfo, Reduce, Scan, Update, UpdateLongRows, job_info
 from ..interop.foreign import check_dtype
 from ..memory.buffer import Buffer
 from ..memory.transfer import as_bits
@@ -47,8 +47,8 @@ from ..support.sizes import between, computed, is_late, possibly, size_of, surel
 
 def for_each(policy: Executor, source: Range, sink: Range, *, skipping_none: bool = False, error: Any = None) -> None:
     """Store each element of `source` in `sink`, which has its size. Each is loaded exactly once."""
-    job = CopyLongRows if has_long_rows(sink.type) else Update if skipping_none else Copy
-    info = job_info(job.of(source.type, sink.type))
+    copying, updating = (CopyLongRows, UpdateLongRows) if has_long_rows(sink.type) else (Copy, Update)
+    info = job_info((updating if skipping_none else copying).of(source.type, sink.type))
     binding.run(policy, Job(info, source.leaves + sink.leaves, source.size, error))
 
 

@@ -163,6 +163,20 @@ def test_an_expression_keeps_the_values_that_it_was_made_of():
             dpl.transform(dpl.par, range(7), function)
 
 
+@pytest.mark.parametrize("table", [POINTS[:7], LONG], ids=["short", "long"])
+def test_a_function_may_give_a_row_or_none(table):
+    def odd_row(i):
+        return table[i] if i % 2 else None
+
+    with pytest.raises(TypeError, match="None"):
+        dpl.transform(dpl.par, range(7), odd_row)
+    changed, expected = np.zeros_like(table), np.zeros_like(table)
+    changed[:, 0] = expected[:, 0] = range(7)
+    expected[1::2] = table[1::2]
+    dpl.for_each(dpl.par, rows(changed), lambda v: odd_row(int(v[0])))
+    assert_close(changed, expected)
+
+
 def test_only_a_size_compiles_again():
     def f(i):
         return np.full(size, i).sum() + shift + (table[i] ** 2).sum()

@@ -15,6 +15,10 @@ def visit(action: Any, count: int, is_backwards: bool) -> None:
         action(count - 1 - step if is_backwards else step)
 
 
+def unless_none(function: Any, value: Any) -> Any:
+    return None if value is None else function(value)
+
+
 def fold(combine: Any, term: Any, count: int, empty: Any) -> Any:
     if count == 0:
         if empty is None:
