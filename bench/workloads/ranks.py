@@ -159,7 +159,7 @@ def _sort(distinct, team, comm, size=2**28):
         dpl.sort(policy, x)
         return time.perf_counter() - began
 
-    for count in (2**20, size // comm.size):  # The first compiles.
+    for count in (2**22, size // comm.size):  # The first compiles, and is long enough to need every kernel.
         seconds = timed(team, x := dpl.from_segments([random_keys(count)], team))
     assert dpl.is_sorted(team, x)
     return max(comm.allgather(seconds)), None if comm.rank else timed(team.policies[0], random_keys(size))

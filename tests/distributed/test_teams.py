@@ -121,6 +121,17 @@ def test_sort_is_balanced_whatever_the_duplicates(distinct, monkeypatch):
     assert max(lengths) <= 1.1 * 10_000
 
 
+def test_a_long_array_that_is_in_order_stays_where_it_is(monkeypatch):
+    monkeypatch.setattr(ordering, "WORTH_A_LOOK", 1)
+    team, a = dpl.distributed_policy(HOSTS), np.arange(400) // 7
+    for start, is_sorted in ((a, True), (np.roll(a, 100), False)):  # Each segment by itself is in order.
+        x = dpl.asarray(start, team)
+        with dpl.trace() as trace:
+            dpl.sort(team.strict, x)
+        same(x, a)
+        assert ({kernel.name for kernel in trace.kernels} == {"find_first"}) == is_sorted
+
+
 @pytest.mark.parametrize("kind", ["equal", "random", "descending"])
 def test_a_large_team_finds_its_splitters_in_rounds_of_few_samples(kind, monkeypatch):
     team, n = dpl.distributed_policy([dpl.par] * 24), 48_000

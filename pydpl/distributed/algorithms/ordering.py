@@ -19,11 +19,15 @@ from ...policies.operands.order import by_first_field, sorting_order
 from ...policies.operands.ranges import Range
 from ...policies.primitives import workspace
 from ...policies.primitives.restoring import put_back
+from ...policies.primitives.sorting import is_in_order
 from ..cutting import segments_of
 from ..placement import brought, joined, local_policy
 from ..team import team_of
 from .sampling import exchanged
 from .splitters import cuts_of
+
+WORTH_A_LOOK = 1 << 20
+"""From this length on, keys that are already in order, or all equal, save more than the kernel that finds out costs."""
 
 
 def sorted_scratch(policy: Executor, source: Range, order: Captured) -> Range:
@@ -50,7 +54,8 @@ def sorted_scratch(policy: Executor, source: Range, order: Captured) -> Range:
 
 def _sort(policy: Executor, data: Range, order: Captured) -> None:
     workspace.check_output(policy, data.element, data)
-    put_back(policy, (sorted_scratch(policy, data, order), data))
+    if data.size < WORTH_A_LOOK or not is_in_order(policy, data.flat(), order):
+        put_back(policy, (sorted_scratch(policy, data, order), data))
 
 
 def stable_sort(policy: Executor, x: Operand, **order: Any) -> None:
