@@ -54,6 +54,7 @@ def test_the_coming_names_of_dpctl_are_preferred(policy, form, monkeypatch):
     coming = types.SimpleNamespace(**{name: create_bundle}, SyclKernelBundleCompilationError=BundleError)
     monkeypatch.setattr(runtime.api(), "program", coming)
     monkeypatch.setattr(policy._queue, "kernels", {})
+    monkeypatch.setattr(policy._queue.place, "built", {})
 
     assert dpl.reduce(policy, np.arange(10)) == 45
     assert used == [str if form == "source" else bytes]
