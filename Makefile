@@ -41,7 +41,7 @@ installed = $(addprefix .venv/installed-,core $(1))
 # pip leaves packages uncompiled, and the tests start hundreds of interpreters, which must not each compile them again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-dpex test-pythons test-arm stress bench lint clean install-for-checks install-pythons
+.PHONY: demo test test-dpex test-openmpi test-pythons test-arm stress bench lint clean install-for-checks install-pythons
 .NOTPARALLEL:
 .DELETE_ON_ERROR:
 
@@ -56,6 +56,12 @@ test: $(call installed,test test-data sycl $(CUDA) mpi)
 # PYDPL_STRESS=2 runs all of its cases. This stack has CUDA 12, so the CUDA kernels are compiled with that too.
 test-dpex: .venv-dpex/installed
 	.venv-dpex/bin/python -m pytest -n logical --dist worksteal --sycl-compiler=dpex --without=mpi --one-in=3 $(DPEX_TESTS) $(ARGS)
+
+# `make test` runs the ranks under MPICH. This needs Open MPI, such as Debian's openmpi-bin.
+test-openmpi: export MPIEXEC ?= mpiexec.openmpi
+test-openmpi: export MPI4PY_LIBMPI ?= libmpi.so.40
+test-openmpi: $(call installed,test sycl mpi)
+	$(BIN)/python -m pytest tests/distributed/test_teams_of_ranks.py $(ARGS)
 
 # The compiler reads bytecode, which changes with each version of Python.
 test-pythons: $(PYTHONS:%=test-python-%)
