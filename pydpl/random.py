@@ -10,7 +10,7 @@ array([6, 3, 6, 4])
 
 import math
 import operator
-from typing import Any, SupportsFloat, SupportsIndex
+from typing import Any, SupportsFloat, SupportsIndex, overload
 
 import numpy as np
 
@@ -103,6 +103,12 @@ class Generator(_NotCapturable):
         """
         return np.uint32(self._words(1)[0])
 
+    @overload
+    def random(self, dtype: type[np.float64] = ...) -> np.float64: ...  # type: ignore[overload-overlap]
+    @overload
+    def random(self, dtype: type[np.float32]) -> np.float32: ...
+    @overload
+    def random(self, dtype: Any) -> Any: ...
     def random(self, dtype: Any = np.float64) -> Any:
         """Return a float64 or a float32 that is uniform in [0, 1)."""
         if np.finfo(dtype).bits == 64:

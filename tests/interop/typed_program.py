@@ -40,6 +40,8 @@ def plain_results(policy: dpl.Policy) -> None:
     assert_type(dpl.partition(policy, x, functools.partial(operator.lt, 2)), int)
     assert_type(dpl.sort(policy, x, key=abs, axis=np.int64(0)), None)
     assert_type(dpl.rotate(policy, x, np.int64(2)), None)
+    assert_type(dpl.random.Generator(1).random(), np.float64)
+    assert_type(dpl.random.Generator(1).random(np.float32), np.float32)
 
 
 def new_results(policy: dpl.Policy) -> None:
