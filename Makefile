@@ -29,6 +29,9 @@ ARM_TESTS ?= tests/backends/host/test_paused_threads.py \
 		every_float16_survives_a_round_trip_and_rounds_as_numpy_does) \
 	$(addprefix tests/interop/test_bfloat16.py::test_,every_value_is_computed_with_and_rounded \
 		every_value_is_sorted_with_nans_last) \
+	tests/algorithms/test_sorting.py::test_values_move_with_their_keys \
+	tests/calls/test_recordings.py::test_a_run_returns_the_values_of_its_last_round \
+	tests/stress/test_interrupts.py::test_a_scan_whose_other_threads_wait_for_a_block_that_never_ends \
 	tests/test_random.py::test_a_function_draws_what_plain_python_does \
 	$(addprefix tests/compiler/test_,atomics.py printing.py) tests/operands/test_rows.py -k 'not (unseq or [seq)'
 BIN := .venv/bin
@@ -69,7 +72,7 @@ test-pythons: $(PYTHONS:%=test-python-%)
 test-python-%: .venv-%/installed
 	.venv-$*/bin/python -m pytest --without=sycl --without=mpi $(PYTHON_TESTS) $(ARGS)
 
-# The host's kernels for 64-bit Arm, under QEMU. That is twenty times slower, and keeps x86's order of memory accesses.
+# The host's kernels for 64-bit Arm, under QEMU. That is slow, and keeps this machine's order of memory accesses.
 test-arm: .venv-arm/installed
 	.venv-arm/bin/emulated -m pytest --timeout=0 --without=sycl --without=mpi $(ARM_TESTS) $(ARGS)
 
@@ -132,5 +135,5 @@ $(BIN)/pip:
 
 .venv-arm/installed: pyproject.toml tools/make_arm_python.sh | $(BIN)/pip
 	rm -rf $(@D)
-	tools/make_arm_python.sh $(BIN)/python $(@D) pytest pytest-timeout
+	tools/make_arm_python.sh $(BIN)/python $(@D) pytest pytest-timeout mpmath
 	@touch $@
