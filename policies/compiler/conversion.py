@@ -120,7 +120,7 @@ def truth(builder: Builder, value: Value) -> Operand:
             return Constant("bool", bool(value.type.value))
         case Composite() if not isinstance(value.type, Tuple | Namespace | Message):
             return Constant("bool", True)
-    raise RefusalError(f"the truth value of a {value.type} is ambiguous. For an array, use `.any()` or `.all()`")
+    raise RefusalError(f"the truth value of this {value.type} is ambiguous. For an array, use `.any()` or `.all()`")
 
 
 def as_index(builder: Builder, value: Value, role: str) -> Operand:

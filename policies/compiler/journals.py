@@ -74,7 +74,7 @@ def _print(builder: Builder, journal: Value, /, *items: Value, **options: Value)
         raise RefusalError("`print` always writes to sys.stdout, and takes only `flush`, and text for `sep` and `end`")
     template, cells = messages.templates.template_of(compose(Message((), "print"), [separator, end, *items]))
     if messages.templates.has_unknown(template):
-        raise RefusalError("`print` shows numbers, tuples and text. Print an array's elements one by one")
+        raise RefusalError("`print` shows numbers, tuples and text. Print an array's elements, or an enum's value")
     text = np.frombuffer(template.encode().ljust(len(template) + -len(template) % 8), CELL).tolist()
     builder.routine.prints = True
     builder.routine.writes.update(journal.items[0].type.slots)

@@ -567,7 +567,7 @@ def unpack(builder: Builder, sequence: Value, count: int, starred: int | None) -
 
 
 def make_range(builder: Builder, *arguments: Value) -> Value:
-    ends = [python_int(as_index(builder, argument, "an argument of `range`")) for argument in arguments]
+    ends = [python_int(as_index(builder, argument, "an argument of `range` or `np.arange`")) for argument in arguments]
     if not 1 <= len(ends) <= 3:
         raise RefusalError("`range` takes one to three arguments")
     start, stop, step = (literal(0), *ends, literal(1)) if len(ends) == 1 else (*ends, literal(1))[:3]

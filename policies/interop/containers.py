@@ -278,8 +278,8 @@ def refuse_gradients(tensor: Any, label: str) -> None:
     if needs_gradient(tensor):
         raise GradientError(
             f"{label} requires gradients, which are recorded only for the inputs and `init` of a map, reduction or "
-            "scan. Pass it as one of those, as in `views.broadcast(x, tensor)`, or else pass `tensor.detach()` or make "
-            "the call under torch.no_grad().",
+            "scan on one device. Pass it as one of those, as in `views.broadcast(x, tensor)`, or else pass "
+            "`tensor.detach()` or make the call under torch.no_grad().",
             tensor,
             label,
         )

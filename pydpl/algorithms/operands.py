@@ -168,7 +168,10 @@ def axis_of(shape: tuple[int, ...], axis: Any) -> int:
     if isinstance(axis, tuple):
         raise TypeError(f"`axis` is {axis}, but it must be one integer. Reshape the array, or make a call for each.")
     if not -len(shape) <= operator.index(axis) < len(shape):
-        raise np.exceptions.AxisError(axis, len(shape))
+        error = np.exceptions.AxisError(axis, len(shape))
+        if len(shape) == 1:
+            error.add_note("`views.transform` of an array is flat. `transform_reduce` and its kin keep the shape.")
+        raise error
     return operator.index(axis) % len(shape)
 
 
