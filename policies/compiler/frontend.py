@@ -4,6 +4,7 @@ import dataclasses
 import dis
 import inspect
 import itertools
+import types
 
 from ..support.caches import remembered
 from .bytecode import Statement, blocks_of
@@ -105,11 +106,20 @@ def _refuse_hidden_control(code: Code) -> None:
         raise refusal("`try`", instructions[first - (instructions[first - 1].opname == "NOP")])
 
 
+def _assigns_outside(inner: types.CodeType) -> bool:
+    return any(
+        each.opname == "STORE_DEREF" and each.argval in inner.co_freevars for each in dis.get_instructions(inner)
+    )
+
+
 def _refuse_late_binding(code: Code, blocks: dict[int, list[Statement]]) -> None:
     """An inner function takes its variables' values when it is made, so they must not change afterwards."""
     for block in blocks.values():
         for at, made in enumerate(block):
             is_kept = made.operation == "function" and not made.detail[0].is_comprehension
+            if made.operation == "function" and not is_kept and _assigns_outside(made.detail[0].latest):
+                reason = "`:=` in a comprehension is not supported. Write a loop, or call a function for each item"
+                raise RefusalError(reason, Location(code.digest, made.offset))
             if is_kept and (shared := made.detail[0].latest.co_freevars):
                 reachable = (label for after in block[-1].detail for label in _reverse_postorder(blocks, after))
                 for later in (*block[at:], *(statement for label in reachable for statement in blocks[label])):

@@ -255,6 +255,11 @@ def test_a_named_tuples_own_operators_are_never_ignored():
     assert dpl.transform(dpl.par, fields, lambda m: Money(m.amount)[0] + captured.amount).tolist() == (X + 2).tolist()
 
 
+def test_an_assignment_inside_a_generator_is_refused():
+    with pytest.raises(dpl.CompileError, match="`:=` in a comprehension"):
+        dpl.transform(dpl.par, X, lambda v: sum((twice := 2 * v + k) * twice for k in range(3)))
+
+
 def test_a_misspelt_field_is_shown_the_others():
     with pytest.raises(dpl.CompileError, match="Its fields are `tag`, `weight`"):
         dpl.transform(dpl.par, np.zeros(1, [("tag", "u1"), ("weight", "f4")]), lambda e: e.wieght)
