@@ -20,7 +20,6 @@ from .replaceable import is_fine_grained, launch, replaceable
 from .runs import fold_in_runs, scan_in_runs
 from .serial import fold_range, scan_range
 
-ROWS_AT_ONCE = 4
 _FEWEST_ROWS = 64
 _SHORTEST_PIECE_OF_A_ROW = 1 << 14
 _NARROWEST_BLOCK, _WIDEST_BLOCK = 256, 2048
@@ -182,17 +181,19 @@ class ByBlocks(Chunks):
         else:
             self.open_with_row(at, cell, columns)
             at, remaining = at + self.inner, remaining - 1
-        while remaining >= ROWS_AT_ONCE:
-            self.look_ahead(at, columns)
-            self.add_rows(at, cell, columns, ROWS_AT_ONCE)
-            at, remaining = at + ROWS_AT_ONCE * self.inner, remaining - ROWS_AT_ONCE
-        for row in range(remaining):
-            self.add_rows(at + row * self.inner, cell, columns, 1)
+        # More rows at once save loads of the carries, but long rows all compete for one set of the cache.
+        together = 2 if self.sink is None else 1
+        while remaining >= together:
+            self.look_ahead(at, columns, together)
+            self.add_rows(at, cell, columns, together)
+            at, remaining = at + together * self.inner, remaining - together
+        if together > 1 and remaining:
+            self.add_rows(at, cell, columns, 1)
         for column in range(columns):
             self.put_total(task * self.inner + first + column, self.running.load(cell + column))
 
-    def look_ahead(self, at: int, columns: int) -> None:
-        """A back end may prefetch the rows after the next few."""
+    def look_ahead(self, at: int, columns: int, count: int) -> None:
+        """A back end may prefetch `count` later rows."""
 
     def open_with_row(self, at: int, cell: int, columns: int) -> None:
         for column in range(columns):

@@ -14,7 +14,7 @@ from ...operands.ranges import Range
 from ...primitives import Folding, scan, workspace
 from ...primitives.runs import RUN, fold_in_runs, fold_strided
 from ...primitives.serial import fold_range
-from ...primitives.sweeps import ROWS_AT_ONCE, ByBlocks, ByLines, Sweep, is_in_place, sweep_by_blocks, sweep_by_lines
+from ...primitives.sweeps import ByBlocks, ByLines, Sweep, is_in_place, sweep_by_blocks, sweep_by_lines
 from ...support.sizes import smaller
 from .cells import stack_table
 from .native import prefetch
@@ -22,7 +22,7 @@ from .queue import HostQueue
 
 _BLOCK = 4096
 _LONGEST_SHORT_ROW = 16
-_WIDEST_TO_PREFETCH, _PREFETCHED_AT_ONCE = 1024, 64
+_WIDEST_TO_PREFETCH, _PREFETCHED_AT_ONCE, _ROWS_AHEAD = 1024, 64, 4
 _WORTH_ALL_THREADS = 1 << 19
 _REDUCE = Reduce.of()
 
@@ -84,9 +84,9 @@ class _ShortRows(ByLines):
 class _PrefetchedBlocks(ByBlocks):
     """The processor's own prefetching starts afresh, and slowly, on each row of a narrow block."""
 
-    def look_ahead(self, at: int, columns: int) -> None:
+    def look_ahead(self, at: int, columns: int, count: int) -> None:
         if columns < self.inner and columns <= _WIDEST_TO_PREFETCH:
-            for row in range(ROWS_AT_ONCE, 2 * ROWS_AT_ONCE):
+            for row in range(_ROWS_AHEAD, _ROWS_AHEAD + count):
                 for column in range(0, columns, _PREFETCHED_AT_ONCE):
                     prefetch((self.source, self.sink), at + row * self.inner + column, _PREFETCHED_AT_ONCE)
 
