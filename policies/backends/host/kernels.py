@@ -19,6 +19,8 @@ from .spool import spool_for
 
 LANES = 32
 TILE = RUN * LANES
+_FEWEST_CHUNKS_TO_SPOOL = 12
+"""In a row of the output, whose first and last lines are stored in the ordinary way."""
 
 
 @Intrinsic
@@ -27,16 +29,26 @@ def _with(builder: Builder, job: Value, field: Value, value: Value) -> Value:
 
 
 def map_block(job: Any, size: int, grain: int, is_large: bool, tuning: Any, team: Any, block: int, worker: int) -> None:
-    """A large job goes in chunks, which are prefetched and spooled. A row may end within one."""
     start = block * grain
     stop = min(start + grain, size)
     if not tuning.independent:
         by_rows(map_range, job, start, stop)
-        return
-    may_spool = job.stores_everywhere and not has_rows(job.sink)
+    elif not has_rows(job.sink):
+        _map_neighbours(job, start, stop, is_large & has_rows(job), is_large, tuning)
+    else:
+        while start < stop:
+            row, end = row_from(job, start, stop)
+            is_long = end - start >= _FEWEST_CHUNKS_TO_SPOOL * tuning.chunk
+            _map_neighbours(row, start, end, is_large, is_large & is_long, tuning)
+            start = end
+
+
+def _map_neighbours(job: Any, start: int, stop: int, prefetches: bool, is_large: bool, tuning: Any) -> None:
+    """A large output goes in chunks, which are prefetched and spooled. A row of the input may end within one."""
+    may_spool = job.stores_everywhere
     spool = spool_for(job.sink, job.source, tuning.chunk, is_large & may_spool)
-    is_chunked = is_large if has_rows(job) else spool.is_on
-    at, first, chunk = start, start, tuning.chunk if is_chunked else grain
+    is_chunked = prefetches | spool.is_on
+    at, first, chunk = start, start, tuning.chunk if is_chunked else stop - start
     while at < stop:
         row, row_end = row_from(job, at, stop)
         while at < row_end:

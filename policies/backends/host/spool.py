@@ -99,7 +99,8 @@ def spool_for(builder: Builder, sink: Value, source: Value, chunk: Value, is_wan
     """Return a `Spool` that lasts until the calling function returns. A chunk has at least 64 elements."""
     arrays = dense_streams(sink, _WRITTEN_FIELDS)
     # Other processors notice by themselves when whole lines are overwritten.
-    if not 0 < len(arrays) <= _MOST_ARRAYS or is_wanted.known is False or not has_feature("sse2"):
+    suits = 0 < len(arrays) <= _MOST_ARRAYS and not any(array.type.layout.cell for array in arrays)
+    if not suits or is_wanted.known is False or not has_feature("sse2"):
         return compose(Spool.of(), [sink, tuple_of([]), literal(False)])
     is_on: Operand = is_wanted.parts[0]
     # Work in place has read its lines anyway.

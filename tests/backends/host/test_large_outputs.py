@@ -67,6 +67,20 @@ def test_fields_of_different_widths_go_to_their_own_arrays():
     assert narrow.holds_only(x.astype("int16")) and wide.holds_only(x / 2)
 
 
+@pytest.mark.parametrize("width", [100, 1001, 70_001])
+def test_the_inside_of_a_grid_is_written_and_its_edges_are_not(width):
+    x = numbers("int32", extra=2 * width)
+    x = x[: x.size // width * width].reshape(-1, width)
+    grid = np.full((len(x), width + 3), -1, "int32")
+    expected = grid.copy()
+    expected[:, 1:-2] = x + 1
+
+    dpl.transform(POLICY, x, lambda v: v + 1, out=grid[:, 1:-2])
+    assert np.array_equal(grid, expected)
+    dpl.for_each(POLICY, grid[:, 1:-2], lambda v: v + 1)
+    assert np.array_equal(grid, expected + (expected > 0))
+
+
 def test_both_sides_of_a_partition_may_be_nearly_empty_or_full():
     x = numbers("int32")
     for bound in (0, 1, 99):
