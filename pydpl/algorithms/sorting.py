@@ -1,7 +1,7 @@
 """`key` is a function of an element, `comp` a strict "comes before" on keys, and `reverse` keeps ties in order.
 
 Keys of up to 64 bits are sorted by radix in linear time; others, and any with `comp`, by merging in n log n. The host
-gives plain numbers to NumPy's SIMD quicksort.
+gives plain numbers to NumPy's SIMD quicksort, on processors where that is faster.
 """
 
 import math

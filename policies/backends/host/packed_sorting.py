@@ -15,9 +15,18 @@ from ...execution.executor import Executor
 from ...operands import analysis, ranges
 from ...operands.capture import Captured, may_write
 from ...operands.closures import closure, tabulated
-from ...operands.order import Order, OrderOfField, has_comparison, key_of, radix_bytes, scalar_bits, scalars_of
+from ...operands.order import (
+    Order,
+    OrderOfField,
+    has_comparison,
+    key_of,
+    make_order,
+    radix_bytes,
+    scalar_bits,
+    scalars_of,
+)
 from ...operands.ranges import Range
-from ...primitives import basic, key_codes, workspace
+from ...primitives import basic, key_codes, sorting, workspace
 from ...primitives.basic import Folding
 from ...support.sizes import divide_up
 from . import quicksort
@@ -42,6 +51,10 @@ def _packed(keys: Any, earlier: Any, cuts: Any, flipped: Any, i: Any) -> Any:
 def _position(earlier: Any, mask: int, packed: Any) -> Any:
     position = np.int64(packed) & mask
     return position if earlier is None else earlier.load(position)
+
+
+def _without_position(above: int, packed: Any) -> Any:
+    return machine.shift_right(packed, np.uint64(above))
 
 
 def _settle_ties(source: Any, order: Any, packed: Any, settled: Any, size: int, above: int, piece: Any) -> Any:
@@ -98,7 +111,8 @@ def sort_into(policy: Executor, source: Range, sink: Range, order: Captured) -> 
     keys = ranges.mapped(source, closure(key_of, order))
     fields, above = key_codes.varying_bits(policy, keys), (size - 1).bit_length()
     width, room, has_radix = sum(each[2] for each in fields), 64 - above, radix_bytes(keys.element) is not None
-    if has_radix and width <= 8 * _WIDEST_FOR_RADIX and size > _MOST_CACHED:
+    by_radix = quicksort.loses_to_radix(size)
+    if has_radix and (by_radix or (width <= 8 * _WIDEST_FOR_RADIX and size > _MOST_CACHED)):
         return NotImplemented
     numbers, flipped = np.empty(size, np.uint64), Captured(UINT64, [_descends(order.type) * (2**64 - (1 << above))])
     packed = ranges.as_output(numbers)
@@ -107,7 +121,10 @@ def sort_into(policy: Executor, source: Range, sink: Range, order: Captured) -> 
         basic.for_each(
             policy, tabulated(size, _packed, keys, earlier, _cuts(fields, low, room, above), flipped), packed
         )
-        quicksort.sort_pieces(policy, numbers, np.array([0]), np.array([size]), False)
+        if by_radix:  # It is stable, so it can leave out the positions.
+            sorting.sort(policy, packed, make_order(closure(_without_position, above)))
+        else:
+            quicksort.sort_pieces(policy, numbers, np.array([0]), np.array([size]), False)
         return ranges.mapped(packed, closure(_position, earlier, (1 << above) - 1))
 
     positions = sorted_by_bits(max(width - room, 0), NONE)

@@ -14,6 +14,7 @@ from ...memory.buffer import NDArray
 from ...memory.place import HOST
 from ...support import tracing
 from ...support.threads import run_chunks
+from . import jit
 from .queue import HostQueue
 from .splitting import SAMPLE, Splitter, samples_of
 
@@ -30,6 +31,12 @@ _ITEMS_PER_THREAD = 2
 _ITEMS_FOR_NTH = 32
 """Fixed, because the arrangement that it leaves must not depend on the threads."""
 _LONGEST_FOR_NTH = 1 << 20
+_FEWEST_FOR_RADIX = 1 << 18
+
+
+def loses_to_radix(size: int) -> bool:
+    """NumPy's AVX-512 sort is five times slower than its AVX2 one on Zen 4, which an older LLVM takes for Zen 3."""
+    return size >= _FEWEST_FOR_RADIX and jit.target()[1] in ("znver3", "znver4") and jit.has_feature("avx512f")
 
 
 def threads_for(policy: Executor, size: int, share: int = _ELEMENTS_PER_THREAD) -> int:

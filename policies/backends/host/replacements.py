@@ -126,10 +126,13 @@ def sort(policy: Executor, data: Range, order: Captured) -> Any:
         return policy._steps().step("sort_numbers", buffer, buffer.size, buffer.dtype, _descends(order))
     if (numbers := _numbers(policy, data, order)) is None:
         return NotImplemented
-    if not is_in_order(policy, data, order):
-        extents = _set_peculiar_apart(policy, data, order) if _has_peculiar(policy, data) else [(0, data.size)]
-        starts, stops = np.array(extents).T
-        quicksort.sort_pieces(policy, numbers, starts, stops, _descends(order))
+    if is_in_order(policy, data, order):
+        return None
+    if quicksort.loses_to_radix(data.size):
+        return NotImplemented
+    extents = _set_peculiar_apart(policy, data, order) if _has_peculiar(policy, data) else [(0, data.size)]
+    starts, stops = np.array(extents).T
+    quicksort.sort_pieces(policy, numbers, starts, stops, _descends(order))
     return None
 
 

@@ -13,7 +13,8 @@ POLICY = dpl.par.with_threads(3)
 
 @pytest.fixture(autouse=True)
 def _short_items(monkeypatch):
-    """So that arrays of this size take several rounds."""
+    """So that arrays of this size take several rounds, on any processor."""
+    monkeypatch.setattr(quicksort, "loses_to_radix", lambda size: False)
     monkeypatch.setattr(splitting, "_SHORTEST_ITEM", 1 << 15)
 
 
@@ -41,6 +42,18 @@ def test_every_pattern_is_sorted(dtype, reverse):
         guarded = np.concatenate([[7], x, [7]]).astype(dtype)
         dpl.sort(POLICY, guarded[1:-1], reverse=reverse)
         assert np.array_equal(guarded, np.concatenate([[7], expected, [7]])), number
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+def test_a_radix_sort_stands_in_where_numpys_is_slow(monkeypatch, reverse):
+    monkeypatch.setattr(quicksort, "loses_to_radix", lambda size: True)
+    rng = np.random.default_rng(3)
+    first, second = rng.integers(-9, 9, 40_000), rng.choice(rng.normal(size=500), 40_000)
+    pairs = list(zip(first.tolist(), second.tolist(), strict=True))
+
+    assert dpl.sorted(POLICY, second, reverse=reverse).tolist() == sorted(second.tolist(), reverse=reverse)
+    order = dpl.argsort(POLICY, (first, second), reverse=reverse)
+    assert order.tolist() == sorted(range(len(pairs)), key=pairs.__getitem__, reverse=reverse)
 
 
 @pytest.mark.parametrize(("dtype", "reverse"), [("int32", False), ("float64", True)])
