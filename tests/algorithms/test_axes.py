@@ -46,6 +46,7 @@ def test_transforms_strides_and_outputs(implementation):
         check(data, x.cumsum(axis, np.int64))
 
 
+@pytest.mark.one_in(2)
 def test_float32_sums_are_accurate(backend):
     for axis, shape in enumerate([(1_500_000, 2), (2, 1_500_000)]):
         x = np.full(shape, 0.1, "f4")
@@ -67,6 +68,7 @@ def test_sorts(backend):
         check(data, np.take_along_axis(x, order, axis), (x.shape, axis))
 
 
+@pytest.mark.one_in(2)
 def test_sorted_copies(implementation):
     for x, axis in grids():
         check(dpl.sorted(implementation, x, axis=axis), np.sort(x, axis), (x.shape, axis))

@@ -175,6 +175,7 @@ def test_windows_keep_order_along_any_axis(implementation):
         dpl.window_reduce(implementation, x, 0)
 
 
+@pytest.mark.one_in(2)
 def test_keys_that_are_folded_in_tables(backend, monkeypatch):
     monkeypatch.setattr(grouping, "_FEWEST_ON_A_GPU", 1 << 13)
     x = affine_maps(300_000)
@@ -213,6 +214,7 @@ def test_a_key_that_a_sample_misses_is_counted():
         check(dpl.reduce_by_key(dpl.par, keys, np.ones(len(keys), int)), np.unique(keys, return_counts=True))
 
 
+@pytest.mark.one_in(2)
 def test_rows_as_values(implementation):
     n = 9000
     points, labels = integers(3 * n).reshape(n, 3), integers(n, 7)

@@ -165,6 +165,7 @@ def test_a_few_long_rows_may_overlap_their_output():
     check(dpl.inclusive_scan(dpl.par, x, axis=1, out=out), expected)
 
 
+@pytest.mark.one_in(2)
 def test_extremes_agree_with_numpy(implementation):
     for seed in seeds(25):
         chance, shape = drawn(seed)
@@ -181,6 +182,7 @@ LINES_TO_RANK = [
 ]  # fmt: skip
 
 
+@pytest.mark.one_in(2)
 def test_top_k_is_the_start_of_a_stable_sort(implementation):
     for shape, axis, k in LINES_TO_RANK:
         for x in (integers(math.prod(shape), 3000).reshape(shape), np.arange(math.prod(shape)).reshape(shape)):

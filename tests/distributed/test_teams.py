@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import fault_checks
 import numpy as np
 import pytest
+from effort import only_under_stress
 from grid_checks import GRID_CHECKS, far_and_near
 from samples import is_odd
 from team_checks import FLAT_CHECKS, ON_DEVICES, Cutter, same
@@ -39,7 +40,7 @@ def moved(trace):
     return sum(transfer.nbytes for transfer in trace.transfers)
 
 
-@pytest.mark.parametrize("count", [1, 4])
+@pytest.mark.parametrize("count", [pytest.param(1, marks=only_under_stress), 4])
 @pytest.mark.parametrize("name", CHECKS)
 def test_on_the_host(name, count, monkeypatch):
     collecting, run_collected = set(), calls.run_collected

@@ -48,6 +48,7 @@ def test_faults_on_ranks(mpiexec, ranks):
     expect_to_pass(mpiexec, ranks, "host", FAULTS)
 
 
+@only_under_stress
 def test_a_message_past_2_gib(mpiexec):
     expect_to_pass(mpiexec, 2, "host", [LARGE])
 

@@ -5,6 +5,7 @@ The work here goes on until the test lets it end, so a call that is deaf to the 
 
 import asyncio
 import contextlib
+import gc
 import os
 import signal
 import threading
@@ -92,12 +93,14 @@ def assert_interruptible(call, rescue=lambda: None, after=0.15):
 
     presser = threading.Thread(target=press)
     with handling(signal.SIGINT, signal.default_int_handler):
+        gc.disable()  # Python drops a signal that arrives during a finaliser.
         try:
             with pytest.raises(KeyboardInterrupt):
                 presser.start()
                 call()
             late = time.monotonic() - sent[0]
         finally:
+            gc.enable()
             answered.set()
             presser.join()
     assert late < SECONDS_TO_ANSWER
