@@ -129,7 +129,8 @@ def torch(cupy):
     module = pytest.importorskip("torch")
     if not module.cuda.is_available():
         pytest.skip("this PyTorch has no CUDA")
-    return module
+    yield module
+    module.cuda.empty_cache()
 
 
 def _peer_or_skip(peer):

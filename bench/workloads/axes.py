@@ -34,15 +34,6 @@ def both_exponents(left, right):
 
 
 @pytest.fixture
-def cuda_torch(cupy):
-    module = pytest.importorskip("torch")
-    if not module.cuda.is_available():
-        pytest.skip("this PyTorch has no CUDA")
-    yield module
-    module.cuda.empty_cache()
-
-
-@pytest.fixture
 def host_torch():
     module = pytest.importorskip("torch")
     module.set_num_threads(thread_count())
@@ -50,8 +41,8 @@ def host_torch():
 
 
 @pytest.mark.parametrize(("shape", "axis"), LINES, ids=named)
-def test_gpu_sum_along_an_axis(compare, cupy, cuda_torch, shape, axis):
-    x = cuda_torch.rand(shape, device="cuda")
+def test_gpu_sum_along_an_axis(compare, cupy, torch, shape, axis):
+    x = torch.rand(shape, device="cuda")
     same = cupy.asarray(x)
     peers = {"PyTorch": CupyWall(lambda: x.sum(axis)), "CuPy": CupyWall(lambda: same.sum(axis))}
     for peer in [*peers.values()] * 3:
@@ -61,40 +52,40 @@ def test_gpu_sum_along_an_axis(compare, cupy, cuda_torch, shape, axis):
     ours = Wall(lambda: dpl.reduce(dpl.auto, x if fastest == "PyTorch" else same, axis=axis))
     compare(ours, {fastest: peers[fastest]}, floor=1)
 
-    assert cuda_torch.allclose(cuda_torch.as_tensor(ours.result, device="cuda"), x.double().sum(axis).float())
+    assert torch.allclose(torch.as_tensor(ours.result, device="cuda"), x.double().sum(axis).float())
 
 
 @pytest.mark.parametrize(("shape", "axis"), LINES, ids=named)
-def test_gpu_scan_along_an_axis(compare, cuda_torch, shape, axis):
-    x = cuda_torch.randint(100, shape, device="cuda", dtype=cuda_torch.int32)
-    out = cuda_torch.empty_like(x)
+def test_gpu_scan_along_an_axis(compare, torch, shape, axis):
+    x = torch.randint(100, shape, device="cuda", dtype=torch.int32)
+    out = torch.empty_like(x)
 
     ours = Wall(lambda: dpl.inclusive_scan(dpl.auto, x, axis=axis, out=out))
     compare(ours, {"copy": CupyWall(x.clone)})
 
-    assert cuda_torch.equal(out.select(axis, -1), x.sum(axis).int())
+    assert torch.equal(out.select(axis, -1), x.sum(axis).int())
 
 
 @pytest.mark.parametrize("length", [16, 100, 256, 2000, 10_000, VOCABULARY, 1_000_000])
-def test_gpu_sort_of_rows(compare, cuda_torch, length):
-    x = cuda_torch.randn(256 * VOCABULARY // length, length, device="cuda")
+def test_gpu_sort_of_rows(compare, torch, length):
+    x = torch.randn(256 * VOCABULARY // length, length, device="cuda")
 
     ours, theirs = Wall(lambda: dpl.sorted(dpl.auto, x, axis=1)), CupyWall(lambda: x.sort(1).values)
     compare(ours, {"PyTorch": theirs}, floor=1, rounds=5)
 
-    assert cuda_torch.equal(ours.result, theirs.result)
+    assert torch.equal(ours.result, theirs.result)
 
 
 @pytest.mark.parametrize(
     ("rows", "length", "k"), [(256, VOCABULARY, TOP), (8, VOCABULARY, TOP), (32_000, 1024, 8), (500_000, 64, 2)]
 )
-def test_gpu_top_k_of_rows(compare, cuda_torch, rows, length, k):
-    x = cuda_torch.randn(rows, length, device="cuda")
+def test_gpu_top_k_of_rows(compare, torch, rows, length, k):
+    x = torch.randn(rows, length, device="cuda")
 
     ours, theirs = Wall(lambda: dpl.top_k(dpl.auto, x, k, axis=1)), CupyWall(lambda: x.topk(k))
     compare(ours, {"PyTorch": theirs}, floor=1)
 
-    assert cuda_torch.equal(ours.result[0], theirs.result.values)
+    assert torch.equal(ours.result[0], theirs.result.values)
 
 
 @pytest.mark.parametrize("reverse", [False, True], ids=["forward", "reverse"])
@@ -134,8 +125,8 @@ def test_gpu_recurrence_of_six_floats(compare, cupy, shape, axis):
 
 
 @pytest.mark.parametrize("shape", [(256, VOCABULARY), (8192, 8192), (500_000, 128)], ids=named)
-def test_gpu_log_sum_exp_of_rows(compare, cuda_torch, shape):
-    x = cuda_torch.randn(shape, device="cuda")
+def test_gpu_log_sum_exp_of_rows(compare, torch, shape):
+    x = torch.randn(shape, device="cuda")
 
     def log_sum_exp():
         found = x.new_empty(len(x))
@@ -146,7 +137,7 @@ def test_gpu_log_sum_exp_of_rows(compare, cuda_torch, shape):
     ours, theirs = Wall(log_sum_exp), CupyWall(lambda: x.logsumexp(1))
     compare(ours, {"PyTorch": theirs}, floor=2)
 
-    assert cuda_torch.allclose(ours.result, theirs.result)
+    assert torch.allclose(ours.result, theirs.result)
 
 
 @pytest.mark.parametrize("shape", [(256, VOCABULARY), (32_000, 1000)], ids=named)

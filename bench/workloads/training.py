@@ -1,39 +1,16 @@
 """Forward and backward passes of scans on PyTorch's tensors, in wall time."""
 
 import os
-import time
 
 import numpy as np
 import pytest
 
 import pydpl as dpl
 
-from ..clocks import Wall
+from ..clocks import CupyWall, Wall
 
 FORWARD_ARRAYS, BACKWARD_ARRAYS = 3, 5
 """That any kernels must move: `a`, `b` and `h`; and `a`, `h` and the three gradients."""
-
-
-class TorchWall(Wall):
-    """The time until the GPU is idle again."""
-
-    def measure(self):
-        import torch
-
-        torch.cuda.synchronize()
-        began = time.perf_counter()
-        result = self.work()
-        torch.cuda.synchronize()
-        return result, time.perf_counter() - began
-
-
-@pytest.fixture
-def torch(gpu):
-    module = pytest.importorskip("torch")
-    if not module.cuda.is_available():
-        pytest.skip("this PyTorch has no CUDA")
-    yield module
-    module.cuda.empty_cache()
 
 
 def affine(first, second):
@@ -50,7 +27,7 @@ def training_step(torch, gpu, a, b, seed, axis):
         _, h = dpl.inclusive_scan(gpu, (a, b), affine, axis=axis)
         return h.detach(), *torch.autograd.grad(h, (a, b), seed)
 
-    return TorchWall(step)
+    return CupyWall(step)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
@@ -83,7 +60,7 @@ def test_gpu_training_a_recurrence_against_copies(compare, gpu, torch, axis, dty
     source = seed.repeat((FORWARD_ARRAYS + BACKWARD_ARRAYS) // 2, 1, 1)
     target, ours = torch.empty_like(source), training_step(torch, gpu, a, b, seed, axis)
 
-    compare(ours, {"a copy of as many bytes": TorchWall(lambda: target.copy_(source))}, floor=0.6)
+    compare(ours, {"a copy of as many bytes": CupyWall(lambda: target.copy_(source))}, floor=0.6)
 
     assert torch.equal(ours.result[2].select(axis, -1), seed.select(axis, -1))
 
@@ -96,8 +73,8 @@ def test_gpu_training_logaddexp(compare, gpu, torch, dtype):
         y = scan(x.requires_grad_())
         return y.detach(), *torch.autograd.grad(y, x, seed.to(y.dtype))
 
-    ours = TorchWall(lambda: step(lambda x: dpl.inclusive_scan(gpu, x, np.logaddexp, axis=1, dtype=torch.float32), x))
-    compare(ours, {"torch.logcumsumexp": TorchWall(lambda: step(lambda x: x.logcumsumexp(1), x))}, floor=2)
+    ours = CupyWall(lambda: step(lambda x: dpl.inclusive_scan(gpu, x, np.logaddexp, axis=1, dtype=torch.float32), x))
+    compare(ours, {"torch.logcumsumexp": CupyWall(lambda: step(lambda x: x.logcumsumexp(1), x))}, floor=2)
 
     for own, exact in zip(ours.result, step(lambda x: x.logcumsumexp(1), x.detach().double()), strict=True):
         torch.testing.assert_close(own.double(), exact, rtol=0.01, atol=1e-3)
