@@ -1,6 +1,8 @@
 """`future[key]`, as calls of their own. A field or a slice takes no kernel, and an element takes one."""
 
+import inspect
 import operator
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 import numpy as np
@@ -71,10 +73,12 @@ def _out_of_range(position: int, size: int) -> IndexError:
 @algorithm(gives_view=True)
 def _item(policy: Executor, whole: _Result, position: _Position) -> Any:
     inside = contents_of(whole)
+    if type(whole) is not Snapshot:  # It has numbers in it, and they have arrived.
+        return _by_python(policy, whole, position)
     if (fields := _fields(whole)) is not None:
         _touch(policy, field := fields[operator.index(position)])
         return after_wait(operator.getitem, original(whole), position, stand_in=field)
-    if type(whole) is not Snapshot or type(inside) is Captured or len((source := ranges.as_input(whole)).shape) != 1:
+    if type(inside) is Captured or len((source := ranges.as_input(whole)).shape) != 1:
         return _by_python(policy, whole, position)
     position = as_integer(position)
     primitives.require(
@@ -87,7 +91,7 @@ def _item(policy: Executor, whole: _Result, position: _Position) -> Any:
 @algorithm(gives_view=True)
 def _slice(policy: Executor, whole: _Result, start: _Position, stop: _Position, step: _Position) -> Any:
     inside, key = contents_of(whole), slice(start, stop, step)
-    if policy._planner is None or type(inside) is Captured:
+    if policy._planner is None or type(whole) is not Snapshot or type(inside) is Captured:
         return _by_python(policy, whole, key)
     part: Any
     if (fields := _fields(whole)) is not None:
@@ -118,6 +122,13 @@ def _touch(policy: Executor, part: Any) -> None:
 def _by_python(policy: Executor, whole: _Result, key: Any) -> Any:
     policy._refuse_planning()
     return original(whole)[key]
+
+
+def reads_no_element(function: Any, arguments: Mapping[str, Any]) -> bool:
+    """Whether a call takes a field or a slice of a result, for which it does not matter where the elements are."""
+    if function is inspect.unwrap(_item):
+        return isinstance(contents_of(arguments["whole"]), tuple)
+    return function is inspect.unwrap(_slice)
 
 
 def part_of(policy: Any, future: Any, key: Any) -> Any:

@@ -11,6 +11,7 @@ import numpy as np
 from ..algorithms.maps import copy
 from ..policies.calls import creation as arrays
 from ..policies.calls.dispatch import Algorithm
+from ..policies.calls.parts import reads_no_element
 from ..policies.compiler.journals import Cells
 from ..policies.compiler.types import Stream
 from ..policies.execution.executor import Executor
@@ -68,10 +69,15 @@ def run(team: Team, strict: bool, algorithm: Algorithm, frozen: Callable[[], Arg
         return view
 
     def take_arguments() -> str:
-        arguments.update({name: changed(as_ranges(name, each, written), adopt) for name, each in frozen().items()})
+        arguments.update(frozen())
+        if reads_no_element(function, arguments):
+            return function.__name__
+        arguments.update({name: changed(as_ranges(name, each, written), adopt) for name, each in arguments.items()})
         return described(function.__name__, arguments, rearranged) if team.transport.spans_processes else ""
 
     def work() -> Any:
+        if reads_no_element(function, arguments):
+            return function(team.local(next(iter(team.policies)), strict), **arguments)
         taken = {name: changed(each, at_hand) for name, each in arguments.items()}
         try:
             if function in _CREATORS:

@@ -168,6 +168,18 @@ def test_the_fields_of_a_tuple(pending):
     check_all(pending(calls, DATA), [ODD, even[:5], SUMS.sum(), even.sum() + DATA.sum()])
 
 
+def test_the_fields_of_a_tuple_of_numbers_that_has_arrived(backend):
+    x = on(backend, DATA)
+    totals, ends = (
+        dpl.reduce(backend.nowait, (x, dpl.inclusive_scan(backend, x))),
+        dpl.minmax_element(backend.nowait, x),
+    )
+    backend.wait()
+
+    assert (totals[1].result(), totals[:1].result()) == (SUMS.sum(), (DATA.sum(),))
+    assert ends[-1].result() == DATA.argmax()
+
+
 def test_an_element_past_the_end_of_what_was_kept(pending):
     def calls(p, x):
         odd = dpl.copy_if(p, x, is_odd)

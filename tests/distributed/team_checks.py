@@ -466,6 +466,14 @@ def check_nowait(cut):
     with pytest.raises(IndexError):
         later.wait()
     assert dpl.zeros(4, int, later).result().tolist() == [0] * 4
+    for source in (cut(a[:5]), a[:5]):
+        parts = dpl.partition_copy(later, source, is_odd)
+        assert (parts[0].result().tolist(), parts[-1][1:].result().tolist(), parts[1][2].result()) == (
+            [1, 3],
+            [2, 4],
+            4,
+        )
+        assert dpl.copy(later, (source, source))[1].result().tolist() == [0, 1, 2, 3, 4]
 
 
 def check_an_error_in_one_segment_is_raised_everywhere(cut):

@@ -22,6 +22,7 @@ CHECKS = FLAT_CHECKS | GRID_CHECKS
 HOSTS = [dpl.par, dpl.seq, dpl.par.with_threads(2), dpl.unseq]
 # Collecting gives right results too, so values alone would not show an algorithm that had fallen back to it.
 COLLECTING = {
+    "nowait": "_item",
     "gather_and_scatter": "scatter",
     "sorted_ranges": "lower_bound upper_bound binary_search",
     "flat_calls_on_grids": "remove_if",
