@@ -67,7 +67,7 @@ def test_seq_prints_in_order_up_to_a_failure(capsys):
 
 
 def test_print_refuses_an_array():
-    with pytest.raises(dpl.CompileError, match="Print an array.s elements"):
+    with pytest.raises(dpl.CompileError, match="Print an array's elements"):
         dpl.for_each(dpl.par, np.arange(2), lambda i: print(RECORDS))
 
 
