@@ -410,25 +410,19 @@ def test_a_strict_recording_refuses_an_operand_elsewhere(device):
 @contextlib.contextmanager
 def interrupted():
     """Press Ctrl-C soon after the block starts, and expect that to end it."""
-    previous, is_over = signal.signal(signal.SIGINT, signal.default_int_handler), threading.Event()
-
-    def press():
-        """Python drops one that arrives during a finaliser, so there may have to be another."""
-        for seconds in (0.2, 10, 10):
-            if is_over.wait(seconds):
-                return
-            os.kill(os.getpid(), signal.SIGINT)
-
-    presser = threading.Thread(target=press)
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    presser = threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT))
+    gc.disable()  # Python drops a signal that arrives during a finaliser.
     try:
         with pytest.raises(KeyboardInterrupt):
             presser.start()
             try:
                 yield
             finally:
-                is_over.set()
+                presser.cancel()
                 presser.join()
     finally:
+        gc.enable()
         signal.signal(signal.SIGINT, previous)
 
 
