@@ -124,11 +124,12 @@ def _by_python(policy: Executor, whole: _Result, key: Any) -> Any:
     return original(whole)[key]
 
 
+_ITEM, _SLICE = inspect.unwrap(_item), inspect.unwrap(_slice)
+
+
 def reads_no_element(function: Any, arguments: Mapping[str, Any]) -> bool:
     """Whether a call takes a field or a slice of a result, for which it does not matter where the elements are."""
-    if function is inspect.unwrap(_item):
-        return isinstance(contents_of(arguments["whole"]), tuple)
-    return function is inspect.unwrap(_slice)
+    return function is _SLICE or (function is _ITEM and isinstance(contents_of(arguments["whole"]), tuple))
 
 
 def part_of(policy: Any, future: Any, key: Any) -> Any:

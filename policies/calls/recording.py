@@ -12,6 +12,7 @@ import numpy as np
 
 from ..execution.call import Call
 from ..operands.arguments import read_function
+from ..operands.ranges import tuple_like
 from ..operands.reading import Reading, is_future
 from ..support.script import NotKnownError
 from . import staleness
@@ -148,7 +149,7 @@ def _with_values(value: Any, value_of_recorded: Callable[[Any], Any]) -> Any:
     if not isinstance(value, tuple | list):
         return value
     items = [_with_values(item, value_of_recorded) for item in value]
-    return type(value)(*items) if hasattr(value, "_fields") else items if isinstance(value, list) else tuple(items)
+    return items if isinstance(value, list) else tuple_like(value, items)
 
 
 def _replay(calls: list[tuple[_RecordedCall, Arguments]], returned: Any, times: int) -> Any:

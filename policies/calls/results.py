@@ -102,7 +102,7 @@ def leading(operand: Any, count: int) -> Any:
     """Return a view of the first `count` elements of an array, a view or a tuple of them."""
     if isinstance(operand, tuple):
         parts = (leading(item, count) for item in operand)
-        return type(operand)(*parts) if hasattr(operand, "_fields") else tuple(parts)
+        return ranges.tuple_like(operand, parts)
     if hasattr(type(operand), "_pydpl_range"):
         return (operand.ravel() if hasattr(operand, "ravel") else operand)[:count]
     if len(getattr(operand, "shape", ())) == 1 and hasattr(operand, "__getitem__") and type(operand) is not memoryview:

@@ -116,11 +116,13 @@ def _refuse_late_binding(code: Code, blocks: dict[int, list[Statement]]) -> None
     """An inner function takes its variables' values when it is made, so they must not change afterwards."""
     for block in blocks.values():
         for at, made in enumerate(block):
-            is_kept = made.operation == "function" and not made.detail[0].is_comprehension
-            if made.operation == "function" and not is_kept and _assigns_outside(made.detail[0].latest):
+            if made.operation != "function":
+                continue
+            inner = made.detail[0]
+            if inner.is_comprehension and _assigns_outside(inner.latest):
                 reason = "`:=` in a comprehension is not supported. Write a loop, or call a function for each item"
                 raise RefusalError(reason, Location(code.digest, made.offset))
-            if is_kept and (shared := made.detail[0].latest.co_freevars):
+            if not inner.is_comprehension and (shared := inner.latest.co_freevars):
                 reachable = (label for after in block[-1].detail for label in _reverse_postorder(blocks, after))
                 for later in (*block[at:], *(statement for label in reachable for statement in blocks[label])):
                     if later.target in shared:

@@ -21,7 +21,7 @@ from ..support.script import NotKnownError
 from ..support.sizes import Size
 from .capture import Captured, awaits, may_write, names_of, read_leaves, walk
 from .forms import Outcome
-from .ranges import Range, Snapshot, contents_of, is_numbers, with_zone
+from .ranges import Range, Snapshot, contents_of, is_numbers, tuple_like, with_zone
 from .reading import Reading, is_future
 from .slots import slots_of
 
@@ -69,7 +69,7 @@ def read_items(reading: Reading, at: str, items: tuple[Any, ...], name: str, rol
     if reading.is_transcribed and isinstance(names := names_of(type(items)), ClassNames):
         reading.require(at, "{1}(type({0})) == {2}", names_of, names)
     frozen = [role(reading, reading.follow(at, f"{{}}[{k}]"), item, name) for k, item in enumerate(items)]
-    return type(items)(*frozen) if hasattr(items, "_fields") else tuple(frozen)
+    return tuple_like(items, frozen)
 
 
 def read_count(reading: Reading, at: str, value: Any, name: str) -> Any:

@@ -1,7 +1,7 @@
 """Operands as the primitives take them: a snapshot of arrays, views and functions, flat and of known size."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -120,7 +120,7 @@ def original(operand: Any) -> Any:
     if isinstance(operand, tuple) and any(isinstance(item, Snapshot | tuple) for item in operand):
         items = [original(item) for item in operand]
         is_same = all(old is new for old, new in zip(operand, items, strict=True))
-        return operand if is_same else type(operand)(*items) if hasattr(operand, "_fields") else tuple(items)
+        return operand if is_same else tuple_like(operand, items)
     return operand.original if type(operand) is Snapshot else operand
 
 
@@ -130,6 +130,11 @@ def contents_of(operand: Any) -> Any:
 
 def class_of(operand: Any) -> type:
     return operand.cls if type(operand) is Snapshot else type(operand)
+
+
+def tuple_like(template: tuple[Any, ...], items: Iterable[Any]) -> tuple[Any, ...]:
+    """Return the items as a tuple, which is a named one if `template` is."""
+    return type(template)(*items) if hasattr(template, "_fields") else tuple(items)
 
 
 def is_numbers(operand: Any) -> bool:

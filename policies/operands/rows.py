@@ -77,7 +77,7 @@ def of_operand(operand: Any, rank: int, label: str) -> Range:
 
 def _together(operands: Any, parts: list[Range], label: str) -> Range:
     items = [Snapshot(None, Buffer, part) for part in parts]
-    return ranges.of_tuple(type(operands)(*items) if hasattr(operands, "_fields") else tuple(items), label)
+    return ranges.of_tuple(ranges.tuple_like(operands, items), label)
 
 
 def has_arrays(element: Type) -> bool:

@@ -49,12 +49,13 @@ def streamed_spreads(operand: Range) -> list[Spread]:
 def as_ranges(name: str, argument: Any, written: Collection[str]) -> Any:
     """Return a frozen argument with a `Range` for its contents, or for those of each part of a tuple `out`."""
     if isinstance(argument, tuple) and name == "init" and type(argument) is not Captured:
-        return _like(argument, [as_ranges(name, each, written) for each in argument])
+        return ranges.tuple_like(argument, [as_ranges(name, each, written) for each in argument])
     if type(argument) is not Snapshot:
         return argument
     if name == "out" and isinstance(argument.contents, tuple):
         return _with_contents(
-            argument, _like(argument.contents, [as_ranges(name, each, written) for each in argument.contents])
+            argument,
+            ranges.tuple_like(argument.contents, [as_ranges(name, each, written) for each in argument.contents]),
         )
     if name == "out":
         return _with_contents(argument, ranges.as_output(argument))
@@ -65,10 +66,6 @@ def as_ranges(name: str, argument: Any, written: Collection[str]) -> Any:
 
 def _with_contents(snapshot: Snapshot, contents: Any) -> Snapshot:
     return Snapshot(snapshot.original, snapshot.cls, contents)
-
-
-def _like(template: tuple[Any, ...], items: list[Any]) -> tuple[Any, ...]:
-    return type(template)(*items) if hasattr(template, "_fields") else tuple(items)
 
 
 def snapshots_in(argument: Any) -> Iterator[Range | Captured]:
@@ -90,7 +87,11 @@ def with_each(argument: Any, change: Callable[[Any], Any]) -> Any:
         return change(argument)
     if type(argument) is Snapshot:
         return _with_contents(argument, with_each(argument.contents, change))
-    return _like(argument, [with_each(item, change) for item in argument]) if isinstance(argument, tuple) else argument
+    return (
+        ranges.tuple_like(argument, [with_each(item, change) for item in argument])
+        if isinstance(argument, tuple)
+        else argument
+    )
 
 
 def ranges_among(arguments: Mapping[str, Any]) -> list[tuple[str, Range]]:

@@ -26,7 +26,7 @@ from ..policies.support.script import ARGUMENT, function_of, variables_in
 from .array import DistributedArray, allocated
 from .jobs import Work
 from .operands import Arguments, bodies_of
-from .tapes import REDUCES, places_of
+from .tapes import REDUCES, gives_one_value, places_of
 from .team import Team
 
 PLANNED = bodies_of(maps, "for_each transform fill generate") | REDUCES
@@ -86,8 +86,7 @@ class SegmentTranscript(Transcript):
 
     def start_for(self, body: Any, arguments: Arguments) -> Callable[..., Any]:
         """Return what hands the values of a call that this transcript can read to `policy._take`."""
-        is_one_value = all(arguments.get(name) in (None, False) for name in ("keepdims", "out"))
-        if not self._segments or (body in REDUCES and not (is_one_value and arguments.get("axis") is None)):
+        if not self._segments or (body in REDUCES and not gives_one_value(arguments)):
             return lambda *values: HOST_WORK
         source, out = self.script.source, arguments.get("out")
         functions = [each for each in map(arguments.get, _FUNCTIONS) if each is not None and each.leaves]

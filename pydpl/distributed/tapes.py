@@ -46,12 +46,16 @@ def places_of(wanted: Type, kind: Type, first: int = 0) -> Iterator[int]:
         yield from places_of(wanted, item, first + start)
 
 
+def gives_one_value(arguments: Arguments) -> bool:
+    """Whether a reduce with these arguments returns its total, and no array."""
+    return all(arguments.get(name) is None for name in ("axis", "out")) and not arguments.get("keepdims")
+
+
 def _can_be_taped(call: Any, arguments: Arguments) -> bool:
     if any(is_awaiting(each) and type(each) is not Captured for each in arguments.values()):
         return False
     if call.algorithm.body in REDUCES:
-        is_whole = all(arguments.get(name) is None for name in ("axis", "out")) and not arguments.get("keepdims")
-        return is_whole and not is_awaiting(arguments.get("init"))
+        return gives_one_value(arguments) and not is_awaiting(arguments.get("init"))
     return call.algorithm.body in _MAPS and not call.makes_arrays and not is_awaiting(arguments.get("value"))
 
 

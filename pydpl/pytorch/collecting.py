@@ -166,8 +166,7 @@ class Collector:
 
     def _as_tensors(self, init: Any) -> Any:
         if isinstance(init, tuple):
-            items = [self._as_tensors(resolved(item)) for item in init]
-            return type(init)(*items) if hasattr(init, "_fields") else tuple(items)
+            return ranges.tuple_like(init, [self._as_tensors(resolved(item)) for item in init])
         if isinstance(init, torch.Tensor):
             return self.here(init, "`init`") if init.dim() else init.to(self.device)
         return self.copied(init, "`init`") if is_array(init) else init
