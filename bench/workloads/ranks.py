@@ -21,7 +21,7 @@ from pydpl import views
 
 from ..clocks import SelfTimed
 
-_STEPS, _TRIES = 20, 4
+_STEPS, _TRIES, _TRIES_OF_A_SORT = 20, 4, 3
 
 
 def _best(comm, work, steps=_STEPS):
@@ -154,15 +154,21 @@ def _sort(distinct, team, comm, size=2**28):
     def random_keys(count):
         return np.random.default_rng(comm.rank).integers(distinct, size=count, dtype=np.int32)
 
-    def timed(policy, x):
-        began = time.perf_counter()
-        dpl.sort(policy, x)
-        return time.perf_counter() - began
+    def best(policy, x, own, meet):
+        """The first try compiles."""
+        keys, seconds = own.copy(), []
+        for _ in range(_TRIES_OF_A_SORT):
+            own[:] = keys
+            meet(0)
+            began = time.perf_counter()
+            dpl.sort(policy, x)
+            seconds.append(max(meet(time.perf_counter() - began)))
+        assert dpl.is_sorted(policy, x)
+        return min(seconds)
 
-    for count in (2**22, size // comm.size):  # The first compiles, and is long enough to need every kernel.
-        seconds = timed(team, x := dpl.from_segments([random_keys(count)], team))
-    assert dpl.is_sorted(team, x)
-    return max(comm.allgather(seconds)), None if comm.rank else timed(team.policies[0], random_keys(size))
+    share = random_keys(size // comm.size)
+    ours = best(team, dpl.from_segments([share], team), share, comm.allgather)
+    return ours, None if comm.rank else best(team.policies[0], x := random_keys(size), x, lambda seconds: [seconds])
 
 
 def _small(call, is_recorded, team, comm, count=200):

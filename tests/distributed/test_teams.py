@@ -10,7 +10,7 @@ import pytest
 from effort import only_under_stress
 from grid_checks import GRID_CHECKS, far_and_near
 from samples import is_odd
-from team_checks import FLAT_CHECKS, ON_DEVICES, Cutter, same
+from team_checks import FLAT_CHECKS, ON_DEVICES, Cutter, same, tens
 
 import pydpl as dpl
 from pydpl.distributed import calls
@@ -121,6 +121,19 @@ def test_sort_is_balanced_whatever_the_duplicates(distinct, monkeypatch):
     dpl.sort(team, x)
     same(x, np.sort(a))
     assert max(lengths) <= 1.1 * 10_000
+
+
+@pytest.mark.parametrize("member", ["par", "cuda"])
+@pytest.mark.parametrize("sizes", [[500, 400], [300, 0, 299, 301], [100, 200, 300, 150, 150]], ids=str)
+def test_a_long_bucket_is_merged_and_not_sorted_again(named_policy, member, sizes, monkeypatch):
+    monkeypatch.setattr(ordering, "WORTH_MERGING", 1)
+    team, a = dpl.distributed_policy([named_policy(member)] * len(sizes)), np.random.default_rng(0).permutation(900)
+    merged, merge = [], ordering.primitives.merge
+    monkeypatch.setattr(ordering.primitives, "merge", lambda *given: (merged.append(given[3].size), merge(*given)))
+    for start in (a, np.sort(a)[::-1], a % 10):
+        dpl.sort(team, x := dpl.asarray(start.copy(), team, sizes=sizes), key=tens)
+        same(x, sorted(start, key=tens))
+    assert sum(merged) >= 900
 
 
 def test_a_long_array_that_is_in_order_stays_where_it_is(monkeypatch):

@@ -35,14 +35,20 @@ def test_they_follow_the_current_stream_and_do_not_wait(backend, random):
 
 def test_they_keep_no_memory(backend, random):
     a, b = random(4, 4096, 64), random(4, 4096, 64)
-    gc.collect()
-    before = torch.cuda.memory_allocated()
-    result = dpl.inclusive_scan(backend, (a, b), affine, axis=1)
-    assert torch.cuda.memory_allocated() == before + a.nbytes + b.nbytes
-    torch.autograd.grad(result[1].sum(), (a, b))
-    del result
-    torch.autograd.grad(a.sum(), a)  # Autograd's thread may hold the last pass's gradients until it starts another.
-    assert torch.cuda.memory_allocated() == before
+
+    def allocated():
+        """Autograd's thread may still hold its last pass's tensors, so that pass is one with only a 512-byte seed."""
+        gc.collect()
+        torch.autograd.grad(a.sum(), a)
+        return torch.cuda.memory_allocated()
+
+    before = allocated()
+    for _ in range(3):
+        result = dpl.inclusive_scan(backend, (a, b), affine, axis=1)
+        assert allocated() == pytest.approx(before + a.nbytes + b.nbytes, abs=512)
+        torch.autograd.grad(result[1].sum(), (a, b))
+        del result
+    assert allocated() == pytest.approx(before, abs=512)
 
 
 def test_an_error_is_raised_once_by_the_next_call_that_waits(backend, random):

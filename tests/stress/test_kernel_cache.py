@@ -104,7 +104,7 @@ jit._ask_for_target = lambda ask=jit._ask_for_target: (ask()[0], "generic", "")
 """
 OTHER_COMPILER = """
 from pydpl.policies.backends.cuda import driver
-driver.compiler_version = lambda: (99, 0)
+driver.compiler_version = lambda major=driver.compiler_version()[0]: (major, 99)
 """
 
 

@@ -45,7 +45,8 @@ def _routed(policy: Executor, indices: Range, payload: Range, owners: Sequence[P
         return bounds_in(executor, ranges.of_buffer(runs[k].leaves[0]), ranges.as_input(starts), ascending)[0].tolist()
 
     element, receivers = ranges.stored_type(pairs.element), [owner.member for owner in owners]
-    return exchanged(policy, element, pieces, runs, team.each(pieces, cuts), receivers)[1]
+    _, buckets = exchanged(policy, element, pieces, runs, team.each(pieces, cuts), receivers)
+    return {j: bucket.elements for j, bucket in buckets.items()}
 
 
 def scatter_to_owners(policy: Executor, source: Range, indices: Range, target: Range) -> None:

@@ -1,7 +1,7 @@
 """Sorts, all by one stable sample sort.
 
-Each segment is sorted, and cut into a stretch for each bucket (splitters.py). Each member sorts the bucket that it is
-sent, which misses its segment's size by a little, and a last copy moves that difference to the neighbours.
+Each segment is sorted, and cut into a stretch for each bucket (splitters.py). Each member puts the bucket that it is
+sent in order. That misses its segment's size by a little, and a last copy moves the difference to the neighbours.
 Nothing is written before that copy, and it is taken to its end, so a failure leaves the input as it was or sorted.
 """
 
@@ -19,15 +19,40 @@ from ...policies.operands.order import by_first_field, sorting_order
 from ...policies.operands.ranges import Range
 from ...policies.primitives import workspace
 from ...policies.primitives.restoring import put_back
-from ...policies.primitives.sorting import is_in_order
+from ...policies.primitives.sorting import bytes_to_sort_by, check_order, is_in_order
 from ..cutting import segments_of
 from ..placement import brought, joined, local_policy
 from ..team import team_of
-from .sampling import exchanged
+from .sampling import Bucket, exchanged
 from .splitters import cuts_of
 
 WORTH_A_LOOK = 1 << 20
 """From this length on, keys that are already in order, or all equal, save more than the kernel that finds out costs."""
+WORTH_MERGING = 1 << 18
+"""A shorter bucket is sorted again, by the kernels that are already compiled."""
+_KEY_BYTES_FOR_A_MERGE = 2
+"""A pass of merging takes about as long as a sort by this much of a key."""
+
+
+def _sorted(policy: Executor, run: Range, order: Captured) -> Range:
+    primitives.sort(policy, run, workspace.within_reach(policy, order))
+    return run
+
+
+def _put_in_order(policy: Executor, bucket: Bucket, order: Captured) -> Range:
+    """Merge its stretches in pairs, unless they are so many that sorting is quicker."""
+    data, starts = bucket.elements, [*dict.fromkeys(bucket.starts)]
+    passes, key_bytes = (len(starts) - 2).bit_length(), bytes_to_sort_by(data, order)
+    if data.size < WORTH_MERGING or (key_bytes and passes * _KEY_BYTES_FOR_A_MERGE > key_bytes):
+        return _sorted(policy, data, order)
+    spare, order = workspace.scratch(policy, data.element, data.size), workspace.within_reach(policy, order)
+    for _ in range(passes):
+        starts += [data.size] * (1 - len(starts) % 2)
+        for start, middle, stop in zip(starts[::2], starts[1::2], starts[2::2], strict=False):
+            primitives.merge(policy, data[start:middle], data[middle:stop], spare[start:stop], order)
+        data, spare, starts = spare, data, starts[::2]
+    check_order(policy, data, order)
+    return data
 
 
 def sorted_scratch(policy: Executor, source: Range, order: Captured) -> Range:
@@ -35,20 +60,16 @@ def sorted_scratch(policy: Executor, source: Range, order: Captured) -> Range:
     team, element, pieces = team_of(policy), ranges.stored_type(source.element), segments_of(policy, source)
     local = brought(policy, source, pieces)
 
-    def sort_run(k: int, run: Range) -> Range:
+    def sorted_run(k: int) -> Range:
         executor = local_policy(policy, pieces[k])
-        primitives.sort(executor, run, workspace.within_reach(executor, order))
-        return run
+        return _sorted(executor, workspace.scratch_copy(executor, local.pop(k)), order)
 
-    runs = team.each(
-        pieces, lambda k: sort_run(k, workspace.scratch_copy(local_policy(policy, pieces[k]), local.pop(k)))
-    )
-    buckets = pieces
+    runs, buckets = team.each(pieces, sorted_run), pieces
     if len(pieces) > 1:
         owners, cuts = [piece.member for piece in pieces], cuts_of(policy, element, pieces, runs, order)
         buckets, received = exchanged(policy, element, pieces, runs, cuts, owners)
         runs.clear()
-        runs = team.each(buckets, lambda k: sort_run(k, received[k]))
+        runs = team.each(buckets, lambda k: _put_in_order(local_policy(policy, pieces[k]), received.pop(k), order))
     return joined(policy, element, [(bucket.member, bucket.size, runs.get(k)) for k, bucket in enumerate(buckets)])
 
 

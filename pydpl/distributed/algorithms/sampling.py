@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -43,6 +43,14 @@ def bounds_in(policy: Executor, run: Range, elements: Range, order: Captured) ->
     return columns_of(Executor(policy._queue), ranges.mapped(elements, closure(_bounds, run, run.size, order)))
 
 
+class Bucket(NamedTuple):
+    """What a receiver is sent: a sorted stretch from each piece."""
+
+    elements: Range
+    starts: list[int]
+    """Of the stretches, and then the end of the last."""
+
+
 def exchanged(
     policy: Executor,
     element: Type,
@@ -50,7 +58,7 @@ def exchanged(
     runs: Mapping[int, Range],
     cuts: dict[int, list[int]],
     receivers: Sequence[int],
-) -> tuple[list[Piece], dict[int, Range]]:
+) -> tuple[list[Piece], dict[int, Bucket]]:
     """Send what is between cuts j and j + 1 of each piece's run to receiver j, keeping the order of the pieces.
 
     Return the receivers' buckets, as pieces laid end to end, and the contents of those in this process.
@@ -79,7 +87,8 @@ def exchanged(
         [(k, j) for k, j in pairs if (cuts[k][j] < cuts[k][j + 1] if k in runs else counts[j][k])],
     )
     sizes = team.shared("the buckets", {j: bucket.size for j, bucket in buckets.items()})
-    return [piece._replace(member=receivers[piece.member]) for piece in one_each(sizes)], buckets
+    laid_out = [piece._replace(member=receivers[piece.member]) for piece in one_each(sizes)]
+    return laid_out, {j: Bucket(buckets[j], starts[j]) for j in own}
 
 
 def first_elements(policy: Executor, source: Range, pieces: Sequence[Piece]) -> list[NDArray]:
