@@ -32,6 +32,8 @@ _SPANS_ON_A_GPU = (1 << 7, 1 << 20)
 _SLOT_BITS, _MOST_IN_A_TABLE = 17, 1 << 15
 _SAMPLED_ONE_IN, _FEWEST_TO_A_KEY = 32, 10
 _SURVEYED = 1 << 16
+_FEWEST_SAMPLED = 1 << 21, 1 << 25
+"""On a CPU and on a GPU. Fewer keys than this are all surveyed."""
 _SHORTEST_CHUNK, _MOST_CHUNKS = 1 << 18, 32
 
 
@@ -45,6 +47,10 @@ def _if_seen(entry: Any) -> Any:
     return is_seen, (key, total)
 
 
+def _is_seen(cell: Any) -> Any:
+    return np.int64(cell[0])
+
+
 def _by_codes(
     policy: Executor,
     codes: key_codes.Codes,
@@ -54,21 +60,38 @@ def _by_codes(
     folding: Folding,
     sink: Range,
 ) -> int:
-    keys, values = entries
-    table = workspace.scratch(policy, Tuple((BOOL, folding.types.result)), span)
-    fold_by_index(policy, codes.of(keys.when(fits)), values.when(fits), span, folding, table)
-    judged = ranges.mapped(ranges.zipped([codes.keys(ranges.counting(span)), table]), closure(_if_seen))
-    return select(policy, judged.when(fits), sink, ranges.discarded(0))
+    """Return the number of distinct keys. That is 0 unless `fits` is 1, and also if the table has met a stray."""
+    (keys, values), planner = entries, policy._planner
+    if not possibly(fits):
+        return 0
+    with planner.reusing_scratch() if planner else contextlib.nullcontext():
+        table = workspace.scratch(policy, Tuple((BOOL, folding.types.result)), span)
+        fold_by_index(policy, codes.of(keys.when(fits)), values.when(fits), span, folding, table)
+        if codes.stray is not None and codes.stray >= 0:
+            strays = ranges.mapped(table.part(codes.stray, 1), closure(_is_seen))
+            (has_strays,) = basic.fold(policy, strays, Folding(policy, INT64, max))
+            fits &= between(has_strays, 0, 1) == 0
+        judged = ranges.mapped(ranges.zipped([codes.keys(ranges.counting(span)), table]), closure(_if_seen))
+        return select(policy, judged.when(fits), sink, ranges.discarded(0))
 
 
 def _by_codes_of_sample(policy: Executor, entries: tuple[Range, Range], folding: Folding, sink: Range) -> int:
-    """A sample usually meets the least and the greatest of few keys, which saves a pass. Return 0 if it has not."""
-    keys = entries[0]
-    if keys.size < _SAMPLED_ONE_IN * _SURVEYED:
+    """A sample usually meets the least and the greatest of few keys, which saves a pass. Return 0 if it has not.
+
+    A CPU stops at the first stray key. A GPU cannot, and folds them all in a spare cell, so its operator must be plain
+    arithmetic, which does not mind.
+    """
+    keys, is_fine = entries[0], is_fine_grained(policy)
+    is_plain = folding.types.fold.field("commutes").value
+    if not surely(keys.size >= _FEWEST_SAMPLED[is_fine]) or (is_fine and not is_plain):
         return 0
-    codes = key_codes.survey(policy, _sample(keys, _SURVEYED))._replace(is_from_sample=True)
+    codes = key_codes.survey(policy, _sample(keys, _SURVEYED))
+    if is_fine:
+        span = _SPANS_ON_A_GPU[0]
+        return _by_codes(policy, codes._replace(stray=span - 1), span, codes.span < span, entries, folding, sink)
     with contextlib.suppress(IndexError):  # If it is from the caller's function, the next attempt raises it again.
-        return _by_codes(policy, codes, codes.span, 1, entries, folding, sink) if 4 * codes.span <= _SURVEYED else 0
+        fits = 4 * codes.span <= _SURVEYED
+        return _by_codes(policy, codes._replace(stray=-1), codes.span, fits, entries, folding, sink)
     return 0
 
 
@@ -175,22 +198,21 @@ def fold_by_key(policy: Executor, keys: Range, values: Range, folding: Folding, 
 
     The outputs are within reach, and as long as the inputs.
     """
-    size, is_fine, planner, count, is_left = keys.size, is_fine_grained(policy), policy._planner, 0, 1
+    size, is_fine, count = keys.size, is_fine_grained(policy), 0
     is_large = size >= (_FEWEST_ON_A_GPU if is_fine else _FEWEST_ON_A_CPU)
     entries = workspace.within_reach(policy, keys.flat()), workspace.within_reach(policy, values.flat())
     if possibly(is_large) and not is_fine:
         policy._refuse_planning()
     if possibly(is_large) and key_codes.are_whole(keys.element):
         sink = ranges.zipped([firsts, totals])
-        if not is_fine and (found := _by_codes_of_sample(policy, entries, folding, sink)):
-            return found
-        codes = key_codes.survey(policy, entries[0])
+        count = _by_codes_of_sample(policy, entries, folding, sink)
+        if surely(count > 0):
+            return count
+        codes = key_codes.survey(policy, entries[0].when(count == 0))
         for span in _SPANS_ON_A_GPU if is_fine else [min(codes.span, 2 * size)]:
-            if possibly(fits := is_left & is_large & (codes.span <= span)):
-                with planner.reusing_scratch() if planner else contextlib.nullcontext():
-                    count += _by_codes(policy, codes, span, fits, entries, folding, sink)
-                is_left = between(is_left - fits, 0, 1)
-    if possibly(is_left):
+            fits = (count == 0) & is_large & (codes.span <= span)
+            count += _by_codes(policy, codes, span, fits, entries, folding, sink)
+    if possibly(is_left := count == 0):
         if not is_fine and surely(is_large):
             entries = _by_hashing(policy, entries, folding)
         keys, values = sorted_pairs(

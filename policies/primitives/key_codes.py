@@ -132,12 +132,12 @@ class Codes(NamedTuple):
     span: int
     scales: Captured
     key: Type
-    is_from_sample: bool = False
+    stray: int | None = None
+    """If only a sample was surveyed, the code of every key that it has not covered."""
 
     def of(self, keys: Range) -> Range:
-        """A key that a sample has not covered gets -1."""
         return ranges.mapped(
-            keys, closure(code_or, -1, self.scales) if self.is_from_sample else closure(_code_of, self.scales)
+            keys, closure(_code_of, self.scales) if self.stray is None else closure(code_or, self.stray, self.scales)
         )
 
     def keys(self, codes: Range) -> Range:

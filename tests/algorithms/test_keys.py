@@ -207,11 +207,17 @@ def test_sorted_copies_by_keys_of_several_columns():
     check(dpl.argsort(dpl.par, (columns[0] * 0,) * 3), np.arange(n))
 
 
-def test_a_key_that_a_sample_misses_is_counted():
-    keys = integers(2**21, 50) * 4
-    for rare in (0, -4, 1, 200):
+def test_a_key_that_a_sample_misses_is_counted(backend, monkeypatch):
+    monkeypatch.setattr(grouping, "_FEWEST_ON_A_GPU", 1 << 13)
+    monkeypatch.setattr(grouping, "_FEWEST_SAMPLED", (1 << 13, 1 << 13))
+    monkeypatch.setattr(grouping, "_SURVEYED", 1 << 11)
+    ones = on(backend, np.ones(100_000, np.int16))
+    for distinct, rare in ((50, 0), (50, -4), (50, 1), (50, 200), (50, 2**40), (127, 0), (127, 508), (128, 0)):
+        keys = integers(len(ones), distinct) * 4
         keys[12345] = rare
-        check(dpl.reduce_by_key(dpl.par, keys, np.ones(len(keys), int)), np.unique(keys, return_counts=True))
+        check(
+            dpl.reduce_by_key(backend, on(backend, keys), ones), np.unique(keys, return_counts=True), (distinct, rare)
+        )
 
 
 @pytest.mark.one_in(2)
