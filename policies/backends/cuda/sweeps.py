@@ -25,9 +25,10 @@ from .sorting import bytes_of, limits_of
 _VECTOR_BYTES = 16
 _MOST_SHARERS = 32
 _DEPTHS = {"fold_rows": 4, "fold_columns": 4, "scan_rows": 2, "scan_columns": 4}
-_LEAST_DEPTH = 3
+_LEAST_DEPTH = 2
 """Down a column, where threads meet after each batch. Shorter vectors make room for it."""
-_BYTES_IN_REGISTERS = 320
+_BYTES_IN_REGISTERS, _BYTES_TO_SCAN_ROWS = 320, 128
+"""A scan of rows fetches nothing ahead, so it needs many warps more than it needs a long batch."""
 _SECTOR_BYTES = 32
 _THREADS_TO_FOLD, _THREADS_TO_SCAN = 900, 400
 """What a multiprocessor needs to keep memory busy."""
@@ -161,7 +162,7 @@ def _threads_of(policy: Executor, sweep: Sweep) -> _Threads:
         depth = 1
     elif job is ScanColumns and inner * widest < _SECTOR_BYTES:
         depth = 2  # With more, the stores of a warp's lanes would be far apart.
-    depth = max(1, min(depth, _BYTES_IN_REGISTERS // (vector * held)))
+    depth = max(1, min(depth, (_BYTES_TO_SCAN_ROWS if job is ScanRows else _BYTES_IN_REGISTERS) // (vector * held)))
     wanted = limits_of(policy).multiprocessors * (_THREADS_TO_FOLD if sink is None else _THREADS_TO_SCAN)
     if is_rows:
         return _Threads(job, vector, depth, outer, depth * vector, wanted)

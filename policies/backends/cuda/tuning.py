@@ -17,6 +17,8 @@ _TABLE_BITS, _FEWEST_TABLE_BITS = (7, 10, 12), 4
 _TABLE_AHEAD, _TABLE_ROW_BYTES = 1, (48, 128)
 _MOST_MARKS, _MOST_GATHERED = 32, 6
 """A thread's items in a window of segments. A gather needs the first-level cache that a large window would take."""
+_MOST_ROWS_OF_RUNS = 9
+"""With more, short runs no longer find their keys in the cache."""
 _MOST_CLAIMED_ROWS = 12
 """With more, a loop over tiles does not fit the registers."""
 _MOST_SORTED_ROWS = 33
@@ -50,6 +52,8 @@ class Shape(NamedTuple):
     """How far beyond its own a tile prefetches."""
     fetched_bytes: int = 112
     """What a thread may have on its way into registers."""
+    reads_once: bool = True
+    """If not, a tile's input should stay in the cache."""
     may_claim_tiles: bool = False
     """Whether, if the size is late, a few blocks take the tiles in turn."""
 
@@ -98,7 +102,7 @@ def choose(primitive: str, limits: Limits, work: Work) -> Shape:
         return shape
     # Far enough for the data to arrive in time, and near enough for it to stay. Vectors are marked for early
     # eviction as they are loaded, which leaves much more of the cache to what is still to come.
-    ahead_bytes = limits.cache_bytes // (8 if work.reads_only_vectors else 20)
+    ahead_bytes = limits.cache_bytes // (8 if work.reads_only_vectors and shape.reads_once else 20)
     return shape._replace(tiles_ahead=ahead_bytes // (shape.tile * work.read_bytes))
 
 
@@ -125,8 +129,10 @@ def _shape(primitive: str, limits: Limits, work: Work) -> Shape:
         vector = vector if vector_bytes or is_heavy else 4
         # The heads of a thread's runs are the bits of one word.
         shape = _tiled(limits, min(vector, 4) if primitive.endswith("_runs") else vector, held_bytes, is_heavy)
-        # Tiles that write next to nothing follow each other faster.
-        return shape._replace(first_poll_nanoseconds=500) if primitive == "reduce_runs" else shape
+        if primitive != "reduce_runs":
+            return shape
+        # Tiles that write next to nothing follow each other faster. The keys of the heads are read again at the end.
+        return shape._replace(rows=min(shape.rows, _MOST_ROWS_OF_RUNS), first_poll_nanoseconds=500, reads_once=False)
     if primitive == "reduce_segments":
         shape = _tiled(limits, min(vector, 4), held_bytes, is_heavy)
         shape = shape._replace(

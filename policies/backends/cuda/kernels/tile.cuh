@@ -39,7 +39,7 @@ struct Share {
         inspect(at, inputs[row % BATCH]);
         vectors[at] = values;
       }
-      if (row < ROWS) fetch<true>(call, start + (row * 32 + lane_id()) * VECTOR, inputs[row % BATCH]);
+      if (row < ROWS) fetch<READS_ONCE>(call, start + (row * 32 + lane_id()) * VECTOR, inputs[row % BATCH]);
       if (row == BATCH - 1) prefetch_ahead(call, start, WARP_SHARE, TILE);
     }
     __syncwarp();
