@@ -20,10 +20,10 @@ from .basic import Folding
 from .replaceable import is_fine_grained, launch
 from .segments import scan_by_heads
 
-_WIDEST_DIRECT, _WIDEST_DIRECT_ON_A_CPU = 16, 3
+_WIDEST_DIRECT = 16
 _WIDEST_BLOCK_ON_A_GPU, _WIDEST_BLOCK_ON_A_CPU = 1 << 10, 1 << 17
 _PADDING = 64
-"""Keeps two threads' suffixes out of each other's cache lines."""
+"""Keeps two threads' working memory out of each other's cache lines."""
 
 
 class _Flipped(Fold):
@@ -69,31 +69,44 @@ def _fold_window(lines: Any, i: Any) -> Any:
     return lines.fold.narrow(total)
 
 
-def _fold_block(lines: Any, sink: Any, suffixes: Any, cell: int, spacing: int, place: Any) -> None:
-    """Store the windows that start in one block."""
+def _fold_block(lines: Any, sink: Any, halves: Any, cell: int, spacing: int, place: Any) -> None:
+    """Store the windows that start in one block.
+
+    Its suffixes and the next block's prefixes grow together, so that neither waits for its last step alone. Of a
+    window's two halves, the one that is ready first is kept in `halves`.
+    """
     (outer, block, column), fold, step, width = place, lines.fold, lines.step(), lines.width
     at = (outer * lines.length + block * width) * step + column
     target = (outer * lines.count + block * width) * step + column
-    total = lines.carry_at(at + (width - 1) * step)
-    for k in range(width - 1, 0, -1):
-        suffixes.store(cell + k * spacing, total)
-        total = fold.chain(lines.carry_at(at + (k - 1) * step), total)
-    sink.store(target, fold.narrow(total))
-    for k in range(1, min(width, lines.count - block * width)):
-        entering = lines.carry_at(at + (width + k - 1) * step)
-        total = entering if k == 1 else fold.chain(total, entering)
-        sink.store(target + k * step, fold.narrow(fold.chain(suffixes.load(cell + k * spacing), total)))
+    count, suffix = min(width, lines.count - block * width), lines.carry_at(at + (width - 1) * step)
+    prefix = suffix
+    for k in range(1, width):
+        mirrored = width - k
+        if k <= mirrored:
+            halves.store(cell + mirrored * spacing, suffix)
+        elif mirrored < count:
+            waiting = halves.load(cell + mirrored * spacing)
+            sink.store(target + mirrored * step, fold.narrow(fold.chain(suffix, waiting)))
+        suffix = fold.chain(lines.carry_at(at + (mirrored - 1) * step), suffix)
+        if k < count:
+            entering = lines.carry_at(at + (width + k - 1) * step)
+            prefix = entering if k == 1 else fold.chain(prefix, entering)
+            if k < mirrored:
+                halves.store(cell + k * spacing, prefix)
+            else:
+                sink.store(target + k * step, fold.narrow(fold.chain(halves.load(cell + k * spacing), prefix)))
+    sink.store(target, fold.narrow(suffix))
 
 
-def _fold_blocks(lines: Any, sink: Any, suffixes: Any, is_woven: bool, extent: Any, item: Any) -> None:
+def _fold_blocks(lines: Any, sink: Any, halves: Any, is_woven: bool, extent: Any, item: Any) -> None:
     """A GPU's neighbouring items take neighbouring tasks and cells. A CPU's each take a stretch."""
     (blocks, tasks, items), item = extent, int(item)
     if is_woven:
         for task in range(item, tasks, items):
-            _fold_block(lines, sink, suffixes, item, items, lines.locate(task, blocks))
+            _fold_block(lines, sink, halves, item, items, lines.locate(task, blocks))
     else:
         for task in range(item * tasks // items, (item + 1) * tasks // items):
-            _fold_block(lines, sink, suffixes, item * (lines.width + _PADDING), 1, lines.locate(task, blocks))
+            _fold_block(lines, sink, halves, item * (lines.width + _PADDING), 1, lines.locate(task, blocks))
 
 
 def _along_lines(lines: Any, i: Any) -> Any:
@@ -129,14 +142,14 @@ def fold_windows(policy: Executor, source: Range, grid: Grid, width: int, foldin
     queue, count, is_fine = policy._queue, larger(grid.length - width + 1, 0), is_fine_grained(policy)
     is_flat = surely(grid.inner == 1)
     lines = node(_Lines, source, folding.operator, grid.length, count, Static(None) if is_flat else grid.inner, width)
-    if width <= (_WIDEST_DIRECT if is_fine or queue.folds_in_order else _WIDEST_DIRECT_ON_A_CPU):
+    if width <= _WIDEST_DIRECT and (is_fine or queue.folds_in_order):
         basic.for_each(policy, tabulated(sink.size, _fold_window, lines), sink)
     elif width <= (_WIDEST_BLOCK_ON_A_GPU * (not is_flat) if is_fine else _WIDEST_BLOCK_ON_A_CPU):
         blocks = divide_up(count, width)
         tasks = grid.outer * blocks * grid.inner
         items = smaller(smaller(tasks, queue.parallel_items), divide_up(sink.size, queue.grain))
-        suffixes = workspace.scratch(policy, folding.types.carry, items * (width + _PADDING * (not is_fine)))
-        launch(policy, items, _fold_blocks, lines, sink, suffixes, Static(is_fine), (blocks, tasks, items))
+        halves = workspace.scratch(policy, folding.types.carry, items * (width + _PADDING * (not is_fine)))
+        launch(policy, items, _fold_blocks, lines, sink, halves, Static(is_fine), (blocks, tasks, items))
     else:
         size = source.size * (sink.size > 0)
         elements = source.flat().part(0, size) if is_flat else tabulated(size, _along_lines, lines)
