@@ -29,7 +29,6 @@ from .call import Call, Uncollected, Work
 T = TypeVar("T")
 MOST_BYTES_KEPT = 4 << 20
 """Of scratch memory, by a stream that has nothing to do."""
-WATCHER = "pydpl-watcher"
 """The thread that finishes the calls that nobody waits for."""
 _BYTE = np.dtype(np.uint8)
 _MOST_UNCOLLECTED = 64
@@ -386,6 +385,10 @@ class Stream:
             if not (count and self.wait_for_call(calls[count - 1], 0)) or count < len(calls):
                 return
 
+    def finish_in_background(self) -> None:
+        """As `finish_ended`, on the watcher's thread, whose settings a back end may change for good."""
+        self.finish_ended()
+
     def _is_running(self, call: Call) -> bool:
         try:
             return call.event is None or not call.is_enqueued or not self.wait_for_event(call.event, 0)
@@ -488,7 +491,7 @@ def _report(held: Sequence[Any]) -> None:
             each()
 
 
-_watcher = Worker(WATCHER)
+_watcher = Worker("pydpl-watcher")
 _watcher_is_needed = threading.Event()
 _is_watching = False
 
@@ -516,7 +519,7 @@ def _finish_calls_as_they_end() -> None:
             pause = _EAGER_LOOK_SECONDS
         for ledger in tuple(ordering.busy):
             for oldest in ledger.oldest(1):
-                oldest.stream.finish_ended()
+                oldest.stream.finish_in_background()
         _is_watching = False  # First, so that a call made from here on starts another round or is seen by this one.
         if not (calls := _watched_calls()):
             return

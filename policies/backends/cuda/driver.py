@@ -10,6 +10,8 @@ from ...memory.device_place import forked_error
 from ...support import forks
 from ...support.errors import CompileError, DeviceError
 
+MOST_ARGUMENT_BYTES = 32_764
+"""Of one kernel, since CUDA 12.1."""
 _INSTALL = (
     'Install the extra: pip install "pydpl[cuda]" (in a checkout, pip install ".[cuda]"). '
     "If the driver is older than release 580, or PyTorch or CuPy is built for CUDA 12, the extra is cuda12."

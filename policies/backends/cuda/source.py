@@ -19,11 +19,11 @@ from ...execution.c_entries import Entry, late_positions, prologue_in_c, routine
 from ...execution.jobs import JobInfo
 from ...operands.slots import leaves_of_field, part_offsets, slots_of, specialise
 from ...support.errors import CompileError
-from . import rounding, tuning
+from . import driver, rounding, tuning
 from .recipes import recipe_for
 
-_MOST_ARGUMENT_BYTES = 32_000
-"""Since CUDA 12.1 a kernel takes 32,764 bytes, of which `Launch` needs a few."""
+_MOST_CAPTURED_BYTES = driver.MOST_ARGUMENT_BYTES // 1000 * 1000
+"""The rest is for `Launch`."""
 _HEAVY_INSTRUCTIONS = 400
 _STREAMED_SIDES = {"run": (False, True), "load": (False,), "key": (False,), "guide": (False,), "store": (True,)}
 """The entries whose first parameter is the index being worked on, and whether they touch inputs or outputs."""
@@ -106,9 +106,9 @@ def generate(info: JobInfo, kind: Instance, prologue: Instance | None, limits: t
 class _Generator:
     def __init__(self, info: JobInfo, kind: Instance, prologue: Instance | None) -> None:
         self.prologue, self.prologue_parts = prologue, prologue.parts if prologue else ()
-        if ir.packing(kind.parts + self.prologue_parts).size > _MOST_ARGUMENT_BYTES:
+        if ir.packing(kind.parts + self.prologue_parts).size > _MOST_CAPTURED_BYTES:
             raise CompileError(
-                f"A call captures more than {_MOST_ARGUMENT_BYTES} bytes of numbers. Put them in an array."
+                f"A call captures more than {_MOST_CAPTURED_BYTES} bytes of numbers. Put them in an array."
             )
         self.info, self.recipe = info, recipe_for(info)
         layouts = {slot.position: getattr(slot.type, "layout", Layout()) for slot in slots_of(kind)}

@@ -2,7 +2,6 @@
 
 import ctypes
 import functools
-import threading
 import weakref
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -12,7 +11,7 @@ import numpy as np
 from ...compiler import ir
 from ...compiler.types import POINTER
 from ...execution.call import Work
-from ...execution.stream import MOST_BYTES_KEPT, WATCHER, Stream
+from ...execution.stream import MOST_BYTES_KEPT, Stream
 from ...memory.buffer import NDArray, address_of
 from ...memory.pool import allocate
 from ...support import settings, tracing
@@ -25,7 +24,6 @@ T = TypeVar("T")
 CONFIGURATION_PARTS = (*["uint32"] * 7, POINTER, POINTER, "uint64")
 """The driver's `CUlaunchConfig`, which is packed in one go with the kernel's arguments."""
 _CONFIGURATION_BYTES = ir.packing(CONFIGURATION_PARTS).size
-_MOST_ARGUMENT_BYTES = 32_764
 BYTES_BEFORE_SLOTS = 16
 """For the count of finished blocks."""
 _LAST_EPOCH = 2**22 - 1
@@ -83,7 +81,7 @@ class CudaStream(Stream):
             self._library.cuEventRecord,
             place.is_current,
         )
-        self._packed = (ctypes.c_char * (_CONFIGURATION_BYTES + _MOST_ARGUMENT_BYTES))()
+        self._packed = (ctypes.c_char * (_CONFIGURATION_BYTES + driver.MOST_ARGUMENT_BYTES))()
         self._pointers = (ctypes.c_void_p * 1)(ctypes.addressof(self._packed) + _CONFIGURATION_BYTES)
         self.own_work = (None, self._number, *[0, place.wait_for_default_stream] * (self._number == LEGACY_STREAM))
         self._slots: _Slots | None = None
@@ -174,12 +172,11 @@ class CudaStream(Stream):
             require(status, "running a kernel")
         return status != NOT_READY
 
-    def finish_ended(self) -> None:
+    def finish_in_background(self) -> None:
         """While any thread captures a graph, a look at an event would spoil that, unless the looker is exempt."""
-        if threading.current_thread().name == WATCHER:
-            api = self.place.api
-            api.cuThreadExchangeStreamCaptureMode(api.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED)
-        super().finish_ended()
+        api = self.place.api
+        api.cuThreadExchangeStreamCaptureMode(api.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED)
+        self.finish_ended()
 
     def end_of_blocking_call(self, work: Work) -> Callable[[], Any]:
         return self._wait_for_all
