@@ -2,7 +2,7 @@
 
 import typing as _typing
 
-from .policies.backends.dpex.libraries import preload_on_import as _preload_on_import
+from .policies.backends.dpex.libraries import prepare_old_runtime as _prepare_old_runtime
 from .policies.backends.sycl.bootstrap import announce_cpu_runtime as _announce_cpu_runtime
 from .policies.support.lazy import importer as _importer
 
@@ -323,4 +323,4 @@ if not _typing.TYPE_CHECKING:
 
 
 _announce_cpu_runtime()
-_preload_on_import()
+_prepare_old_runtime()

@@ -1,4 +1,4 @@
-"""Lets the old wheels that numba-dpex needs be imported with no LD_LIBRARY_PATH.
+"""Lets the old wheels that numba-dpex needs be imported with no LD_LIBRARY_PATH, and run on newer processors.
 
 They were built for conda, and do not say where pip puts Intel's libraries. The loader looks for none that the
 process already has, so each is loaded by its path just before the package that needs it.
@@ -7,6 +7,7 @@ process already has, so each is loaded by its path just before the package that 
 import ctypes
 import os
 import sys
+from pathlib import Path
 from typing import Any
 
 from ..sycl.bootstrap import find_library
@@ -18,6 +19,8 @@ _MKL = (*_MKL_BASE, *(f"libmkl_sycl_{part}.so.4" for part in ("blas", "lapack", 
 # In order: each may need those before it. Without libOpenCL dpctl imports, but finds no device.
 _RUNTIME = ("libintlc.so.5", "libimf.so", "libsvml.so", "libirng.so", "libOpenCL.so.1", _OLD_RUNTIME)
 _NEEDS = {"dpctl": _RUNTIME, "dpnp": (*_RUNTIME, "libtbb.so.12", *_MKL)}
+_ARCHITECTURES = {"avx512vl": "skx", "avx2": "core-avx2"}
+"""The runtime's names for processors that have these flags, best first."""
 
 
 class _Preloader:
@@ -34,7 +37,15 @@ class _Preloader:
             ctypes.CDLL(None).dlopen(os.fsencode(os.path.join(self.folder, library)), mode)
 
 
-def preload_on_import() -> None:
+def _name_the_architecture() -> None:
+    """On a processor that it does not know, such as Zen 5, the old runtime's compiler aborts the process."""
+    flags = Path("/proc/cpuinfo").read_text().split()
+    if found := next((name for flag, name in _ARCHITECTURES.items() if flag in flags), None):
+        os.environ.setdefault("CL_CONFIG_CPU_TARGET_ARCH", found)
+
+
+def prepare_old_runtime() -> None:
     """Arrange for `import dpctl`, `dpnp` and `numba_dpex` to work, if the old runtime is installed. Loads nothing."""
     if (runtime := find_library(_OLD_RUNTIME)) is not None:
+        _name_the_architecture()
         sys.meta_path.insert(0, _Preloader(os.path.dirname(runtime)))

@@ -15,6 +15,16 @@ from pydpl.policies.backends.dpex.render import SpirModule
 from pydpl.policies.calls.policy import Policy
 
 
+def test_the_old_runtime_is_told_the_architecture_unless_the_user_has(run_script, monkeypatch):
+    from numpy.core._multiarray_umath import __cpu_features__ as has
+
+    script = "import os; print(os.environ.get('CL_CONFIG_CPU_TARGET_ARCH'))"
+    monkeypatch.delenv("CL_CONFIG_CPU_TARGET_ARCH", raising=False)
+    assert run_script(script).stdout.strip() == ("skx" if has["AVX512_SKX"] else "core-avx2" if has["AVX2"] else "None")
+    monkeypatch.setenv("CL_CONFIG_CPU_TARGET_ARCH", "corei7")
+    assert run_script(script).stdout.strip() == "corei7"
+
+
 def test_numba_dpex_compiles_each_primitive_once(sycl):
     from numba.core import event
 
