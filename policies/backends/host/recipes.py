@@ -24,6 +24,8 @@ _SHORTEST_CHUNK = 64
 _TURNS = 16
 LARGE_BYTES = 16 << 20
 """An output of this size would not stay in the cache."""
+_LARGE_STENCIL_BYTES = 6 << 20
+"""For each thread. A stencil gains from prefetching and spooling sooner than a plain map does."""
 _SLOW_BLOCK = 512
 _FEWEST_SLOW_BLOCKS = 256
 """Of a reduce whose elements may take any time. It decides the bits, so it ignores the number of threads."""
@@ -129,7 +131,8 @@ def _division(info: JobInfo, block_size: int, fewest_blocks: int, size: int, thr
 def _division_among(info: JobInfo, block_size: int, fewest_blocks: int, size: int, threads: int) -> tuple[int, ...]:
     """Return the fields of a `Division` in a row."""
     share = _elements_per_thread(info)
-    is_large = not info.loops and size * _bytes_written(info) >= LARGE_BYTES
+    fewest_bytes = min(LARGE_BYTES, threads * _LARGE_STENCIL_BYTES) if has_windows(info.type) else LARGE_BYTES
+    is_large = not info.loops and size * _bytes_written(info) >= fewest_bytes
     is_brief = size < 2 * share and not info.loops
     if info.primitive == "for_each":
         workers = max(1, min(threads, size // share))
