@@ -29,7 +29,6 @@ from .call import Call, Uncollected, Work
 T = TypeVar("T")
 MOST_BYTES_KEPT = 4 << 20
 """Of scratch memory, by a stream that has nothing to do."""
-"""The thread that finishes the calls that nobody waits for."""
 _BYTE = np.dtype(np.uint8)
 _MOST_UNCOLLECTED = 64
 _CALLS_BETWEEN_LOOKS = 32
@@ -492,6 +491,7 @@ def _report(held: Sequence[Any]) -> None:
 
 
 _watcher = Worker("pydpl-watcher")
+"""The thread that finishes the calls that nobody waits for."""
 _watcher_is_needed = threading.Event()
 _is_watching = False
 
