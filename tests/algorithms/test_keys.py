@@ -207,7 +207,14 @@ def test_sorted_copies_by_keys_of_several_columns():
     check(dpl.argsort(dpl.par, (columns[0] * 0,) * 3), np.arange(n))
 
 
-def test_a_key_that_a_sample_misses_is_counted(backend, monkeypatch):
+def test_a_key_that_a_sample_misses_is_counted():
+    keys = integers(2**21, 50) * 4
+    for rare in (0, -4, 1, 200):
+        keys[12345] = rare
+        check(dpl.reduce_by_key(dpl.par, keys, np.ones(len(keys), int)), np.unique(keys, return_counts=True))
+
+
+def test_every_backend_counts_the_keys_outside_a_small_sample(backend, monkeypatch):
     monkeypatch.setattr(grouping, "_FEWEST_ON_A_GPU", 1 << 13)
     monkeypatch.setattr(grouping, "_FEWEST_SAMPLED", (1 << 13, 1 << 13))
     monkeypatch.setattr(grouping, "_SURVEYED", 1 << 11)
