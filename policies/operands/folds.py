@@ -101,6 +101,10 @@ class FoldTypes(NamedTuple):
     identity: int | None
     """Of the built-in add or multiply."""
 
+    @property
+    def commutes(self) -> bool:
+        return bool(self.fold.field("commutes").value)
+
 
 def as_operator(op: Type) -> Type:
     if isinstance(op, Builtin) and op.name not in _OF_WHOLE_ARRAYS:

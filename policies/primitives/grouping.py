@@ -14,7 +14,7 @@ from ..compiler.types import BOOL, INT64, Node, Scalar, Tuple
 from ..execution.executor import Executor
 from ..operands import ranges
 from ..operands.capture import capture
-from ..operands.closures import closure, node, tabulated
+from ..operands.closures import closure, field, node, tabulated
 from ..operands.order import by_first_field, make_order, precedes
 from ..operands.ranges import Range
 from ..support.sizes import between, divide_up, possibly, surely
@@ -47,10 +47,6 @@ def _if_seen(entry: Any) -> Any:
     return is_seen, (key, total)
 
 
-def _is_seen(cell: Any) -> Any:
-    return np.int64(cell[0])
-
-
 def _by_codes(
     policy: Executor,
     codes: key_codes.Codes,
@@ -68,7 +64,7 @@ def _by_codes(
         table = workspace.scratch(policy, Tuple((BOOL, folding.types.result)), span)
         fold_by_index(policy, codes.of(keys.when(fits)), values.when(fits), span, folding, table)
         if codes.stray is not None and codes.stray >= 0:
-            strays = ranges.mapped(table.part(codes.stray, 1), closure(_is_seen))
+            strays = ranges.mapped(table.part(codes.stray, 1), field(0))
             (has_strays,) = basic.fold(policy, strays, Folding(policy, INT64, max))
             fits &= between(has_strays, 0, 1) == 0
         judged = ranges.mapped(ranges.zipped([codes.keys(ranges.counting(span)), table]), closure(_if_seen))
@@ -82,8 +78,7 @@ def _by_codes_of_sample(policy: Executor, entries: tuple[Range, Range], folding:
     arithmetic, which does not mind.
     """
     keys, is_fine = entries[0], is_fine_grained(policy)
-    is_plain = folding.types.fold.field("commutes").value
-    if not surely(keys.size >= _FEWEST_SAMPLED[is_fine]) or (is_fine and not is_plain):
+    if not surely(keys.size >= _FEWEST_SAMPLED[is_fine]) or (is_fine and not folding.types.commutes):
         return 0
     codes = key_codes.survey(policy, _sample(keys, _SURVEYED))
     if is_fine:

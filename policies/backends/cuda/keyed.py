@@ -34,7 +34,7 @@ def divide_by_index(policy: Executor, size: int, bins: int, folding: Folding, ha
     if not (choices := tuning.table_bits(limits, cell_bytes)):
         return NotImplemented
     sweeps = _sweeps(bins, choices[-1])
-    has_copies = folding.types.fold.field("commutes").value and bool(32 * bins <= 1 << choices[-1])
+    has_copies = folding.types.commutes and bool(32 * bins <= 1 << choices[-1])
     bits = next(each for each in choices if _sweeps(32 * bins if has_copies else bins, each) == sweeps)
     shape, shortest = tuning.table_shape(limits, cell_bytes, bits, has_opening), max(_SHORTEST_CHUNK, 1 << bits)
     warps = limits.multiprocessors * shape.blocks_per_multiprocessor * shape.threads // 32
