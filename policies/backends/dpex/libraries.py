@@ -7,7 +7,6 @@ process already has, so each is loaded by its path just before the package that 
 import ctypes
 import os
 import sys
-from pathlib import Path
 from typing import Any
 
 from ..sycl.bootstrap import find_library
@@ -39,7 +38,8 @@ class _Preloader:
 
 def _name_the_architecture() -> None:
     """On a processor that it does not know, such as Zen 5, the old runtime's compiler aborts the process."""
-    flags = Path("/proc/cpuinfo").read_text().split()
+    with open("/proc/cpuinfo") as description:
+        flags = next((line for line in description if line.startswith("flags")), "").split()
     if found := next((name for flag, name in _ARCHITECTURES.items() if flag in flags), None):
         os.environ.setdefault("CL_CONFIG_CPU_TARGET_ARCH", found)
 
