@@ -24,10 +24,11 @@ from ..clocks import SelfTimed
 _STEPS, _TRIES, _TRIES_OF_A_SORT = 20, 4, 3
 
 
-def _best(comm, work, steps=_STEPS):
+def _best(comm, work, steps=_STEPS, tries=_TRIES, prepare=lambda: None):
     """Return the least time for a step on the slowest rank. The first try compiles."""
     seconds = []
-    for _ in range(_TRIES):
+    for _ in range(tries):
+        prepare()
         comm.Barrier()
         began = time.perf_counter()
         work()
@@ -150,25 +151,20 @@ def conjugate_gradients(team, comm, side=2048):
 
 def _sort(distinct, team, comm, size=2**28):
     """The peer is one rank's sort of all the keys."""
+    from mpi4py import MPI
 
     def random_keys(count):
         return np.random.default_rng(comm.rank).integers(distinct, size=count, dtype=np.int32)
 
-    def best(policy, x, own, meet):
-        """The first try compiles."""
-        keys, seconds = own.copy(), []
-        for _ in range(_TRIES_OF_A_SORT):
-            own[:] = keys
-            meet(0)
-            began = time.perf_counter()
-            dpl.sort(policy, x)
-            seconds.append(max(meet(time.perf_counter() - began)))
+    def best(ranks, policy, x, own):
+        unsort = functools.partial(np.copyto, own, own.copy())
+        seconds = _best(ranks, lambda: dpl.sort(policy, x), steps=1, tries=_TRIES_OF_A_SORT, prepare=unsort)
         assert dpl.is_sorted(policy, x)
-        return min(seconds)
+        return seconds
 
     share = random_keys(size // comm.size)
-    ours = best(team, dpl.from_segments([share], team), share, comm.allgather)
-    return ours, None if comm.rank else best(team.policies[0], x := random_keys(size), x, lambda seconds: [seconds])
+    ours = best(comm, team, dpl.from_segments([share], team), share)
+    return ours, None if comm.rank else best(MPI.COMM_SELF, team.policies[0], x := random_keys(size), x)
 
 
 def _small(call, is_recorded, team, comm, count=200):
